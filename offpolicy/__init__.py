@@ -1,0 +1,35 @@
+"""What a policy would have earned, from logs of what another policy did."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from offpolicy.errors import FileError, InputError, LogError, ModelError, OptionError, PolicyError
+
+if TYPE_CHECKING:
+    from offpolicy import expr as expr
+    from offpolicy.policy import Policy as Policy
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that no command pays for the imports of another.
+_HOMES = {
+    "Policy": "policy",
+}
+_MODULES = {"expr": "expr"}
+
+__all__ = ["FileError", "InputError", "LogError", "ModelError", "OptionError", "PolicyError"]
+__all__ += [*_HOMES, *_MODULES]
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _MODULES:
+            return import_module(f"offpolicy.{_MODULES[name]}")
+        if name in _HOMES:
+            return getattr(import_module(f"offpolicy.{_HOMES[name]}"), name)
+        raise AttributeError(f"module 'offpolicy' has no attribute {name!r}")

@@ -1,0 +1,5 @@
+"""`python -m offpolicy` is the `offpolicy` command."""
+
+from offpolicy.cli.app import main
+
+main()

@@ -1,0 +1,30 @@
+"""Names for the NumPy array types, and the array helpers that several layers need."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+Hashes: TypeAlias = NDArray[np.uint64]
+
+
+def run_starts(values: NDArray[Any]) -> Ints:
+    """The positions at which a run of equal values begins."""
+    changed = np.ones(len(values), dtype=bool)
+    np.not_equal(values[1:], values[:-1], out=changed[1:])
+    return np.flatnonzero(changed)
+
+
+def sum_by(codes: Ints, values: Floats | None, size: int) -> Floats:
+    """The sum of `values` (or the count of rows) for each code in range(size)."""
+    return np.bincount(codes, values, size).astype(np.float64, copy=False)
+
+
+def divide(numerator: Floats | float, denominator: Floats | float, fill: float = 0.0) -> Floats:
+    """numerator / denominator, and `fill` where the denominator is 0."""
+    quotient = np.full(np.broadcast(numerator, denominator).shape, fill)
+    np.divide(numerator, denominator, out=quotient, where=np.not_equal(denominator, 0))
+    return quotient

@@ -1,0 +1,56 @@
+"""The commands, and the exit codes that their failures map to."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from offpolicy import __version__
+from offpolicy.cli.terminal import printable, showing_progress
+from offpolicy.errors import InputError
+
+FAULT, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+# Each is the function of that name in the module of that name.
+COMMANDS = {
+    "evaluate": "Estimate what policies would have earned.",
+}
+
+app = App(
+    name="offpolicy",
+    help="What a policy would have earned, from logs of what another policy did.",
+    help_format="plaintext",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for rank, (name, purpose) in enumerate(COMMANDS.items()):
+    app.command(f"offpolicy.cli.{name}:{name}", name=name, help=purpose, sort_key=rank)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit code."""
+    try:
+        with showing_progress():
+            return app(arguments, print_error=False, exit_on_error=False) or 0
+    except (InputError, CycloptsError) as error:
+        return _fail(error, BAD_INPUT)
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough; Python must not flush to it at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (OSError, MemoryError) as error:
+        return _fail(error, FAULT)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _fail(error: Exception, code: int) -> int:
+    print(f"Error: {printable(str(error) or type(error).__name__)}", file=sys.stderr)
+    return code
+
+
+def main() -> NoReturn:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,61 @@
+"""Safe text and progress bars for a terminal."""
+
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from offpolicy.progress import reporting_to
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_QUIET_SECONDS = 0.5
+
+
+def printable(text: str) -> str:
+    """Text whose control characters are spelled out, so that a terminal cannot obey them."""
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+class _Bar:
+    """A bar on standard error that appears only once the work has proved to be long."""
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+        self._progress: Progress | None = None
+
+    def update(self, task: str, done: int, total: int) -> None:
+        if done == total:
+            self.close()
+        elif self._progress:
+            self._progress.update(self._progress.task_ids[0], completed=done, total=total)
+        elif time.monotonic() - self._began > _QUIET_SECONDS:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            self._progress = Progress(console=Console(stderr=True), transient=True)
+            self._progress.add_task(task, completed=done, total=total)
+            self._progress.start()
+
+    def close(self) -> None:
+        if self._progress:
+            self._progress.stop()
+        self._progress = None
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """Show the progress of work inside the block, if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    bar = _Bar()
+    try:
+        with reporting_to(bar.update):
+            yield
+    finally:
+        bar.close()

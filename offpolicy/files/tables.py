@@ -1,0 +1,58 @@
+"""Reading a table that fits in memory, from a file or from another library's frame."""
+
+import os
+from collections.abc import Collection
+from typing import Any, Protocol, TypeAlias
+
+import polars as pl
+
+from offpolicy.errors import OptionError
+from offpolicy.files.formats import format_of, reading
+from offpolicy.files.text import TextTable
+
+
+class ArrowStream(Protocol):
+    """A pandas frame, an Arrow table, or anything else that exports an Arrow stream."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+FilePath: TypeAlias = str | os.PathLike[str]
+TableSource: TypeAlias = FilePath | pl.DataFrame | pl.LazyFrame | ArrowStream
+
+
+def read_table(source: TableSource, expected: Collection[str] = ()) -> pl.DataFrame:
+    """The whole table. `expected` holds names that a text file's header is likely to have."""
+    if not isinstance(source, str | os.PathLike):
+        return as_frame(source)
+    path = os.fspath(source)
+    with reading(path):
+        match format_of(path):
+            case "parquet":
+                return pl.read_parquet(path, glob=False)
+            case "ipc":
+                return pl.scan_ipc(path, glob=False).collect()
+            case _:
+                table = TextTable(path, expected)
+                return table.scan(table.columns).collect()
+
+
+def as_frame(source: Any) -> pl.DataFrame:
+    """A Polars, pandas or Arrow frame as a Polars frame; a named pandas index becomes columns."""
+    if isinstance(source, pl.DataFrame):
+        return source
+    if isinstance(source, pl.LazyFrame):
+        return source.collect()
+    if type(source).__module__.partition(".")[0] == "pandas":
+        named = any(name is not None and name not in source for name in source.index.names)
+        return pl.DataFrame(pl.from_pandas(source, include_index=named))
+    if hasattr(source, "__arrow_c_stream__"):
+        return pl.DataFrame(source)
+    raise OptionError(
+        f"Expected a path or a Polars, pandas or Arrow frame, not {type(source).__name__}."
+    )
+
+
+def label_of(source: object, otherwise: str) -> str:
+    """How a message names a source: by its path, if it has one."""
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else otherwise
