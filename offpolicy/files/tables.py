@@ -1,13 +1,14 @@
 """Reading a table that fits in memory, from a file or from another library's frame."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import polars as pl
 
 from offpolicy.errors import OptionError
 from offpolicy.files.formats import format_of, reading
+from offpolicy.files.names import folded
 from offpolicy.files.text import TextTable
 
 
@@ -21,8 +22,21 @@ FilePath: TypeAlias = str | os.PathLike[str]
 TableSource: TypeAlias = FilePath | pl.DataFrame | pl.LazyFrame | ArrowStream
 
 
-def read_table(source: TableSource, expected: Collection[str] = ()) -> pl.DataFrame:
-    """The whole table. `expected` holds names that a text file's header is likely to have."""
+def _usual_amounts(columns: Sequence[str]) -> list[str]:
+    return [name for name in columns if folded(name) in ("probability", "reward", "value")]
+
+
+def read_table(
+    source: TableSource,
+    expected: Collection[str] = (),
+    amounts: Callable[[Sequence[str]], Collection[str]] = _usual_amounts,
+) -> pl.DataFrame:
+    """The whole table.
+
+    Args:
+        expected: Names that a text file's header is likely to have.
+        amounts: Picks the columns of a text file that hold amounts. The others hold labels.
+    """
     if not isinstance(source, str | os.PathLike):
         return as_frame(source)
     path = os.fspath(source)
@@ -34,7 +48,8 @@ def read_table(source: TableSource, expected: Collection[str] = ()) -> pl.DataFr
                 return pl.scan_ipc(path, glob=False).collect()
             case _:
                 table = TextTable(path, expected)
-                return table.scan(table.columns).collect()
+                keys = set(table.columns).difference(amounts(table.columns))
+                return table.scan(table.columns, keys).collect()
 
 
 def as_frame(source: Any) -> pl.DataFrame:

@@ -1,10 +1,27 @@
 """CSV, TSV and JSON Lines files as typed tables."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
 import polars as pl
 
+from offpolicy.errors import FileError, counted, suggestion
+from offpolicy.files.cells import trimmed
 from offpolicy.files.formats import format_of
+from offpolicy.files.header import find_header, require_whole_last_line
+from offpolicy.files.inference import infer
+from offpolicy.files.lines import (
+    LINE,
+    NUMBER,
+    decoding_json,
+    json_object,
+    reading_text,
+    scan_filled_lines,
+    scan_lines,
+)
+from offpolicy.files.names import UNNAMED, folded
+
+_HEAD_LINES = 50
 
 
 class TextTable:
@@ -14,12 +31,118 @@ class TextTable:
     """
 
     def __init__(self, path: str, expected: Collection[str] = ()) -> None:
-        if format_of(path) == "jsonl":
-            self._scan = pl.scan_ndjson(path, infer_schema_length=None)
-        else:
-            self._scan = pl.scan_csv(path, infer_schema_length=None, glob=False)
-        self.columns = self._scan.collect_schema().names()
+        self._path = path
+        with reading_text(path):
+            self._file = (_JsonLines if format_of(path) == "jsonl" else _Csv)(path, expected)
+        self.columns: list[str] = list(dict.fromkeys(self._file.names))
 
     def scan(self, columns: Sequence[str], keys: Collection[str] = ()) -> pl.LazyFrame:
-        """The columns, typed by all their values. Those in `keys` are labels, not amounts."""
-        return self._scan.select(pl.selectors.by_name(columns))
+        """The columns, typed by all their values. Those in `keys` are labels, not amounts.
+
+        This streams through the file to settle the types. A column of amounts with a cell that is
+        no number stays text, in which only such cells fail a cast to Float64.
+        """
+        for name in columns:
+            if name not in self.columns:
+                hint = suggestion(name, self.columns)
+                raise FileError(f"{self._path} has no column {name!r}. {hint}")
+            if self._file.names.count(name) > 1:
+                raise FileError(f"{self._path} has two columns called {name!r}. Rename one.")
+        if not columns:
+            return pl.LazyFrame()
+        with reading_text(self._path):
+            return self._file.scan(columns, keys)
+
+
+class _Csv:
+    def __init__(self, path: str, expected: Collection[str]) -> None:
+        self._path = path
+        lines = scan_lines(path).head(_HEAD_LINES).collect()[LINE].to_list()
+        if not any(line.strip() for line in lines):
+            raise FileError(f"{path} is empty. It needs a header and at least one row.")
+        line_end = "\r" if len(lines) == 1 and "\r" in lines[0] else "\n"
+        if line_end == "\r":
+            lines = lines[0].split("\r", _HEAD_LINES)[:_HEAD_LINES]
+        self._header = find_header(lines, expected)
+        require_whole_last_line(path, self._header, lines)
+        scan = partial(
+            pl.scan_csv,
+            path,
+            has_header=False,
+            separator=self._header.separator,
+            skip_lines=self._header.line,
+            eol_char=line_end,
+            truncate_ragged_lines=True,
+            glob=False,
+        )
+        cells = scan(infer_schema=False).head(1).collect().row(0)
+        names = pl.select(trimmed(pl.lit(pl.Series(cells, dtype=pl.String)))).to_series()
+        self.names: list[str] = [name or f"{UNNAMED}{at}" for at, name in enumerate(names)]
+        # One column more than the header has catches rows whose cells have shifted.
+        schema = dict.fromkeys(map(str, range(len(cells) + 1)), pl.String)
+        self._text = scan(schema=schema, missing_columns="insert").slice(1)
+
+    def scan(self, columns: Sequence[str], keys: Collection[str]) -> pl.LazyFrame:
+        wanted = {str(self.names.index(name)): name for name in columns}
+        excess = _is_filled(pl.col(str(len(self.names))))
+        typed, facts = infer(
+            self._text,
+            wanted,
+            keys,
+            path=self._path,
+            usual_mark="," if self._header.separator == ";" else ".",
+            also=[
+                excess.sum().alias("long"),
+                _is_filled(pl.col(next(iter(wanted)))).all().alias("no blanks"),
+            ],
+        )
+        if facts["long"]:
+            first = self._text.select(excess.arg_true().first()).collect().item()
+            raise FileError(
+                f"{self._path} has more cells than its header in "
+                f"{counted(facts['long'], 'row')}, first on line {first + self._header.line + 2}. "
+                f"Put quotes around cells that hold {self._header.separator!r}, or name every "
+                "column in the header."
+            )
+        if facts["no blanks"]:
+            return self._text.select(typed)
+        return self._text.filter(pl.any_horizontal(_is_filled(pl.all()))).select(typed)
+
+
+class _JsonLines:
+    def __init__(self, path: str, expected: Collection[str]) -> None:
+        self._path = path
+        self._lines = scan_filled_lines(path)
+        self.names: list[str] = []
+        self._learn_names(self._lines.head(_HEAD_LINES))
+        if not self.names:
+            raise FileError(f"{path} is empty. It needs one JSON object on each line.")
+        if late := {folded(name) for name in expected} - set(map(folded, self.names)):
+            self._learn_names(self._first_lines_with(late))
+
+    def _learn_names(self, lines: pl.LazyFrame) -> None:
+        rows = lines.select(NUMBER, LINE).collect().iter_rows()
+        found = [name for row in rows for name in json_object(self._path, *row)]
+        self.names = list(dict.fromkeys(self.names + found))
+
+    def _first_lines_with(self, names: Collection[str]) -> pl.LazyFrame:
+        pattern = rf'(?i)"\s*(?:{"|".join(map(pl.escape_regex, sorted(names)))})\s*"\s*:'
+        lines = self._lines.filter(pl.col(LINE).str.contains(pattern))
+        kind = pl.col(LINE).str.extract_all(pattern).list.unique().list.sort().list.join("")
+        return lines.group_by(kind.alias("names")).first().sort(NUMBER)
+
+    def scan(self, columns: Sequence[str], keys: Collection[str]) -> pl.LazyFrame:
+        # Decoded as text, since a column's values may be numbers on one line and text on another.
+        fields = pl.Struct(dict.fromkeys(columns, pl.String))
+        wanted: Mapping[str, str] = {str(at): name for at, name in enumerate(columns)}
+        decoded = pl.col(LINE).str.json_decode(fields).struct.rename_fields(list(wanted))
+        text = self._lines.select(decoded).unnest(LINE)
+        with decoding_json(self._path):
+            # Counting a column makes the pass decode every line, even when all columns are text.
+            also = [pl.first().count().alias("rows")]
+            typed, _ = infer(text, wanted, keys, path=self._path, usual_mark=".", also=also)
+        return text.select(typed)
+
+
+def _is_filled(cell: pl.Expr) -> pl.Expr:
+    return (cell.str.strip_chars_start() != "").fill_null(False)

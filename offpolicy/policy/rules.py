@@ -1,0 +1,123 @@
+"""The rules that make a table of states, actions and probabilities a policy."""
+
+import numpy as np
+import polars as pl
+
+from offpolicy.arrays import Flags, Floats, Ints, sum_by
+from offpolicy.errors import PolicyError, counted, described
+from offpolicy.keys import KeyIndex
+from offpolicy.policy.layout import PROBABILITY, Layout
+from offpolicy.policy.sums import unexplained
+
+
+def checked(layout: Layout, label: str) -> pl.DataFrame:
+    """The table with probabilities that sum to 1 in each state, or the first rule it breaks."""
+    keys = layout.keys
+    for column in keys:
+        _require_labels(column, label)
+    probability = _probabilities(layout, label)
+    *state_columns, action = keys.get_columns()
+    state, states = np.zeros(keys.height, dtype=np.int64), 1
+    for column in state_columns:
+        state, states = _extended(state, states, column)
+    if layout.probability is None:
+        _require_distinct(state, keys[:, :-1], layout, label)
+    else:
+        _require_distinct(_extended(state, states, action)[0], keys, layout, label)
+    totals = sum_by(state, probability, states)
+    wrong = unexplained(probability, state, totals)[state]
+    # Percentages typed without their sign.
+    if wrong.all() and not unexplained(probability / 100, state, totals / 100)[state].any():
+        wrong[:] = False
+    if wrong.any():
+        row = int(wrong.argmax())
+        where = (
+            f" in {counted(len(np.unique(state[wrong])), 'state')}, such as "
+            f"{described(keys[:, :-1].row(row, named=True))}"
+            if state_columns
+            else ""
+        )
+        raise PolicyError(
+            f"{label}: the probabilities do not sum to 1{where}: they sum to "
+            f"{totals[state[row]]:.8g}. Add any missing rows, or correct the numbers; if they are "
+            f"rounded, give more digits.{layout.note}"
+        )
+    return keys.hstack([pl.Series(PROBABILITY, probability / totals[state])])
+
+
+def _require_labels(column: pl.Series, label: str) -> None:
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        raise PolicyError(
+            f"{label}: column {column.name!r} holds {column.dtype} values. Give each part of a "
+            "state or action a column of its own, with numbers or text."
+        )
+    if column.has_nulls() or (column.dtype.is_float() and column.is_nan().any()):
+        empty = (column.fill_nan(None) if column.dtype.is_float() else column).is_null()
+        raise PolicyError(
+            f"{label}: column {column.name!r} is empty in {counted(int(empty.sum()), 'row')}, "
+            f"first in row {empty.arg_true()[0] + 1} below the header. Fill in every row (merged "
+            "cells are saved empty), and remove totals and footnotes."
+        )
+
+
+def _probabilities(layout: Layout, label: str) -> Floats:
+    given = layout.probability
+    if given is None:
+        return np.ones(layout.keys.height)
+    if not (given.dtype.is_numeric() or given.dtype in (pl.String, pl.Boolean, pl.Null)):
+        raise PolicyError(f"{label}: column {given.name!r} holds {given.dtype}. Give numbers.")
+    numbers: Floats = given.cast(pl.Float64, strict=False).to_numpy()
+
+    def refuse(broken: Flags, fault: str) -> None:
+        if broken.any():
+            row = int(broken.argmax())
+            value = "nothing" if given[row] is None else repr(given[row])
+            raise PolicyError(
+                f"{label}: column {given.name!r} is {fault} in {counted(int(broken.sum()), 'row')}"
+                f", such as {described(layout.keys.row(row, named=True))}, which has {value}. "
+                f"Give a number from 0 to 1, or a percentage.{layout.note}"
+            )
+
+    refuse(~np.isfinite(numbers), "empty or not a finite number")
+    refuse(numbers < 0, "negative")
+    return numbers
+
+
+def _require_distinct(codes: Ints, keys: pl.DataFrame, layout: Layout, label: str) -> None:
+    counts = np.bincount(codes)
+    if counts.max() == 1:
+        return
+    repeated = counts[codes] > 1
+    example = described(keys.row(int(repeated.argmax()), named=True)) if keys.width else ""
+    rows = counted(int(repeated.sum()), "row")
+    if layout.probability is not None:
+        fault = f"repeats a pair in {rows}, such as {example}. Keep one row for each pair."
+    else:
+        fault = (
+            f"has no column {PROBABILITY!r}, so it must give one action for each state, but it "
+            f"repeats {f'a state in {rows}, such as {example}' if example else f'in {rows}'}. "
+            "Add the probabilities, or keep one row for each state."
+        )
+    raise PolicyError(f"{label} {fault}{layout.note}")
+
+
+def _extended(codes: Ints, size: int, column: pl.Series) -> tuple[Ints, int]:
+    """Codes for the pairs (code, value), and a bound on them that is not far above their number."""
+    values, count = _compact(column)
+    return (values, count) if size == 1 else _compact(pl.Series(codes * count + values))
+
+
+def _compact(column: pl.Series) -> tuple[Ints, int]:
+    if column.dtype == pl.Int64:
+        values: Ints = column.to_numpy()
+        low, high = int(values.min()), int(values.max())
+        if high - low < 4 * len(values):
+            return values - low, high - low + 1
+    # A state's rows mostly stand together, so there are far fewer runs than rows.
+    runs = column.rle().struct.unnest()
+    distinct = runs["value"].unique()
+    if len(distinct) == runs.height:
+        codes = np.arange(runs.height)
+    else:
+        codes = KeyIndex(distinct.to_frame()).codes(runs.select("value"))
+    return codes.repeat(runs["len"].to_numpy()), len(distinct)
