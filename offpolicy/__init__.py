@@ -8,14 +8,25 @@ from offpolicy.errors import FileError, InputError, LogError, ModelError, Option
 if TYPE_CHECKING:
     from offpolicy import expr as expr
     from offpolicy.policy import Policy as Policy
+    from offpolicy.tabular import policies as policies
+    from offpolicy.tabular.models.model import Model as Model
+    from offpolicy.tabular.planning.solution import Solution as Solution
+    from offpolicy.tabular.planning.solve import solve as solve
+    from offpolicy.tabular.sampling.simulate import simulate as simulate
+    from offpolicy.tabular.sampling.writing import Simulation as Simulation
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that no command pays for the imports of another.
 _HOMES = {
     "Policy": "policy",
+    "Model": "tabular.models.model",
+    "Simulation": "tabular.sampling.writing",
+    "Solution": "tabular.planning.solution",
+    "simulate": "tabular.sampling.simulate",
+    "solve": "tabular.planning.solve",
 }
-_MODULES = {"expr": "expr"}
+_MODULES = {"expr": "expr", "policies": "tabular.policies"}
 
 __all__ = ["FileError", "InputError", "LogError", "ModelError", "OptionError", "PolicyError"]
 __all__ += [*_HOMES, *_MODULES]

@@ -16,6 +16,8 @@ FAULT, BAD_INPUT, INTERRUPTED = 1, 2, 130
 # Each is the function of that name in the module of that name.
 COMMANDS = {
     "evaluate": "Estimate what policies would have earned.",
+    "solve": "Find the best policy of a known model, or a policy's exact values.",
+    "simulate": "Run a policy on a model, and write a log.",
 }
 
 app = App(

@@ -1,0 +1,61 @@
+"""`offpolicy solve`."""
+
+from offpolicy.cli.flags import Format
+
+
+def solve(
+    model: str,
+    /,
+    *,
+    method: str = "auto",
+    policy: str | None = None,
+    gamma: float | None = None,
+    start: str | None = None,
+    horizon: int | None = None,
+    sweeps: int | None = None,
+    tolerance: float = 1e-7,
+    max_iterations: int = 100_000,
+    order: str | None = None,
+    initial_policy: str | None = None,
+    seed: int = 0,
+    out: str | None = None,
+    format: Format = "table",
+) -> None:
+    """Find the best policy of a known model, or the values of a given policy.
+
+    Args:
+        model: A model table, or blackjack, cliff-walking, commute, gridworld, infinite-variance,
+            jacks-car-rental or random-walk.
+        method: auto, policy-iteration (or exact), modified-policy-iteration, value-iteration (or
+            synchronous), in-place, random, prioritized or real-time.
+        policy: Evaluate this policy: a table, 'uniform', or the name of a built-in model's policy.
+        gamma: The discount factor; by default the model's own, or 1.
+        start: A table of states and their probability, or one state, its parts joined by commas.
+        horizon: Count only this many steps.
+        sweeps: Stop after this many sweeps from 0, converged or not.
+        tolerance: The largest error in a value, relative to the largest value.
+        max_iterations: Fail if the tolerance is not met by then.
+        order: A table of states, in the order of their in-place backups.
+        initial_policy: The deterministic policy that policy iteration begins with.
+        seed: The seed of the methods random and real-time.
+        out: A file to write the policy to.
+    """
+    import offpolicy as op
+    from offpolicy.cli.output import emit
+
+    solution = op.solve(
+        model,
+        method=method,
+        policy=policy,
+        gamma=gamma,
+        start=start,
+        horizon=horizon,
+        sweeps=sweeps,
+        tolerance=tolerance,
+        max_iterations=max_iterations,
+        order=order,
+        initial_policy=initial_policy,
+        seed=seed,
+        out=out,
+    )
+    emit(solution, format)

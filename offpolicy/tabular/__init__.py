@@ -1,0 +1,1 @@
+"""Tabular problems: models, dynamic programming, sampling and learning."""

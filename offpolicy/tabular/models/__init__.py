@@ -1,0 +1,1 @@
+"""Sparse models with labelled states: from tables, logs, Gymnasium or the built-in problems."""

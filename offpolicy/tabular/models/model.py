@@ -1,0 +1,223 @@
+"""The model: labelled states and actions over sparse arrays."""
+
+import json
+import os
+from collections.abc import Mapping
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from offpolicy.arrays import Flags, Floats, Ints
+from offpolicy.errors import FileError, ModelError, counted, described, require_unit_interval
+from offpolicy.files.formats import known_format, reading
+from offpolicy.files.names import find_column
+from offpolicy.files.tables import FilePath, TableSource, label_of, read_table
+from offpolicy.files.writing import write_table
+from offpolicy.logs import LogSource
+from offpolicy.policy import PROBABILITY
+from offpolicy.tabular.models.builtin import define
+from offpolicy.tabular.models.columns import (
+    ACTION,
+    EXPECTED,
+    REWARD,
+    START,
+    next_name,
+    split_columns,
+)
+from offpolicy.tabular.models.dynamics import filled, owners
+from offpolicy.tabular.models.encoding import encode
+from offpolicy.tabular.models.starts import Start, is_table, start_distribution
+
+if TYPE_CHECKING:
+    from offpolicy.tabular.models.fitting import FittedModel
+
+MOST_ROWS = 200_000_000
+_METADATA = "offpolicy.model"
+
+
+class Model:
+    """A finite Markov decision process.
+
+    Args:
+        source: The name of a built-in model, or a path or frame with `state`, `action`,
+            `next_state`, `probability` and `reward`. A state of several columns has a
+            `next_<name>` for each. An empty next state, or one without rows, ends the episode.
+        start: Where episodes begin: one state, or a table of states and their `probability`.
+            By default the model's own start, or else every state with actions, equally often.
+        gamma: The discount factor. By default the model's own, or else 1.
+        action: The name of the action column.
+
+    Attributes:
+        label: The model's name in messages.
+        policies: The named policy tables of a built-in model.
+        dynamics: The arrays that the algorithms work on.
+        start_probability: The chance that an episode begins in each state of `dynamics`.
+    """
+
+    def __init__(
+        self,
+        source: TableSource,
+        *,
+        start: Start | None = None,
+        gamma: float | None = None,
+        action: str = ACTION,
+    ) -> None:
+        self.label: str = label_of(source, "The model")
+        self.policies: Mapping[str, pl.DataFrame] = {}
+        if isinstance(source, str) and not is_table(source):
+            raw, own_gamma, own_start, self.policies = define(source)
+        else:
+            settings = _saved_settings(source)
+            own_gamma, action = settings.get("gamma", 1.0), settings.get("action", action)
+            raw, own_start = read_table(source, EXPECTED), None
+            _require_size(raw.height, self.label)
+        self.gamma: float = own_gamma
+        self.gamma = self.discount(gamma)
+        columns = split_columns(raw, action, self.label)
+        encoded = encode(columns, self.label)
+        self.state_index, self.action_index = encoded.states, encoded.actions
+        self.dynamics = encoded.dynamics
+        self.pair_action, self.outcome_reward = encoded.pair_action, encoded.outcome_reward
+        self.state: tuple[str, ...] = tuple(columns.state.columns)
+        self.action: str = action
+        self.acting: Flags = filled(self.dynamics.first_pair)
+        if saved := find_column(START, raw.columns):
+            own_start = columns.state.with_columns(raw[saved].alias(PROBABILITY)).drop_nulls()
+        self.start_probability: Floats = start_distribution(
+            own_start if start is None else start, self.state_index, self.acting
+        )
+
+    @staticmethod
+    def from_logs(logs: LogSource, *, gamma: float = 1.0) -> "FittedModel":
+        """The model that the transitions counted in a log make most likely."""
+        from offpolicy.tabular.models.fitting import FittedModel
+
+        return FittedModel(logs, gamma=gamma)
+
+    @staticmethod
+    def from_gymnasium(environment: Any, *, gamma: float = 1.0) -> "Model":
+        """The model of a Gymnasium toy-text environment, from its table `P`."""
+        from offpolicy.tabular.models.toy_text import read_environment
+
+        table, start = read_environment(environment)
+        return Model(table, start=start, gamma=gamma)
+
+    @property
+    def states(self) -> pl.DataFrame:
+        """All labelled states in sorted order, the terminal ones included."""
+        return self.state_index.keys
+
+    @cached_property
+    def terminal_states(self) -> pl.DataFrame:
+        """The labelled states that have no actions."""
+        return self.states[np.flatnonzero(~self.acting[:-1])]
+
+    @cached_property
+    def pair_state(self) -> Ints:
+        """The code of each pair's state."""
+        return owners(self.dynamics.first_pair)
+
+    @cached_property
+    def pairs(self) -> pl.DataFrame:
+        """The actions of each state."""
+        return self.states[self.pair_state].hstack(self.action_index.keys[self.pair_action])
+
+    @cached_property
+    def successors(self) -> pl.DataFrame:
+        """The states as `next_` columns, and last a row of nulls for the unlabelled end."""
+        return pl.concat([self.states, self.states.clear(1)], rechunk=True).rename(next_name)
+
+    @property
+    def start(self) -> pl.DataFrame:
+        """The states in which episodes begin, with their `probability`."""
+        codes = np.flatnonzero(self.start_probability)
+        return self.states[codes].with_columns(
+            pl.Series(PROBABILITY, self.start_probability[codes])
+        )
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """The model table, sorted by state and action."""
+        return self.pairs[owners(self.dynamics.first_outcome)].with_columns(
+            *self.successors[self.dynamics.successor],
+            pl.Series(PROBABILITY, self.dynamics.probability),
+            pl.Series(REWARD, self.outcome_reward),
+        )
+
+    def save(self, out: FilePath) -> None:
+        """Write the table, the start and γ to a Parquet file that `Model` reads back."""
+        if known_format(os.fspath(out)) != "parquet":
+            raise FileError(f"Cannot save a model as {out}: end the name in .parquet.")
+        codes = np.flatnonzero(self.start_probability)
+        rows = self.dynamics.first_outcome[self.dynamics.first_pair[codes]]
+        start = pl.Series(START, dtype=pl.Float64).clear(len(self.outcome_reward))
+        table = self.table.with_columns(start.scatter(rows, self.start_probability[codes]))
+        write_table(
+            table, out, {_METADATA: json.dumps({"gamma": self.gamma, "action": self.action})}
+        )
+
+    def discount(self, gamma: float | None) -> float:
+        """`gamma`, checked, or else the model's own."""
+        chosen = self.gamma if gamma is None else gamma
+        require_unit_interval("gamma", chosen)
+        return float(chosen)
+
+    def starting(self, start: Start | None) -> Floats:
+        """The probability of each state under `start`, or else under the model's own."""
+        if start is None:
+            return self.start_probability
+        return start_distribution(start, self.state_index, self.acting)
+
+    def name_state(self, code: int) -> str:
+        """A state, for a message."""
+        return described(self.states.row(int(code), named=True))
+
+    def __repr__(self) -> str:
+        return (
+            f"Model of {counted(self.states.height, 'state')} "
+            f"({self.terminal_states.height:,} terminal), "
+            f"{counted(len(self.pair_action), 'state–action pair')} and "
+            f"{counted(len(self.outcome_reward), 'transition')}; γ = {self.gamma:g}"
+        )
+
+
+ModelSource: TypeAlias = Model | TableSource
+
+
+def as_model(source: ModelSource) -> Model:
+    """The model itself, or the one that a name, a table or a toy-text environment describes."""
+    if isinstance(source, Model):
+        return source
+    if isinstance(source, str) and not is_table(source):
+        return _builtin(source)
+    return Model.from_gymnasium(source) if is_environment(source) else Model(source)
+
+
+def is_environment(source: object) -> bool:
+    """Whether `source` has the methods of a Gymnasium environment."""
+    return all(callable(getattr(source, method, None)) for method in ("reset", "step"))
+
+
+@cache
+def _builtin(name: str) -> Model:
+    return Model(name)
+
+
+def _saved_settings(source: TableSource) -> dict[str, Any]:
+    """What `save` stored beside the table. A file that is too large is refused unread."""
+    path = label_of(source, "")
+    if known_format(path) != "parquet":
+        return {}
+    with reading(path):
+        _require_size(pl.scan_parquet(path, glob=False).select(pl.len()).collect().item(), path)
+        return dict(json.loads(pl.read_parquet_metadata(path).get(_METADATA, "{}")))
+
+
+def _require_size(rows: int, label: str) -> None:
+    if rows > MOST_ROWS:
+        raise ModelError(
+            f"{label} has {rows:,} rows, and the limit is {MOST_ROWS:,}. Merge states, or leave "
+            "out the transitions that are least likely."
+        )

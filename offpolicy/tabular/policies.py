@@ -1,0 +1,100 @@
+"""Policy tables from a model, or from action values.
+
+Action values are a table of the state columns, the action column and `value`, or a result that
+holds one. An action whose value is null is never the best, but is still explored.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from offpolicy.errors import OptionError, PolicyError, described, require_unit_interval, suggestion
+from offpolicy.files.names import find_column
+from offpolicy.files.tables import TableSource, label_of, read_table
+from offpolicy.policy import PROBABILITY
+from offpolicy.result import Result
+
+if TYPE_CHECKING:
+    from offpolicy.tabular.models.model import ModelSource
+
+__all__ = ["epsilon_greedy", "greedy", "softmax", "uniform"]
+
+_VALUE = pl.col("value")
+# Values this near, relative to their size, differ by rounding alone.
+_TIE = 1e-12
+
+
+def uniform(model: "ModelSource | Result", action: str = "action") -> pl.DataFrame:
+    """π(a|s) = 1 / |A(s)|, over the actions of a model or of a table of action values."""
+    from offpolicy.tabular.models.model import Model, as_model
+    from offpolicy.tabular.models.starts import is_table
+
+    source: Any = model
+    if is_table(source):
+        source = read_table(source, ["state", action])
+    if isinstance(source, Result) or (is_table(source) and find_column("value", source.columns)):
+        return _policy(source, action, 1 / pl.len())
+    known: Model = as_model(source)
+    return _policy(known.pairs.with_columns(value=0.0), known.action, 1 / pl.len())
+
+
+def greedy(action_values: TableSource | Result, action: str = "action") -> pl.DataFrame:
+    """The best action of each state. Actions that tie share the probability."""
+    return epsilon_greedy(action_values, 0.0, action)
+
+
+def epsilon_greedy(
+    action_values: TableSource | Result, epsilon: float = 0.1, action: str = "action"
+) -> pl.DataFrame:
+    """π(a|s) = ε / |A(s)|, plus 1 − ε shared among the best actions."""
+    require_unit_interval("epsilon", epsilon)
+    best = (_VALUE.max() - _TIE * _VALUE.max().abs() <= _VALUE).fill_null(False)
+    return _policy(action_values, action, epsilon / pl.len() + (1 - epsilon) * best / best.sum())
+
+
+def softmax(
+    action_values: TableSource | Result, temperature: float = 1.0, action: str = "action"
+) -> pl.DataFrame:
+    """π(a|s) ∝ exp(Q(s, a) / temperature). An action whose value is null gets 0."""
+    if not temperature > 0:
+        raise OptionError(f"temperature must be above 0, not {temperature}. For 0 use `greedy`.")
+    odds = ((_VALUE - _VALUE.max()) / temperature).exp().fill_null(0.0)
+    return _policy(action_values, action, odds / odds.sum())
+
+
+def _policy(source: TableSource | Result, action: str, probability: pl.Expr) -> pl.DataFrame:
+    table = _action_values(source, action)
+    state = table.columns[:-2]
+    chosen = (probability.over(state) if state else probability).alias(PROBABILITY)
+    # A state without any value has NaN, and is left out.
+    table = table.with_columns(chosen).drop("value")
+    return table.filter(pl.col(PROBABILITY).fill_nan(0.0) > 0)
+
+
+def _action_values(source: TableSource | Result, action: str) -> pl.DataFrame:
+    """The state columns, the action and `value`. Columns after both, like `visits`, are dropped."""
+    label = label_of(source, "The table of action values")
+    if isinstance(source, Result):
+        tables = source.tables()
+        raw = tables.get("action_values", next(iter(tables.values())))
+    else:
+        raw = read_table(source, ["state", action, "value"])
+    found = [find_column(name, raw.columns) for name in (action, "value")]
+    roles = [name for name in found if name]
+    if len(roles) < 2:
+        name = "value" if found[0] else action
+        raise PolicyError(f"{label} has no column {name!r}. {suggestion(name, raw.columns)}")
+    keys = raw.columns[: max(map(raw.columns.index, roles))]
+    state = [name for name in raw.columns if name in keys or name == "state"]
+    keys = [*(name for name in state if name not in roles), roles[0]]
+    given = raw[roles[1]]
+    table = raw.select(pl.selectors.by_name(keys), value=given.cast(pl.Float64, strict=False))
+    faults = {
+        "is no finite number": given.is_not_null() & ~table["value"].is_finite().fill_null(False),
+        "is given twice": table.drop("value").is_duplicated(),
+    }
+    for cause, wrong in faults.items():
+        if wrong.any():
+            row = table.drop("value").row(wrong.arg_true()[0], named=True)
+            raise PolicyError(f"{label}: the value of {described(row)} {cause}.")
+    return table

@@ -1,0 +1,1 @@
+"""Making logs: from a model, an environment or a function."""

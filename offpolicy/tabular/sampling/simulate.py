@@ -1,0 +1,115 @@
+"""`simulate`: a log of episodes, with propensities."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from offpolicy.errors import OptionError, require_unit_interval
+from offpolicy.files.tables import FilePath
+from offpolicy.files.writing import require_writable
+from offpolicy.policy import PolicySource
+from offpolicy.tabular.models.model import as_model, is_environment
+from offpolicy.tabular.models.weights import UNIFORM
+from offpolicy.tabular.options import require_count, seeded
+from offpolicy.tabular.sampling.episodes import DEFAULT_MAX_STEPS, sample_model
+from offpolicy.tabular.sampling.recording import PolicyFunction, record
+from offpolicy.tabular.sampling.simulators import Actions, Environment, Function, Simulator
+from offpolicy.tabular.sampling.writing import Simulation, write_log
+
+MOST_STEPS = 10_000_000
+MOST_ROWS_IN_MEMORY = 100_000_000
+
+
+def simulate(
+    model: Any,
+    *,
+    episodes: int,
+    policy: PolicySource | PolicyFunction | None = None,
+    seed: int | None = None,
+    start: Any = None,
+    exploring_starts: bool = False,
+    max_steps: int | None = None,
+    gamma: float | None = None,
+    actions: Actions | None = None,
+    state: str | Sequence[str] | None = None,
+    out: FilePath | None = None,
+) -> pl.DataFrame | Simulation:
+    """Run a policy, and log each step with its propensity.
+
+    Args:
+        model: A `Model`, a model table, the name of a built-in model, a Gymnasium-style
+            environment with discrete actions, or a function `sample(state, action)`.
+        episodes: How many episodes to run.
+        policy: A table, or the name of one of the model's; uniform by default. With an
+            environment or a function, also a function from a state to {action: probability}.
+        seed: The same seed gives the same log. Without one, each call differs.
+        start: One state, or a table of states and their probability; by default the model's own.
+        exploring_starts: Take a uniform first action. On a model without `start`, also begin in
+            a uniform state.
+        max_steps: Cut episodes off here, and mark them truncated.
+        gamma: The discount of the reported return; by default the model's own.
+        actions: The actions of a function: a list, or a function of the state.
+        state: Column names for the parts of an environment's or a function's state.
+        out: A file to stream the log to.
+
+    Returns:
+        The log, or with `out` a summary of it.
+    """
+    require_count("episodes", episodes, MOST_ROWS_IN_MEMORY if out is None else None)
+    if max_steps is not None:
+        require_count("max_steps", max_steps, MOST_STEPS)
+    if out is not None:
+        require_writable(out, [model, policy, start])
+    seed, rng = seeded(seed)
+    policy = UNIFORM if policy is None else policy
+    if is_environment(model) or callable(model):
+        gamma = 1.0 if gamma is None else gamma
+        require_unit_interval("gamma", gamma)
+        names = [state] if isinstance(state, str) else state
+        simulator = as_simulator(model, actions, start, names, rng)
+        cap = max_steps or DEFAULT_MAX_STEPS
+        batches = record(simulator, policy, names, episodes, cap, exploring_starts, rng)
+    else:
+        if actions is not None or state is not None or callable(policy):
+            raise OptionError(
+                "A model has its own actions and state columns, and takes a policy table. "
+                "`actions`, `state` and policy functions are for environments and functions."
+            )
+        known = as_model(model)
+        gamma = known.discount(gamma)
+        anywhere = exploring_starts and start is None
+        begin = known.acting / known.acting.sum() if anywhere else known.starting(start)
+        batches = sample_model(
+            known, policy, begin, episodes, max_steps, gamma, exploring_starts, rng
+        )
+    return _collected(batches) if out is None else write_log(batches, out, episodes, gamma, seed)
+
+
+def as_simulator(
+    source: Any,
+    actions: Actions | None,
+    start: Any,
+    names: Sequence[str] | None,
+    rng: np.random.Generator,
+) -> Simulator:
+    """An environment or a `sample(state, action)` function, behind one interface."""
+    if not is_environment(source):
+        return Function(source, actions, start, names, rng)
+    if start is not None:
+        raise OptionError("An environment chooses its own start. Leave `start` out.")
+    return Environment(source, actions, rng)
+
+
+def _collected(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    kept, rows = [], 0
+    for batch in batches:
+        kept.append(batch)
+        rows += batch.height
+        if rows > MOST_ROWS_IN_MEMORY:
+            raise OptionError(
+                f"The log has passed {MOST_ROWS_IN_MEMORY:,} rows. Give `out` to stream it to a "
+                "file, or lower episodes or max_steps."
+            )
+    return pl.concat(kept, how="vertical_relaxed") if len(kept) > 1 else kept[0]

@@ -1,0 +1,142 @@
+"""Problems whose probabilities nobody wrote down, behind one interface."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from offpolicy.errors import ModelError, OptionError
+from offpolicy.tabular.models.starts import is_table, start_table
+
+Actions: TypeAlias = Sequence[Any] | Callable[[Any], Sequence[Any]]
+
+
+class Outcome(NamedTuple):
+    successor: Any
+    reward: float
+    terminated: bool
+    truncated: bool
+
+
+class Simulator(Protocol):
+    def reset(self) -> Any:
+        """Begin an episode, and return its first state."""
+
+    def actions(self, state: Any) -> Sequence[Any]:
+        """The actions that a state allows."""
+
+    def step(self, state: Any, action: Any) -> Outcome:
+        """Take an action in the current state."""
+
+
+class Environment:
+    """Anything with Gymnasium's `reset`, `step` and a discrete `action_space`."""
+
+    def __init__(self, environment: Any, actions: Actions | None, rng: np.random.Generator) -> None:
+        self._environment = environment
+        self._seed: int | None = int(rng.integers(2**63))
+        if actions is None:
+            space = getattr(environment, "action_space", None)
+            if space is None or np.ndim(getattr(space, "n", ())) or getattr(space, "shape", ()):
+                raise ModelError(f"The environment's actions must be discrete, not {space}.")
+            actions = (np.arange(space.n) + getattr(space, "start", 0)).tolist()
+        self.actions = _by_state(actions)
+
+    def reset(self) -> Any:
+        # Seeded once: seeding each episode alike would repeat it.
+        seed, self._seed = self._seed, None
+        return _plain(self._environment.reset(seed=seed)[0])
+
+    def step(self, state: Any, action: Any) -> Outcome:
+        answer = self._environment.step(action)
+        if len(answer) != 5:
+            raise ModelError(
+                "The environment's step must return (observation, reward, terminated, truncated, "
+                f"info), not {len(answer)} values."
+            )
+        return _outcome(state, action, *answer[:4])
+
+
+class Function:
+    """`sample(state, action)`, which returns (next state, reward) or those and `terminated`.
+
+    A next state of None ends the episode. A function with a parameter `rng` gets the generator.
+    """
+
+    def __init__(
+        self,
+        sample: Callable[..., Any],
+        actions: Actions | None,
+        start: Any,
+        names: Sequence[str] | None,
+        rng: np.random.Generator,
+    ) -> None:
+        if actions is None or start is None:
+            raise OptionError(
+                "A sample function needs `actions` (a list, or a function of the state) and "
+                "`start` (a state, a table of states, or a function that draws one)."
+            )
+        self._sample, self.actions = _with_rng(sample, rng), _by_state(actions)
+        self._start = _starter(start, names or ["state"], rng)
+
+    def reset(self) -> Any:
+        return _plain(self._start())
+
+    def step(self, state: Any, action: Any) -> Outcome:
+        answer = self._sample(state, action)
+        if not isinstance(answer, tuple | list) or len(answer) not in (2, 3):
+            raise ModelError(
+                f"sample({state!r}, {action!r}) returned {answer!r}. It must return (next_state, "
+                "reward) or (next_state, reward, terminated)."
+            )
+        ended = answer[0] is None or (len(answer) == 3 and answer[2])
+        return _outcome(state, action, answer[0], answer[1], ended, False)
+
+
+def _outcome(state: Any, action: Any, successor: Any, reward: Any, ended: Any, cut: Any) -> Outcome:
+    try:
+        number = float(reward)
+    except (TypeError, ValueError):
+        number = np.nan
+    if number - number != 0:
+        raise ModelError(
+            f"The reward of state={state!r}, action={action!r} is {reward!r}, and must be finite."
+        )
+    return Outcome(_plain(successor), number, bool(ended), bool(cut and not ended))
+
+
+def _plain(state: Any) -> Any:
+    """A state that later steps cannot change: environments reuse their arrays."""
+    if isinstance(state, np.ndarray):
+        return tuple(state.ravel().tolist()) if state.ndim else state.item()
+    if isinstance(state, list | dict):
+        return state.copy()
+    return state.item() if isinstance(state, np.generic) else state
+
+
+def _by_state(actions: Actions) -> Callable[..., Sequence[Any]]:
+    if callable(actions):
+        return actions
+    fixed = list(actions)
+    return lambda state: fixed
+
+
+def _with_rng(function: Callable[..., Any], rng: np.random.Generator) -> Callable[..., Any]:
+    return (
+        partial(function, rng=rng) if "rng" in inspect.signature(function).parameters else function
+    )
+
+
+def _starter(start: Any, names: Sequence[str], rng: np.random.Generator) -> Callable[[], Any]:
+    if callable(start):
+        return _with_rng(start, rng)
+    if not is_table(start):
+        return lambda: start
+    rows, probability = start_table(start, names)
+    states, cumulative = (
+        rows.rows() if len(names) > 1 else rows[names[0]].to_list(),
+        probability.cumsum(),
+    )
+    return lambda: states[cumulative.searchsorted(rng.random() * cumulative[-1], "right")]
