@@ -7,6 +7,8 @@ from offpolicy.errors import FileError, InputError, LogError, ModelError, Option
 
 if TYPE_CHECKING:
     from offpolicy import expr as expr
+    from offpolicy.logs.converters import Conversion as Conversion
+    from offpolicy.logs.converters import convert as convert
     from offpolicy.policy import Policy as Policy
     from offpolicy.tabular import policies as policies
     from offpolicy.tabular.models.model import Model as Model
@@ -19,6 +21,8 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that no command pays for the imports of another.
 _HOMES = {
+    "Conversion": "logs.converters",
+    "convert": "logs.converters",
     "Policy": "policy",
     "Model": "tabular.models.model",
     "Simulation": "tabular.sampling.writing",

@@ -18,6 +18,7 @@ COMMANDS = {
     "evaluate": "Estimate what policies would have earned.",
     "solve": "Find the best policy of a known model, or a policy's exact values.",
     "simulate": "Run a policy on a model, and write a log.",
+    "convert": "Rewrite a log of RLlib or Vowpal Wabbit as a standard log.",
 }
 
 app = App(
