@@ -20,7 +20,18 @@ def run_starts(values: NDArray[Any]) -> Ints:
 
 def sum_by(codes: Ints, values: Floats | None, size: int) -> Floats:
     """The sum of `values` (or the count of rows) for each code in range(size)."""
+    if size == 1:
+        return np.array([len(codes) if values is None else values.sum()], dtype=np.float64)
     return np.bincount(codes, values, size).astype(np.float64, copy=False)
+
+
+def max_by(codes: Ints, values: Floats, size: int, fill: float = -np.inf) -> Floats:
+    """The largest of `fill` and the `values` for each code in range(size)."""
+    if size == 1:
+        return np.array([values.max(initial=fill)])
+    largest = np.full(size, fill)
+    np.maximum.at(largest, codes, values)
+    return largest
 
 
 def divide(numerator: Floats | float, denominator: Floats | float, fill: float = 0.0) -> Floats:

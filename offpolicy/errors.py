@@ -44,10 +44,13 @@ def listed(names: Iterable[object], most: int = 12) -> str:
 
 def described(row: Mapping[str, object]) -> str:
     """A key as 'state=3, action='left''."""
-    return ", ".join(
-        f"{name}={value!r}" if isinstance(value, str) else f"{name}={value}"
-        for name, value in row.items()
-    )
+    return ", ".join(f"{name}={_spelled(value)}" for name, value in row.items())
+
+
+def _spelled(value: object) -> str:
+    if value is None:
+        return "null"
+    return repr(value[:80]) if isinstance(value, str) else str(value)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -1,0 +1,73 @@
+"""The one recurrence behind returns and weights: a running sum within each episode."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+
+from offpolicy.arrays import Floats, Ints
+
+IntoColumn: TypeAlias = str | pl.Expr
+IntoColumns: TypeAlias = IntoColumn | Sequence[IntoColumn]
+
+
+def as_expr(column: IntoColumn) -> pl.Expr:
+    return pl.col(column) if isinstance(column, str) else column
+
+
+def as_exprs(columns: IntoColumns) -> list[pl.Expr]:
+    several = [columns] if isinstance(columns, str | pl.Expr) else columns
+    return [as_expr(column) for column in several]
+
+
+def as_number(column: IntoColumn) -> pl.Expr:
+    """A 64-bit float in which null is NaN, so that a gap spoils a sum and is not skipped."""
+    return as_expr(column).cast(pl.Float64).fill_null(float("nan"))
+
+
+def within_episodes(value: pl.Expr, episode: IntoColumns, step: IntoColumn | None) -> pl.Expr:
+    return value.over(as_exprs(episode), order_by=step)
+
+
+def running_sum(
+    value: IntoColumn,
+    decay: float = 1.0,
+    *,
+    reverse: bool = False,
+    episode: IntoColumns = "episode",
+    step: IntoColumn | None = "step",
+) -> pl.Expr:
+    """yₜ = xₜ + decay · yₜ₋₁ within each episode, or with yₜ₊₁ if `reverse`.
+
+    It is a true recurrence: dividing a cumulative sum by decayᵗ fails on long episodes.
+    """
+    number = as_number(value)
+    if decay == 0:
+        return number
+    if decay == 1:
+        total = number.cum_sum(reverse=reverse)
+    elif reverse:
+        total = number.reverse().ewm_sum(alpha=1 - decay).reverse()
+    else:
+        total = number.ewm_sum(alpha=1 - decay)
+    return within_episodes(total, episode, step)
+
+
+def running_sum_by_doubling(
+    values: Floats, room: Ints, longest: int, decay: float, reverse: bool
+) -> Floats:
+    """`running_sum` for rows in order, in ⌈log₂ longest⌉ passes (the Hillis–Steele scan).
+
+    `room` is the number of rows before each row in its episode, or after it if `reverse`.
+    """
+    sums, reach = values.copy(), 1
+    room = room.astype(np.min_scalar_type(longest))
+    while reach < longest:
+        near, far = slice(reach, None), slice(None, -reach)
+        if reverse:
+            near, far = far, near
+        carried = np.where(room[near] >= reach, sums[far], 0.0)
+        sums[near] += carried if decay == 1 else decay**reach * carried
+        reach *= 2
+    return sums

@@ -1,0 +1,153 @@
+"""A batch: whole episodes, each one's rows together and in order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from offpolicy import expr
+from offpolicy.arrays import Flags, Floats, Hashes, Ints
+from offpolicy.expr.windows import running_sum_by_doubling
+from offpolicy.hashing import stable_hash
+from offpolicy.logs.columns import ROW, Column
+
+# One round of doubling costs a row about as much as a window costs this share of an episode.
+_DOUBLING_COST = 1 / 300
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Rows under their `Column.name`, and the position at which each episode starts."""
+
+    frame: pl.DataFrame
+    columns: Sequence[Column]
+    starts: Ints
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def has(self, role: str) -> bool:
+        return any(column.role == role for column in self.columns)
+
+    def keys(self, role: str) -> pl.DataFrame:
+        """A role's columns, under the user's names."""
+        own = (column for column in self.columns if column.role == role)
+        return pl.DataFrame([self.frame[column.name].alias(column.label) for column in own])
+
+    def numbers(self, name: str) -> Floats:
+        return self.frame[name].to_numpy()
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.diff(self.starts, append=len(self))
+
+    @cached_property
+    def ends(self) -> Ints:
+        """The position of each episode's last row."""
+        return self.starts + self.lengths - 1
+
+    @cached_property
+    def longest(self) -> int:
+        return int(self.lengths.max())
+
+    @cached_property
+    def steps(self) -> Ints:
+        """Each row's t: its position within its episode, from 0."""
+        return np.arange(len(self)) - np.repeat(self.starts, self.lengths)
+
+    @cached_property
+    def continues(self) -> Flags:
+        """For each row but the first, whether it is in the episode of the row before."""
+        same = np.ones(len(self), dtype=bool)
+        same[self.starts] = False
+        return same[1:]
+
+    @cached_property
+    def episode_numbers(self) -> pl.Series:
+        """Each row's episode, numbered within the batch: the quickest key for a window."""
+        numbers = np.repeat(np.arange(len(self.starts), dtype=np.uint32), self.lengths)
+        return pl.Series("episode", numbers).set_sorted()
+
+    @cached_property
+    def hashes(self) -> Hashes:
+        """Each episode's stable hash: of its key, or for a bandit of its time or row number."""
+        role = next((role for role in ("episode", "time") if self.has(role)), None)
+        return stable_hash(self.firsts(self.keys(role) if role else self.frame.select(ROW)))
+
+    @cached_property
+    def truncated(self) -> Flags:
+        """For each episode, whether it was cut off and did not end by itself."""
+        if self.has("terminated"):
+            return ~self.frame["terminated"].gather(self.ends).to_numpy()
+        if self.has("truncated"):
+            return self.frame["truncated"].gather(self.ends).to_numpy()
+        return np.zeros(len(self.starts), dtype=bool)
+
+    def firsts(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The first row of each episode."""
+        return rows if len(self.starts) == len(self) else rows[self.starts]
+
+    def only(self, keep: Flags) -> "Batch":
+        """The batch of the episodes that `keep` marks."""
+        if keep.all():
+            return self
+        lengths = self.lengths[keep]
+        rows = self.frame.filter(np.repeat(keep, self.lengths))
+        return Batch(rows, self.columns, lengths.cumsum() - lengths)
+
+    def running_sum(self, values: Floats, decay: float = 1.0, *, reverse: bool = False) -> Floats:
+        """`expr.running_sum` within each episode.
+
+        A window has a fixed cost for each episode, so short episodes are summed by doubling.
+        """
+        rounds = (self.longest - 1).bit_length()
+        if rounds * len(self) * _DOUBLING_COST < len(self.starts):
+            room = np.repeat(self.lengths - 1, self.lengths) - self.steps if reverse else self.steps
+            return running_sum_by_doubling(values, room, self.longest, decay, reverse)
+        window = expr.running_sum("value", decay, reverse=reverse, step=None)
+        rows = pl.DataFrame([self.episode_numbers, pl.Series("value", values)])
+        return rows.select(window).to_series().to_numpy()
+
+
+def arrange(frame: pl.DataFrame, columns: Sequence[Column]) -> Batch:
+    """The batch of a frame that holds whole episodes. Order is verified before it is imposed."""
+    keys = [column.name for column in columns if column.role == "episode"]
+    if not keys:
+        return Batch(frame, columns, np.arange(frame.height))
+    order = order_of(columns)
+    batch = Batch(frame, columns, key_starts(frame.select(keys)))
+    if _is_in_order(batch, frame[order]) and _all_differ(batch.hashes):
+        return batch
+    frame = frame.sort(*keys, order)
+    return Batch(frame, columns, key_starts(frame.select(keys)))
+
+
+def order_of(columns: Sequence[Column]) -> str:
+    """The name of the column that orders the rows of an episode."""
+    roles = {column.role for column in columns}
+    return next((role for role in ("step", "time") if role in roles), ROW)
+
+
+def key_starts(keys: pl.DataFrame) -> Ints:
+    """The positions at which a run of rows with equal keys begins."""
+    changed = np.ones(keys.height, dtype=bool)
+    changed[1:] = changes(keys)
+    return np.flatnonzero(changed)
+
+
+def changes(keys: pl.DataFrame) -> Flags:
+    """For each row but the first, whether it differs from the row before."""
+    differs = [column[1:].ne_missing(column[:-1]).to_numpy() for column in keys]
+    return np.logical_or.reduce(differs) if len(differs) > 1 else differs[0]
+
+
+def _is_in_order(batch: Batch, order: pl.Series) -> bool:
+    falls = (order[1:] < order[:-1]).fill_null(False).to_numpy()
+    return not (falls & batch.continues).any()
+
+
+def _all_differ(hashes: Hashes) -> bool:
+    ordered = np.sort(hashes)
+    return not (ordered[1:] == ordered[:-1]).any()

@@ -1,0 +1,121 @@
+"""The columns that a question needs, and the type in which each role is worked on."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import polars as pl
+
+from offpolicy.errors import LogError
+from offpolicy.keys import plain_type
+
+ColumnSource: TypeAlias = str | pl.Expr
+
+ROW = "row"
+"""A batch's column of row numbers, counted over the whole log in file order."""
+
+KEYS = frozenset({"episode", "state", "action", "next_state", "by", "cluster"})
+NUMBERS = frozenset(
+    {"reward", "propensity", "log_propensity", "sample_weight", "target", "q_hat", "v_hat"}
+)
+FLAGS = frozenset({"terminated", "truncated"})
+KEPT = "kept"
+"""The role of a column that is passed through untouched."""
+
+_FLAG_WORDS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
+_ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%Y-%m-%d")
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column of a batch.
+
+    Attributes:
+        role: What it means, which decides its type and its rules.
+        source: The log's column, or an expression over the log's columns.
+        label: Its name for the user.
+        index: Tells apart the columns of one role.
+    """
+
+    role: str
+    source: ColumnSource
+    label: str
+    index: int = 0
+
+    @property
+    def name(self) -> str:
+        """Its name in a batch, which no label can collide with: `state`, `state.1`, ..."""
+        return f"{self.role}.{self.index}" if self.index else self.role
+
+
+def working_type(column: Column, stored: dict[pl.DataType, str]) -> pl.DataType:
+    """The one type for a column whose files (named by example) store it in these types."""
+    for dtype, file in stored.items():
+        if not _fits(column.role, dtype):
+            raise LogError(
+                f"{file}: column {column.label!r} has type {dtype}, which cannot serve as "
+                f"{column.role}. Name another column, or derive one with an expression."
+            )
+    if column.role in NUMBERS:
+        return pl.Float64()
+    if column.role in FLAGS:
+        return pl.Boolean()
+    if column.role == "step":
+        return pl.Int64()
+    if column.role == KEPT and len(stored) == 1:
+        return next(iter(stored))
+    return _common_type(column, stored)
+
+
+def converted(column: Column, value: pl.Expr, stored: pl.DataType, working: pl.DataType) -> pl.Expr:
+    """`value` in the working type. What does not convert becomes null, and so breaks a rule."""
+    if stored == working:
+        return value
+    if column.role in FLAGS:
+        text = value.cast(pl.String).str.to_lowercase()
+        return text.replace_strict(_FLAG_WORDS, default=None, return_dtype=pl.Boolean)
+    if plain_type(stored) == pl.String and working.is_numeric():
+        value = value.cast(pl.String).str.strip_chars()
+    if column.role == "step" and not stored.is_integer():
+        number = value.cast(pl.Float64, strict=False)
+        value = pl.when(number == number.floor()).then(number)
+    if column.role in KEYS and stored == pl.Float32:
+        # Through text, so that 0.1 is one key at both widths.
+        value = value.cast(pl.String)
+    return value.cast(working, strict=False)
+
+
+def iso_time(text: pl.Expr) -> pl.Expr:
+    """ISO 8601 text as an instant, since text with offsets or fractions does not sort by time."""
+    text = text.str.replace(" ", "T", literal=True)
+    return pl.coalesce(
+        text.str.to_datetime(form, time_unit="ns", time_zone="UTC", strict=False)
+        for form in _ISO_FORMATS
+    )
+
+
+def _fits(role: str, dtype: pl.DataType) -> bool:
+    if role == KEPT:
+        return True
+    if dtype.is_nested() or dtype == pl.Object:
+        return False
+    return role in KEYS or role == "time" or not (dtype.is_temporal() or dtype == pl.Binary)
+
+
+def _common_type(column: Column, stored: dict[pl.DataType, str]) -> pl.DataType:
+    types = {plain_type(dtype) for dtype in stored if dtype != pl.Null} or {pl.Int64()}
+    if len(types) == 1:
+        return types.pop()
+    # Only whole numbers have one spelling, so only they can be matched with text.
+    as_text = column.role != "time" and all(t == pl.String or t.is_integer() for t in types)
+    same_kind = all(t.is_numeric() for t in types) or all(t.is_temporal() for t in types)
+    if as_text or same_kind or column.role == KEPT:
+        try:
+            empty = [pl.DataFrame(schema={"x": dtype}) for dtype in types]
+            return pl.concat(empty, how="vertical_relaxed").schema["x"]
+        except pl.exceptions.PolarsError:
+            pass
+    where = " and ".join(f"{dtype} in {file}" for dtype, file in stored.items())
+    raise LogError(
+        f"Column {column.label!r} has types that cannot match: {where}. "
+        "Write it with one type in all files."
+    )

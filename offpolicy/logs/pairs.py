@@ -1,0 +1,107 @@
+"""Dense codes for the state-action pairs of policy tables, and a batch's rows in those codes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from offpolicy.arrays import Floats, Ints, run_starts
+from offpolicy.errors import PolicyError
+from offpolicy.keys import MISSING, IntIndex, KeyIndex, KeyTypeError, recast
+from offpolicy.policy import PROBABILITY, Policy
+
+_ALWAYS_DENSE = 1 << 18
+
+
+@dataclass(frozen=True)
+class Codes:
+    """Each row's state and pair; a row in an unknown state has the state MISSING."""
+
+    states: Ints
+    pairs: Ints
+
+
+class PairIndex:
+    """Numbers the pairs of tables that have the same state columns, state by state.
+
+    Each state's first pair stands for every action that has no pair of its own, so the number
+    of pairs follows the size of the tables, whatever the log holds.
+    """
+
+    def __init__(self, policies: Sequence[Policy]) -> None:
+        self.label = policies[0].label
+        self.state, self.action = policies[0].state, policies[0].action
+        self.states = _union([policy.table.select(self.state) for policy in policies])
+        self.actions = _union([policy.table.select(self.action) for policy in policies])
+        self._width = len(self.actions) + 1
+        cells = np.arange(len(self.states)) * self._width
+        self._sparse = None
+        if len(cells) * self._width <= max(
+            _ALWAYS_DENSE, 3 * max(p.table.height for p in policies)
+        ):
+            cells = np.arange(len(cells) * self._width)
+        else:
+            cells = np.sort(np.concatenate([cells, *(self._cells(p.table)[1] for p in policies)]))
+            cells = cells[run_starts(cells)]
+            self._sparse = IntIndex(cells)
+        self.state_of: Ints = cells // self._width
+        self.action_of: Ints = cells - self.state_of * self._width - 1
+
+    def __len__(self) -> int:
+        return len(self.state_of)
+
+    def codes(self, rows: pl.DataFrame) -> Codes:
+        """The codes of rows that have the state and action columns."""
+        try:
+            states, cells = self._cells(rows)
+        except KeyTypeError as error:
+            raise PolicyError(f"{self.label} does not fit the log. {error}") from None
+        if self._sparse is None:
+            return Codes(states, cells)
+        pairs = self._sparse.positions(cells)
+        unlisted = np.flatnonzero(pairs == MISSING)
+        pairs[unlisted] = self._sparse.positions(states[unlisted] * self._width)
+        return Codes(states, pairs)
+
+    def probabilities(self, policy: Policy) -> Floats:
+        """π for every pair, and NaN in the states that the policy lacks."""
+        codes = self.codes(policy.table)
+        by_state = np.full(len(self.states), np.nan)
+        by_state[codes.states] = 0.0
+        probabilities = by_state.take(self.state_of)
+        probabilities[codes.pairs] = policy.table[PROBABILITY].to_numpy()
+        return probabilities
+
+    def _cells(self, rows: pl.DataFrame) -> tuple[Ints, Ints]:
+        states = self.states.codes(rows.select(self.state), rows.height)
+        actions = self.actions.codes(rows.select(self.action))
+        if actions[0] == MISSING and actions.max() == MISSING:
+            # Raises if it is the type, and not the policy, that rules out every action.
+            recast(rows[self.action].unique(), self.actions.keys.dtypes[0])
+        actions += states * self._width + 1
+        return states, actions
+
+
+def spread_over(policy: Policy, states: pl.DataFrame) -> Policy:
+    """A policy that ignores some columns of `states`, written out for each of those states."""
+    own = KeyIndex.of(policy.table.select(policy.state))
+    code = "\0code"
+    table = policy.table.drop(policy.state).with_columns(
+        pl.Series(code, own.codes(policy.table.select(policy.state), policy.table.height))
+    )
+    coded = states.with_columns(
+        pl.Series(code, own.codes(states.select(policy.state), states.height))
+    )
+    rows = coded.join(table, on=code, maintain_order="left_right").drop(code)
+    if rows.is_empty():
+        return policy
+    spread = Policy(rows, states.columns, policy.action)
+    spread.label, spread.trained_on = policy.label, policy.trained_on
+    return spread
+
+
+def _union(keys: list[pl.DataFrame]) -> KeyIndex:
+    if not keys[0].width:
+        return KeyIndex(keys[0])
+    return KeyIndex.of(pl.concat([frame.unique() for frame in keys], how="vertical_relaxed"))

@@ -1,0 +1,232 @@
+"""`scan_logs`: a log's source, and which of its columns plays which role."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, TypeAlias
+
+import polars as pl
+
+from offpolicy.arrays import Flags
+from offpolicy.errors import LogError, OptionError, suggestion
+from offpolicy.files.names import find_column
+from offpolicy.files.tables import FilePath, TableSource
+from offpolicy.logs.batch import Batch
+from offpolicy.logs.columns import Column, ColumnSource
+from offpolicy.logs.parts import Part, open_parts
+from offpolicy.policy import PolicySource
+
+Sources: TypeAlias = ColumnSource | Sequence[ColumnSource]
+
+BATCH_ROWS = 500_000
+_COMPOSITE = ("episode", "state", "next_state")
+_HOW_TO_NAME = {
+    "episode": "Name the column that identifies an episode with --episode (episode=), or pass "
+    "--bandit (bandit=True) if every row is its own episode.",
+    "propensity": "Name the logger's probability of each action with --propensity (propensity=) "
+    "or --log-propensity, give its policy table with --behavior FILE, or count it from the log "
+    "with --behavior estimate.",
+}
+
+
+class EpisodeFilter(Protocol):
+    """Picks whole episodes, such as those held out for a test."""
+
+    @property
+    def columns(self) -> Sequence[Column]:
+        """The columns that it reads."""
+
+    def __call__(self, batch: Batch) -> Flags:
+        """For each episode of the batch, whether to keep it."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Logs:
+    """A log that has been found but not read. Make one with `scan_logs`."""
+
+    parts: Sequence[Part]
+    roles: Mapping[str, Sequence[ColumnSource]]
+    bandit: bool
+    density: bool
+    behavior: PolicySource | None
+    batch_rows: int
+    scratch: FilePath | None
+    filters: tuple[EpisodeFilter, ...] = ()
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The names of the columns that any of its files has."""
+        first_spelling: dict[str, str] = {}
+        for columns in dict.fromkeys(tuple(part.columns) for part in self.parts):
+            known = list(first_spelling)
+            first_spelling |= {name: name for name in columns if not find_column(name, known)}
+        return list(first_spelling)
+
+    @property
+    def label(self) -> str:
+        """Its name in messages."""
+        more = len(self.parts) - 1
+        return self.parts[0].label + (f" (and {more:,} more)" if more else "")
+
+    def has(self, role: str) -> bool:
+        """Whether the role was assigned, or a column carries its name."""
+        if role in self.roles:
+            return True
+        derived_state = any(isinstance(source, pl.Expr) for source in self.roles.get("state", []))
+        if role == "next_state" and derived_state:
+            return False
+        return all(find_column(name, self.names) for name in self._default(role))
+
+    def columns(self, *roles: str) -> list[Column]:
+        """The columns of these roles; a role that the log lacks is an error."""
+        return [
+            column
+            for role in roles
+            for column in self.assign(role, self.roles.get(role) or self._default(role))
+        ]
+
+    def present(self, *roles: str) -> list[Column]:
+        """The columns of those of these roles that the log has."""
+        return self.columns(*filter(self.has, roles))
+
+    def labels(self, role: str) -> list[str]:
+        """The user's names for a role's columns."""
+        return [column.label for column in self.columns(role)]
+
+    def assign(self, role: str, sources: Sequence[ColumnSource]) -> list[Column]:
+        """Columns that play `role`, such as `by` or `target`, for one question."""
+        columns = [self._column(role, source, index) for index, source in enumerate(sources)]
+        labels = [column.label for column in columns]
+        if role in (*_COMPOSITE, "by") and len(set(labels)) < len(labels):
+            raise OptionError(f"The {role} columns {labels} repeat a name. Name each one once.")
+        return columns
+
+    def structure(self) -> list[Column]:
+        """The columns that say which episode a row is in, and where. A bandit has none."""
+        if self.bandit:
+            return []
+        by_time = "time" in self.roles and "step" not in self.roles
+        return (
+            self.columns("episode") + self.present(*(["time"] if by_time else ["step", "time"]))[:1]
+        )
+
+    def _default(self, role: str) -> list[str]:
+        if role != "next_state" or "state" not in self.roles:
+            return [role]
+        named = [f"next_{label}" for label in self.labels("state")]
+        # A column `next_state` belongs to a column `state`, if there is one.
+        if len(named) > 1 or any(find_column(name, self.names) for name in ("state", *named)):
+            return named
+        return [role]
+
+    def _column(self, role: str, source: ColumnSource, index: int) -> Column:
+        if isinstance(source, pl.Expr):
+            name = source.meta.output_name(raise_if_undetermined=False)
+            return Column(role, source, role if name in (None, "literal") else str(name), index)
+        found = find_column(source, self.names)
+        if found is None:
+            flag = role.replace("_", "-")
+            how = _HOW_TO_NAME.get(role, f"Name the right column with --{flag} ({role}=).")
+            raise LogError(
+                f"{self.label} has no column {source!r}. {suggestion(source, self.names)} {how}"
+            )
+        return Column(role, found, source, index)
+
+    def __repr__(self) -> str:
+        return f"Logs({self.label!r}, columns={self.names})"
+
+
+LogSource: TypeAlias = Logs | TableSource | Sequence[TableSource]
+
+
+def scan_logs(
+    source: TableSource | Sequence[TableSource],
+    *,
+    episode: Sources | None = None,
+    bandit: bool = False,
+    step: ColumnSource | None = None,
+    time: ColumnSource | None = None,
+    state: Sources | None = None,
+    action: ColumnSource | None = None,
+    reward: ColumnSource | None = None,
+    propensity: ColumnSource | None = None,
+    log_propensity: ColumnSource | None = None,
+    density: bool = False,
+    behavior: PolicySource | None = None,
+    terminated: ColumnSource | None = None,
+    truncated: ColumnSource | None = None,
+    next_state: Sources | None = None,
+    sample_weight: ColumnSource | None = None,
+    batch_rows: int = BATCH_ROWS,
+    scratch: FilePath | None = None,
+) -> Logs:
+    """Find a log and say which column plays which role. Rows are read when they are needed.
+
+    Each role defaults to the column of its own name, and takes a column name or an expression.
+
+    Args:
+        source: A file, folder, glob or URL, a list of these, or a Polars, pandas or Arrow frame.
+        episode: One or more columns that identify an episode.
+        bandit: Make every row its own episode.
+        step: Integer counter within the episode, starting at the same number in all.
+        time: Any sortable value, in place of `step`. With neither, rows count in file order.
+        state: One or more discrete columns.
+        action: The action that the logger took.
+        reward: The reward that followed: a finite number or a Boolean.
+        propensity: The logger's probability of that action.
+        log_propensity: Its natural logarithm, in place of `propensity`.
+        density: Propensities and targets are densities, and may exceed 1.
+        behavior: The logger's policy table, or "estimate" to count it from the log.
+        terminated: True on the last row of an episode that ended by itself.
+        truncated: True on the last row of an episode that was cut off.
+        next_state: The state that followed, in as many columns as `state`.
+        sample_weight: 1 / the chance that the episode was kept in a down-sampled log.
+        batch_rows: About how many rows are worked on at once. It never changes a result.
+        scratch: The folder for temporary files; the system's by default.
+    """
+    given: dict[str, Sources | None] = {
+        "episode": episode,
+        "step": step,
+        "time": time,
+        "state": state,
+        "action": action,
+        "reward": reward,
+        "propensity": propensity,
+        "log_propensity": log_propensity,
+        "terminated": terminated,
+        "truncated": truncated,
+        "next_state": next_state,
+        "sample_weight": sample_weight,
+    }
+    roles = {role: as_list(value) for role, value in given.items() if as_list(value)}
+    _check_roles(roles, bandit, batch_rows)
+    expected = [
+        source for role in given for source in roles.get(role, [role]) if isinstance(source, str)
+    ]
+    return Logs(open_parts(source, expected), roles, bandit, density, behavior, batch_rows, scratch)
+
+
+def as_logs(source: LogSource) -> Logs:
+    """`source` itself, or its scan with every role at its default."""
+    return source if isinstance(source, Logs) else scan_logs(source)
+
+
+def as_list(sources: Sources | None) -> list[ColumnSource]:
+    """None, one column or several as a list."""
+    if sources is None:
+        return []
+    return [sources] if isinstance(sources, str | pl.Expr) else list(sources)
+
+
+def _check_roles(
+    roles: Mapping[str, Sequence[ColumnSource]], bandit: bool, batch_rows: int
+) -> None:
+    for role, sources in roles.items():
+        if len(sources) > 1 and role not in _COMPOSITE:
+            raise OptionError(f"{role} takes one column. Combine several with an expression.")
+    if bandit and "episode" in roles:
+        raise OptionError("--bandit makes every row its own episode. Drop it, or drop --episode.")
+    if "propensity" in roles and "log_propensity" in roles:
+        raise OptionError("Give either --propensity or --log-propensity, not both.")
+    if batch_rows < 1:
+        raise OptionError(f"batch_rows must be at least 1, not {batch_rows}.")
