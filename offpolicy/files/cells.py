@@ -29,12 +29,13 @@ def readings(*, label: bool, decimal_mark: str) -> Iterator[Reading]:
         swapped = cell.str.replace(",", ".", literal=True)
         return swapped if label else pl.when(~cell.str.contains(".", literal=True)).then(swapped)
 
+    yield _exact_integer
     if label:
-        yield _exact_integer
         yield lambda cell: _exact_integer(pointed(cell).str.replace(r"\.0+$", ""))
         yield lambda cell: _exact_float(pointed(cell))
     else:
-        yield lambda cell: cell.cast(pl.Int64, strict=False)
+        # Digits that no integer spells may be ids in any column, and as text they still cast.
+        yield lambda cell: pl.when(cell.str.contains(r"^[0-9]+$")).then(cell)
         yield lambda cell: pointed(cell).cast(pl.Float64, strict=False)
     yield from (_boolean, _date, _local_time, _zoned_time)
 
@@ -85,8 +86,9 @@ def _has_point(cell: pl.Expr) -> pl.Expr:
 
 
 def _exact_integer(cell: pl.Expr) -> pl.Expr:
-    number = cell.cast(pl.Int64, strict=False)
-    return pl.when(number.cast(pl.String) == cell).then(number)
+    # Comparing text is a quick test for a plus sign or a leading zero.
+    plain = (cell >= "1") | (cell == "0") | ((cell >= "-1") & (cell < "0"))
+    return pl.when(plain).then(cell.cast(pl.Int64, strict=False))
 
 
 def _exact_float(cell: pl.Expr) -> pl.Expr:

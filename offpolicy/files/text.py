@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
+from itertools import compress
 
 import polars as pl
 
@@ -132,16 +133,40 @@ class _JsonLines:
         return lines.group_by(kind.alias("names")).first().sort(NUMBER)
 
     def scan(self, columns: Sequence[str], keys: Collection[str]) -> pl.LazyFrame:
-        # Decoded as text, since a column's values may be numbers on one line and text on another.
-        fields = pl.Struct(dict.fromkeys(columns, pl.String))
-        wanted: Mapping[str, str] = {str(at): name for at, name in enumerate(columns)}
-        decoded = pl.col(LINE).str.json_decode(fields).struct.rename_fields(list(wanted))
-        text = self._lines.select(decoded).unnest(LINE)
+        wanted = {str(at): name for at, name in enumerate(columns)}
+
+        def typed(nested: Collection[str]) -> pl.LazyFrame:
+            text = self._text(wanted, nested)
+            # Counting makes the pass decode every line, even when all columns are text.
+            also = [pl.all().count().name.prefix("count ")]
+            types, _ = infer(text, wanted, keys, path=self._path, usual_mark=".", also=also)
+            return text.select(types)
+
         with decoding_json(self._path):
-            # Counting a column makes the pass decode every line, even when all columns are text.
-            also = [pl.first().count().alias("rows")]
-            typed, _ = infer(text, wanted, keys, path=self._path, usual_mark=".", also=also)
-        return text.select(typed)
+            try:
+                return typed(nested=())
+            except pl.exceptions.ComputeError:
+                return typed(self._nested(columns))
+
+    def _nested(self, names: Sequence[str]) -> list[str]:
+        """The names that hold a list or an object on some line."""
+        patterns = (rf'"{pl.escape_regex(name)}"\s*:\s*[\[{{]' for name in names)
+        tests = (pl.col(LINE).str.contains(p).any().alias(str(at)) for at, p in enumerate(patterns))
+        return list(compress(names, self._lines.select(tests).collect().row(0)))
+
+    def _text(self, wanted: Mapping[str, str], nested: Collection[str]) -> pl.LazyFrame:
+        """Values as text, since one key may hold a number on one line and text on another."""
+        flat = {column: name for column, name in wanted.items() if name not in nested}
+        fields = pl.Struct(dict.fromkeys(flat.values(), pl.String))
+        decoded = pl.col(LINE).str.json_decode(fields).struct.rename_fields(list(flat))
+        as_json = {
+            column: pl.col(LINE).str.json_path_match(f"$['{name}']")
+            for column, name in wanted.items()
+            if name in nested
+        }
+        if not flat:
+            return self._lines.select(**as_json)
+        return self._lines.select(decoded, **as_json).unnest(LINE)
 
 
 def _is_filled(cell: pl.Expr) -> pl.Expr:

@@ -42,7 +42,8 @@ def unexplained(probability: Floats, state: Ints, totals: Floats) -> Flags:
     np.maximum.at(highest, state, probability)
     equal = sum_by(state[probability < highest[state]], None, size) == 0
     uniform = equal & (sum_by(state, None, size) > 1) & (np.abs(gap) <= slack + _TIE)
-    return off & ~(uniform | (within & (np.abs(gap) < _WIDEST_GAP - _TIE)))
+    off[uniform | (within & (np.abs(gap) < _WIDEST_GAP - _TIE))] = False
+    return off
 
 
 def _decimals(numbers: Floats) -> Ints:

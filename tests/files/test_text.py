@@ -176,3 +176,15 @@ def test_json_lines_with_late_and_mixed_values(read):
 def test_bad_json_lines_are_named(read, line, cause):
     with pytest.raises(FileError, match=cause):
         read('{"state": "a"}\n' * 100 + line, "log.jsonl")
+
+
+def test_digits_that_no_integer_spells_stay_text_in_any_column(column):
+    assert column(["1", "007", "9" * 20]).to_list() == ["1", "007", "9" * 20]
+    assert column(["-12", "0", "10"], key=True).to_list() == [-12, 0, 10]
+    assert column(["-12", "-012"], key=True).to_list() == ["-12", "-012"]
+
+
+@pytest.mark.parametrize("columns", [["state"], ["state", "reward"]])
+def test_nested_json_values_stay_json(read, columns):
+    text = '{"state": null, "reward": 1}\n' * 1000 + '{"state": {"x": [1, "a"]}, "reward": 2}'
+    assert json.loads(read(text, "log.jsonl", columns)["state"][-1]) == {"x": [1, "a"]}

@@ -1,0 +1,28 @@
+"""`offpolicy convert`."""
+
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from offpolicy.cli.flags import Format
+
+
+def convert(
+    source: list[str],
+    /,
+    *,
+    from_: Annotated[Literal["rllib", "vw", "dsjson"], Parameter(name="--from")],
+    out: str,
+    format: Format = "table",
+) -> None:
+    """Rewrite another tool's log as a standard log.
+
+    Args:
+        source: Files, folders or globs.
+        from_: RLlib's JSON, Vowpal Wabbit's text, or its DSJSON.
+        out: The Parquet file to write.
+    """
+    from offpolicy.cli.output import emit
+    from offpolicy.logs import converters
+
+    emit(converters.convert(source, from_, out), format)
