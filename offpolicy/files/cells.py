@@ -31,7 +31,8 @@ def readings(*, label: bool, decimal_mark: str) -> Iterator[Reading]:
 
     yield _exact_integer
     if label:
-        yield lambda cell: _exact_integer(pointed(cell).str.replace(r"\.0+$", ""))
+        # Not three zeros, since 1.000 may be a thousand.
+        yield lambda cell: _exact_integer(pointed(cell).str.replace(r"\.(00?|0{4,})$", ""))
         yield lambda cell: _exact_float(pointed(cell))
     else:
         # Digits that no integer spells may be ids in any column, and as text they still cast.

@@ -51,7 +51,8 @@ def infer(
                 where = f"{path}, column {columns[column]!r}"
                 _refuse_mixed_zones(sample, where)
                 cell = cells.trimmed(pl.col(column))
-                typed[column] = cell if label else _loose_numbers(text, cell, mark, where)
+                is_text = label or not _mostly_numbers(sample)
+                typed[column] = cell if is_text else _loose_numbers(text, cell, mark, where)
         found = text.select(checks).collect().row(0, named=True) if checks else {}
         facts = facts or found
         samples = {
@@ -95,6 +96,12 @@ def _proposal(sample: pl.Series, label: bool, mark: str) -> tuple[pl.Expr, pl.Ex
         if values.select(reading(pl.first())).null_count().item() == values.null_count().item():
             return reading(cell), reading(cell).is_null() & cell.is_not_null()
     return None
+
+
+def _mostly_numbers(sample: pl.Series) -> bool:
+    number = cells.plain_number(pl.first(), ".").cast(pl.Float64, strict=False)
+    values = sample.to_frame().select(cells.trimmed(pl.first())).drop_nulls()
+    return bool(2 * values.select(number.count()).item() >= values.height)
 
 
 def _loose_numbers(text: pl.LazyFrame, cell: pl.Expr, mark: str, where: str) -> pl.Expr:

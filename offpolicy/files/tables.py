@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 import polars as pl
 
-from offpolicy.errors import OptionError
+from offpolicy.errors import FileError, InputError, OptionError
 from offpolicy.files.formats import format_of, reading
 from offpolicy.files.names import folded
 from offpolicy.files.text import TextTable
@@ -40,6 +41,8 @@ def read_table(
     if not isinstance(source, str | os.PathLike):
         return as_frame(source)
     path = os.fspath(source)
+    if Path(path).is_dir():
+        return _read_folder(path, lambda file: read_table(file, expected, amounts))
     with reading(path):
         match format_of(path):
             case "parquet":
@@ -52,6 +55,17 @@ def read_table(
                 return table.scan(table.columns, keys).collect()
 
 
+def _read_folder(folder: str, read: Callable[[str], pl.DataFrame]) -> pl.DataFrame:
+    """One table from the parts that Spark or Dask wrote."""
+    from offpolicy.files.discovery import find_files, hive_partitions
+
+    files = find_files([folder])
+    if any(hive_partitions(os.path.relpath(file, folder)) for file in files):
+        raise FileError(f"{folder} is partitioned by a column. Save the table unpartitioned.")
+    with reading(folder):
+        return pl.concat(map(read, files), how="diagonal_relaxed")
+
+
 def as_frame(source: Any) -> pl.DataFrame:
     """A Polars, pandas or Arrow frame as a Polars frame; a named pandas index becomes columns."""
     if isinstance(source, pl.DataFrame):
@@ -60,7 +74,13 @@ def as_frame(source: Any) -> pl.DataFrame:
         return source.collect()
     if type(source).__module__.partition(".")[0] == "pandas":
         named = any(name is not None and name not in source for name in source.index.names)
-        return pl.DataFrame(pl.from_pandas(source, include_index=named))
+        try:
+            return pl.DataFrame(pl.from_pandas(source, include_index=named))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"The pandas frame cannot be read ({error}). Give each column a name of its own "
+                "and one type, for example with astype(str)."
+            ) from None
     if hasattr(source, "__arrow_c_stream__"):
         return pl.DataFrame(source)
     raise OptionError(

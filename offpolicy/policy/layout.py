@@ -18,7 +18,7 @@ TRAINED_ON = "trained_on"
 
 _REMARKS = {"note", "notes", "comment", "comments", "description", "remark", "remarks"}
 _TOTALS = {"total", "sum"}
-_LIKE_PROBABILITY = r"^(p|pi|π|pr|pct|%|weights?|shares?)$|prob|percent|propensit|chance"
+_LIKE_PROBABILITY = r"^(p|pi|π|pr|pct|%|weights?|shares?)$|prob(?!lem)|percent|propensit|chance"
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,11 @@ class Layout:
 
 def amount_columns(columns: Sequence[str], state: Sequence[str] | None, action: str) -> list[str]:
     """The columns that may hold probabilities."""
-    if _action_column(columns, state, action):
-        return [name for name in columns if _resembles_probability(name)]
     keys = _state_columns(columns, ["state"] if state is None else state).values()
-    return [name for name in columns if name not in keys and not is_unnamed(name)]
+    others = [name for name in columns if name not in keys and not is_unnamed(name)]
+    if found_action := _action_column(columns, state, action):
+        return [name for name in others if name != found_action and _resembles_probability(name)]
+    return others
 
 
 def arrange(raw: pl.DataFrame, state: Sequence[str] | None, action: str, label: str) -> Layout:
@@ -66,7 +67,7 @@ def arrange(raw: pl.DataFrame, state: Sequence[str] | None, action: str, label: 
     if probability is None:
         _refuse_misspelt_probability(raw, unused, label)
     lacking = [name for name in state if name not in found]
-    _refuse_misspelt_state(raw, lacking, unused, label)
+    _refuse_misspelt_state(raw, state, found, unused, label)
     keys = [_labels(raw[column], name) for name, column in {**found, action: found_action}.items()]
     note = f" The table has no state column {listed(lacking)}." if lacking else ""
     if unused:
@@ -96,8 +97,10 @@ def _state_columns(columns: Sequence[str], state: Sequence[str]) -> dict[str, st
 
 def _is_aside(column: pl.Series) -> bool:
     """Whether a column holds remarks or row numbers."""
-    if is_unnamed(column.name) or folded(column.name) in _REMARKS:
+    if is_unnamed(column.name):
         return True
+    if folded(column.name) in _REMARKS:
+        return not (column.dtype.is_numeric() and column.count())
     return column.name in ("index", "level_0") and column.is_unique().all()
 
 
@@ -121,23 +124,23 @@ def _refuse_misspelt_probability(raw: pl.DataFrame, unused: Sequence[str], label
 
 
 def _refuse_misspelt_state(
-    raw: pl.DataFrame, lacking: Sequence[str], unused: Sequence[str], label: str
+    raw: pl.DataFrame, state: Sequence[str], found: dict[str, str], unused: list[str], label: str
 ) -> None:
     """Without its column, a table that covers some states would silently apply in all."""
-    for wanted in lacking:
+    for wanted in (name for name in state if name not in found):
         for name in unused:
-            if _resembles(name, wanted) or folded(name) == "state" or _could_be_state(raw[name]):
+            if _resembles(name, wanted) or _could_be_state(raw, name, list(found.values())):
                 raise PolicyError(
                     f"{label} has no state column {wanted!r}, but has {name!r}. Rename it to "
                     f"{wanted!r}, or remove it if the policy does not depend on {wanted!r}."
                 )
 
 
-def _could_be_state(column: pl.Series) -> bool:
-    """A state is never empty, and is the same for several actions, unlike an action's name."""
-    if column.has_nulls() or column.dtype.is_float() or column.dtype.is_nested():
+def _could_be_state(raw: pl.DataFrame, name: str, state: list[str]) -> bool:
+    """Whether the sums are the same with the column as without, so that no other rule tells."""
+    if raw[name].has_nulls():
         return False
-    return len(column) == 1 or column.n_unique() < len(column)
+    return raw[[*state, name]].n_unique() == (raw[state].n_unique() if state else 1)
 
 
 def _labels(column: pl.Series, name: str) -> pl.Series:
@@ -173,7 +176,7 @@ def _from_wide(raw: pl.DataFrame, state: Sequence[str] | None, action: str, labe
     )
     if len(actions) < 2 or is_long:
         raise PolicyError(f"{label} has no column {action!r}. {suggestion(action, raw.columns)}")
-    _refuse_misspelt_state(raw, [name for name in state or () if name not in found], unused, label)
+    _refuse_misspelt_state(raw, state or (), found, unused, label)
 
     rows = np.arange(raw.height).repeat(len(actions))
     columns = np.tile(np.arange(len(actions)), raw.height)

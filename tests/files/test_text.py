@@ -73,7 +73,9 @@ def test_compressed_file_with_brackets_in_its_name(read):
     assert read(gzip.compress(CLEAN.encode()), "log [1].csv.gz").rows() == ROWS
 
 
-@pytest.mark.parametrize("odd", ["007", "1e5", "12345678901234567890", "+1", "1.10", "nan", "1,2"])
+@pytest.mark.parametrize(
+    "odd", ["007", "1e5", "12345678901234567890", "+1", "1.10", "nan", "1,2", "1.000"]
+)
 def test_ids_keep_their_spelling_however_late_they_come(column, odd):
     cells = [*map(str, range(2000)), odd]
     assert column(cells, key=True).to_list() == cells
@@ -100,6 +102,7 @@ def test_ids_keep_their_spelling_however_late_they_come(column, odd):
             ["2024-03-01T09:00:00+02:00", "2024-03-01 08:00Z", "2024-03-01 09:00:00 UTC"],
             [datetime(2024, 3, 1, hour, tzinfo=UTC) for hour in (7, 8, 9)],
         ),
+        (["fine", "1,234", "so so", "true", "no"], ["fine", "1,234", "so so", "true", "no"]),
         (["01/02/2024"], ["01/02/2024"]),
     ],
 )

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from offpolicy import Policy, PolicyError
+from offpolicy import InputError, Policy, PolicyError
 
 CLEAN = {(1, "a"): 0.25, (1, "b"): 0.75, (2, "a"): 1.0}
 LONG = "state,action,probability\n1,a,0.25\n1,b,0.75\n2,a,1\n"
@@ -185,3 +185,31 @@ def test_refusals_name_the_file_and_the_cause(load, text, cause):
 def test_a_misspelt_probability_never_becomes_part_of_the_state(load):
     with pytest.raises(PolicyError, match="has 'prob'"):
         load(LONG.replace("probability", "prob"), None)
+
+
+def test_extra_columns_that_are_no_state(load):
+    policy = load("action,kind,probability\n1,hat,0.5\n2,hat,0.25\n3,cap,0.25\n")
+    assert pairs(policy) == {(1,): 0.5, (2,): 0.25, (3,): 0.25}
+    assert pairs(load("problem,action\n1.10,a\n", None)) == {("1.10", "a"): 1}
+
+
+def test_an_action_may_be_called_comment(load):
+    policy = load("state,like,comment\n1,0.75,0.25\n")
+    assert pairs(policy) == {(1, "like"): 0.75, (1, "comment"): 0.25}
+
+
+def test_a_folder_that_spark_wrote(load, tmp_path):
+    table, folder = load(LONG).table, tmp_path / "spark"
+    folder.mkdir()
+    (folder / "_SUCCESS").touch()
+    table[:1].write_parquet(folder / "part-0.parquet")
+    table[1:].cast({"state": pl.Int32}).write_parquet(folder / "part-1.parquet")
+    assert pairs(Policy(folder)) == CLEAN
+    table.write_parquet(tmp_path / "hive", partition_by="state")
+    with pytest.raises(InputError, match="partitioned"):
+        Policy(tmp_path / "hive")
+
+
+def test_a_pandas_column_of_mixed_types_is_named():
+    with pytest.raises(InputError, match="one type"):
+        Policy(pd.DataFrame({"state": [1, "a"], "action": [0, 1]}))

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, compress, count, pairwise, starmap
+from operator import ne
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +25,7 @@ _COPIED = {
     "new_obs": "new_obs",
 }
 _DISCRETE_NAMES = {"obs": "state", "new_obs": "next_state"}
+_TYPES = {"episode": pl.Int64, "reward": pl.Float64, "propensity": pl.Float64}
 
 _Columns: TypeAlias = dict[str, list[Any]]
 
@@ -60,7 +62,7 @@ class Rllib(Converter):
             return [self._columns(*item) for item in by_policy.items() if item[1]["rewards"]]
         except KeyError as missing:
             raise refusal(path, number, f"the batch has no {missing}") from None
-        except (AttributeError, TypeError, ValueError) as error:
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
             raise refusal(path, number, f"this is no RLlib batch ({error})") from None
 
     def _columns(self, policy: str, batch: dict[str, Any]) -> _Columns:
@@ -99,34 +101,39 @@ class Rllib(Converter):
             "The source has only `dones`: a time limit counts as termination, unless `infos` "
             "marks it."
         )
-        infos = batch.get("infos") or [None] * rows
-        cut = [
-            bool(done and isinstance(info, dict) and info.get("TimeLimit.truncated"))
-            for done, info in zip(batch["dones"], infos, strict=True)
-        ]
-        ended = [bool(done) and not limit for done, limit in zip(batch["dones"], cut, strict=True)]
+        ended, cut = list(batch["dones"]), [False] * rows
+        for at, info in compress(enumerate(batch.get("infos") or ()), batch["dones"]):
+            if isinstance(info, dict) and info.get("TimeLimit.truncated"):
+                ended[at], cut[at] = False, True
         return {"terminated": ended, "truncated": cut}
 
     def _numbered(self, columns: _Columns, rows: int) -> tuple[list[int], list[int]]:
         """Episode numbers and step counts. An id that returns after its end is a new episode."""
-        names = ("eps_id", "agent_index", "terminated", "truncated")
-        episodes, steps = [], []
-        for source, agent, terminated, truncated in zip(
-            *(columns.get(name, [None] * rows) for name in names), strict=True
+        sources, agents = (columns.get(name, [None] * rows) for name in ("eps_id", "agent_index"))
+        ends = {
+            at + 1
+            for name in ("terminated", "truncated")
+            for at in compress(range(rows), columns.get(name, ()))
+        }
+        episodes: list[int] = []
+        steps: list[int] = []
+        for start, stop in pairwise(
+            sorted({0, rows, *ends, *_changes(sources), *_changes(agents)})
         ):
-            episode, step = self._open.pop((source, agent), (self.episodes, 0))
+            key = sources[start], agents[start]
+            episode, step = self._open.pop(key, (self.episodes, 0))
             self.episodes += step == 0
-            if not (terminated or truncated):
-                self._open[source, agent] = episode, step + 1
-            episodes.append(episode)
-            steps.append(step)
+            if stop not in ends:
+                self._open[key] = episode, step + stop - start
+            episodes += [episode] * (stop - start)
+            steps += range(step, step + stop - start)
         return episodes, steps
 
     def _frame(self, batches: list[_Columns]) -> pl.DataFrame:
         columns = {}
         for name in batches[0]:
             values = list(chain.from_iterable(batch[name] for batch in batches))
-            column = _series(values)
+            column = pl.Series(values, dtype=_TYPES[name]) if name in _TYPES else _series(values)
             if name in _DISCRETE_NAMES and column is None:
                 self.notes.add("Observations that are not numbers or flat vectors were left out.")
                 continue
@@ -141,21 +148,26 @@ class Rllib(Converter):
         return pl.DataFrame(columns)
 
 
+def _changes(values: list[Any]) -> Iterator[int]:
+    """The positions whose value differs from the one before."""
+    return compress(count(1), map(ne, values, values[1:]))
+
+
 def _numbers(values: list[Any]) -> list[float]:
     """One number for each step, which some writers wrap in a list."""
-    return [float(*value) if isinstance(value, list) else float(value) for value in values]
+    return list(starmap(float, values) if isinstance(values[0], list) else map(float, values))
 
 
 def _series(values: list[Any]) -> pl.Series | None:
     """Scalars, or lists for vectors longer than 1; None for any other shape."""
-    if isinstance(values[0], str):
-        return pl.Series(values, strict=False)
-    try:
-        array = np.array(values)
-    except ValueError:
+    width = 1
+    if set(map(type, values)) == {list}:
+        width, *others = set(map(len, values))
+        if others or not width:
+            return None
+        values = list(chain.from_iterable(values))
+    kinds = set(map(type, values))
+    if kinds & {list, dict}:
         return None
-    if array.dtype.kind not in "biuf" or array.ndim > 2:
-        return None
-    if array.size == len(values):
-        return pl.Series(array.ravel())
-    return pl.Series(array).arr.to_list()
+    column = pl.Series(values, dtype=pl.Float64 if kinds == {int, float} else None, strict=False)
+    return column if width == 1 else column.reshape((-1, width)).arr.to_list()

@@ -177,3 +177,13 @@ def test_the_command(cli, tmp_path):
     printed = cli(*arguments, tmp_path / "log.parquet", "--format", "json").json
     assert (printed["steps"], printed["left_out"]) == (1, 1)
     assert cli(*arguments, tmp_path / "train.vw").code == 2
+
+
+def test_rllib_vectors_and_structured_actions(convert):
+    actions = [{"turn": 1}, {"turn": 2}]
+    line = batch([1, 1], obs=[[1, 2.5], [3, 4]], new_obs=[[[1]], [[2]]], actions=actions)
+    log, result = convert([line | {"rewards": [[1], [0.5]]}], "rllib")
+    assert log["obs"].to_list() == [[1, 2.5], [3, 4]]
+    assert [json.loads(action) for action in log["action"]] == actions
+    assert log["reward"].to_list() == [1, 0.5]
+    assert "were left out" in result.summary()
