@@ -7,8 +7,15 @@ from offpolicy.errors import FileError, InputError, LogError, ModelError, Option
 
 if TYPE_CHECKING:
     from offpolicy import expr as expr
+    from offpolicy.evaluation.annotate import annotate as annotate
+    from offpolicy.evaluation.check import check as check
+    from offpolicy.evaluation.evaluate import evaluate as evaluate
+    from offpolicy.evaluation.result import Evaluation as Evaluation
+    from offpolicy.logs import Logs as Logs
+    from offpolicy.logs import scan_logs as scan_logs
     from offpolicy.logs.converters import Conversion as Conversion
     from offpolicy.logs.converters import convert as convert
+    from offpolicy.logs.holdout import split as split
     from offpolicy.policy import Policy as Policy
     from offpolicy.tabular import policies as policies
     from offpolicy.tabular.models.model import Model as Model
@@ -21,6 +28,13 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that no command pays for the imports of another.
 _HOMES = {
+    "Evaluation": "evaluation.result",
+    "Logs": "logs",
+    "annotate": "evaluation.annotate",
+    "check": "evaluation.check",
+    "evaluate": "evaluation.evaluate",
+    "scan_logs": "logs",
+    "split": "logs.holdout",
     "Conversion": "logs.converters",
     "convert": "logs.converters",
     "Policy": "policy",

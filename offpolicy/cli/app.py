@@ -16,6 +16,9 @@ FAULT, BAD_INPUT, INTERRUPTED = 1, 2, 130
 # Each is the function of that name in the module of that name.
 COMMANDS = {
     "evaluate": "Estimate what policies would have earned.",
+    "check": "List every rule that a log breaks, and profile it.",
+    "annotate": "Write the log with its returns, first visits and weights.",
+    "split": "Hold out whole episodes, to test a learned policy on.",
     "solve": "Find the best policy of a known model, or a policy's exact values.",
     "simulate": "Run a policy on a model, and write a log.",
     "convert": "Rewrite a log of RLlib or Vowpal Wabbit as a standard log.",

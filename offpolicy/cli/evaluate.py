@@ -1,24 +1,51 @@
 """`offpolicy evaluate`."""
 
-from typing import Annotated
-
-from cyclopts import Parameter
-
-from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, LogFlags, Sources
-from offpolicy.errors import OptionError
+from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, Gamma, LogFlags, Sources, Tables, Targets
 
 
 def evaluate(
     logs: Sources,
     /,
     *,
-    policy: list[str] | None = None,
+    policy: Tables = None,
+    target: Targets = None,
+    gamma: Gamma = 1.0,
+    estimator: list[str] | None = None,
+    confidence: float = 0.95,
+    by: list[str] | None = None,
+    cluster: list[str] | None = None,
+    q_hat: list[str] | None = None,
+    v_hat: list[str] | None = None,
+    clip: float | None = None,
     format: Format = "table",
     columns: LogFlags = DEFAULT_COLUMNS,
 ) -> None:
     """Estimate what policies would have earned.
 
     Args:
-        policy: A policy table, as FILE or NAME=FILE; repeat for several.
+        estimator: ois, wis, pdis, wpdis, dr, wdr, model or magic; repeat for several.
+        confidence: The level of the intervals.
+        by: A column whose values each get their own result; repeat for several.
+        cluster: A column that groups episodes which are not independent, such as the user.
+        q_hat: A column of your prediction for the logged action, as COLUMN or NAME=COLUMN.
+        v_hat: A column of that prediction's mean under the policy, as COLUMN or NAME=COLUMN.
+        clip: A cap on the weights. The intervals widen by what it removes.
     """
-    print(logs, policy, columns)
+    import offpolicy as op
+    from offpolicy.cli.output import emit
+    from offpolicy.cli.policies import typed_columns, typed_policies
+
+    scanned = columns.scan(logs)
+    result = op.evaluate(
+        scanned,
+        typed_policies(scanned, policy, target),
+        gamma=gamma,
+        estimators=estimator,
+        confidence=confidence,
+        by=by,
+        cluster=cluster,
+        q_hat=typed_columns("--q-hat", q_hat),
+        v_hat=typed_columns("--v-hat", v_hat),
+        clip=clip,
+    )
+    emit(result, format)

@@ -12,6 +12,18 @@ OutputFormat: TypeAlias = Literal["table", "json", "csv"]
 Format: TypeAlias = Annotated[OutputFormat, Parameter(help="How to print the result.")]
 Sources: TypeAlias = Annotated[list[str], Parameter(help="Files, folders, globs or URLs.")]
 
+Gamma: TypeAlias = Annotated[float, Parameter(help="The discount for each step.")]
+Tables: TypeAlias = Annotated[
+    list[str] | None, Parameter(help="A policy table, as FILE or NAME=FILE; repeat for several.")
+]
+Targets: TypeAlias = Annotated[
+    list[str] | None,
+    Parameter(
+        help="A column of a policy's probability of the logged action, as COLUMN or NAME=COLUMN; "
+        "repeat for several."
+    ),
+]
+
 
 @Parameter(name="*", group="Columns of the log")
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from offpolicy.errors import FileError
-from offpolicy.files.formats import known_format
+from offpolicy.files.formats import Format, known_format
 from offpolicy.files.tables import FilePath
 
 
@@ -40,14 +40,20 @@ def replacing(out: FilePath) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_table(
-    table: pl.DataFrame | pl.LazyFrame, out: FilePath, metadata: Mapping[str, str] | None = None
-) -> None:
-    """Write a table in the format that `out` announces. Only Parquet keeps `metadata`."""
+def require_table_name(out: FilePath) -> Format:
+    """The format that an output's name announces."""
     name = os.fspath(out).lower()
     kind = known_format(name)
     if kind is None or name.endswith((".gz", ".zst")):
         raise FileError(f"Cannot write {out}: end its name in .parquet, .arrow, .csv or .jsonl.")
+    return kind
+
+
+def write_table(
+    table: pl.DataFrame | pl.LazyFrame, out: FilePath, metadata: Mapping[str, str] | None = None
+) -> None:
+    """Write a table in the format that `out` announces. Only Parquet keeps `metadata`."""
+    kind, name = require_table_name(out), os.fspath(out).lower()
     with replacing(out) as partial:
         match kind:
             case "parquet":

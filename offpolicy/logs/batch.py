@@ -72,9 +72,9 @@ class Batch:
 
     @cached_property
     def hashes(self) -> Hashes:
-        """Each episode's stable hash: of its key, or for a bandit of its time or row number."""
-        role = next((role for role in ("episode", "time") if self.has(role)), None)
-        return stable_hash(self.firsts(self.keys(role) if role else self.frame.select(ROW)))
+        """Each episode's stable hash: of its key, or for a bandit of its row number."""
+        keys = self.keys("episode") if self.has("episode") else self.frame.select(ROW)
+        return stable_hash(self.firsts(keys))
 
     @cached_property
     def truncated(self) -> Flags:
@@ -103,6 +103,8 @@ class Batch:
         A window has a fixed cost for each episode, so short episodes are summed by doubling.
         """
         rounds = (self.longest - 1).bit_length()
+        if not rounds:
+            return values
         if rounds * len(self) * _DOUBLING_COST < len(self.starts):
             room = np.repeat(self.lengths - 1, self.lengths) - self.steps if reverse else self.steps
             return running_sum_by_doubling(values, room, self.longest, decay, reverse)

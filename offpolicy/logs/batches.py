@@ -23,7 +23,7 @@ Outcome = TypeVar("Outcome")
 
 @dataclass(frozen=True)
 class Visit(Generic[Outcome]):
-    """What a worker does with a task: read, arrange and check it, then work on it if it is sound."""
+    """A worker's part: read, arrange and check a task's rows, and work on them if sound."""
 
     work: Callable[[Batch], Outcome]
     columns: Sequence[Column]

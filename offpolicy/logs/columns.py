@@ -13,7 +13,7 @@ ColumnSource: TypeAlias = str | pl.Expr
 ROW = "row"
 """A batch's column of row numbers, counted over the whole log in file order."""
 
-KEYS = frozenset({"episode", "state", "action", "next_state", "by", "cluster"})
+KEYS = frozenset({"episode", "state", "action", "next_state", "by", "cluster", "group"})
 NUMBERS = frozenset(
     {"reward", "propensity", "log_propensity", "sample_weight", "target", "q_hat", "v_hat"}
 )
@@ -45,6 +45,11 @@ class Column:
     def name(self) -> str:
         """Its name in a batch, which no label can collide with: `state`, `state.1`, ..."""
         return f"{self.role}.{self.index}" if self.index else self.role
+
+
+def column_expr(name: str) -> pl.Expr:
+    """The column of exactly this name, even if Polars would read the name as a pattern."""
+    return pl.selectors.by_name(name).as_expr() if name[:1] in "^*" and name else pl.col(name)
 
 
 def working_type(column: Column, stored: dict[pl.DataType, str]) -> pl.DataType:

@@ -69,8 +69,8 @@ def find_layout(
     Two episodes with one hash count as scattered, which costs time and changes no result.
     """
     moved: list[int] = []
-    tail = None
-    with tempfile.SpooledTemporaryFile(8 * _HASHES_IN_MEMORY, dir=scratch and str(scratch)) as file:
+    tail, folder = None, None if scratch is None else str(scratch)
+    with tempfile.SpooledTemporaryFile(8 * _HASHES_IN_MEMORY, dir=folder) as file:
         store = _HashStore(file)
         for start, piece in zip(cuts[:-1], outlines, strict=True):
             episodes = piece.episodes

@@ -79,8 +79,7 @@ class PairIndex:
         if actions[0] == MISSING and actions.max() == MISSING:
             # Raises if it is the type, and not the policy, that rules out every action.
             recast(rows[self.action].unique(), self.actions.keys.dtypes[0])
-        actions += states * self._width + 1
-        return states, actions
+        return states, states * self._width + actions + 1
 
 
 def spread_over(policy: Policy, states: pl.DataFrame) -> Policy:

@@ -12,7 +12,7 @@ import polars as pl
 from offpolicy.errors import LogError, suggestion
 from offpolicy.files.formats import reading
 from offpolicy.files.names import find_column
-from offpolicy.logs.columns import ROW, Column, converted, iso_time, working_type
+from offpolicy.logs.columns import ROW, Column, column_expr, converted, iso_time, working_type
 from offpolicy.logs.parts import Part
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch
@@ -119,7 +119,7 @@ def _stored(part: Part, column: Column) -> tuple[pl.Expr, pl.DataType]:
         if value.meta.is_literal(allow_aliasing=True):
             value = pl.repeat(value, pl.len())
     elif (name := find_column(column.source, part.columns)) is not None:
-        value = pl.selectors.by_name(name).as_expr() if name[:1] in "^*" else pl.col(name)
+        value = column_expr(name)
         if name in part.schema:
             return value, part.schema[name]
     else:

@@ -116,7 +116,7 @@ def _column_rules(
         )
     if role == "time" and values.dtype == pl.String and batch.has("episode"):
         yield NOT_A_TIME, _unsortable(batch, values)
-    if role in ("by", "cluster", "sample_weight") and batch.longest > 1:
+    if role in ("by", "cluster", "group", "sample_weight") and batch.longest > 1:
         yield VARIES, _following(changes(values.to_frame()) & batch.continues)
     if role in FLAGS and batch.has("episode"):
         yield (

@@ -12,7 +12,7 @@ from offpolicy.errors import LogError, OptionError, suggestion
 from offpolicy.files.names import find_column
 from offpolicy.files.tables import FilePath, TableSource
 from offpolicy.logs.batch import Batch
-from offpolicy.logs.columns import Column, ColumnSource
+from offpolicy.logs.columns import Column, ColumnSource, column_expr
 from offpolicy.logs.parts import Part, open_parts
 from offpolicy.policy import PolicySource
 
@@ -68,6 +68,11 @@ class Logs:
         more = len(self.parts) - 1
         return self.parts[0].label + (f" (and {more:,} more)" if more else "")
 
+    @property
+    def files(self) -> list[str]:
+        """The paths of its files."""
+        return [part.label for part in self.parts]
+
     def has(self, role: str) -> bool:
         """Whether the role was assigned, or a column carries its name."""
         if role in self.roles:
@@ -100,6 +105,10 @@ class Logs:
         if role in (*_COMPOSITE, "by") and len(set(labels)) < len(labels):
             raise OptionError(f"The {role} columns {labels} repeat a name. Name each one once.")
         return columns
+
+    def column_named(self, name: str, role: str) -> pl.Expr:
+        """The expression for a column that is named as loosely as a role's may be."""
+        return column_expr(str(self._column(role, name, 0).source))
 
     def structure(self) -> list[Column]:
         """The columns that say which episode a row is in, and where. A bandit has none."""

@@ -1,0 +1,33 @@
+"""`offpolicy annotate`."""
+
+from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, Gamma, LogFlags, Sources
+
+
+def annotate(
+    logs: Sources,
+    /,
+    *,
+    out: str,
+    policy: str | None = None,
+    target: str | None = None,
+    gamma: Gamma = 1.0,
+    format: Format = "table",
+    columns: LogFlags = DEFAULT_COLUMNS,
+) -> None:
+    """Write the log with its returns, first visits and weights.
+
+    Args:
+        out: The file to write.
+        policy: The policy table to take ratios and weights for.
+        target: In its place, a column of the policy's probability of the logged action.
+    """
+    import offpolicy as op
+    from offpolicy.cli.output import emit
+    from offpolicy.cli.policies import one_policy
+    from offpolicy.cli.written import write_logs
+    from offpolicy.files.writing import require_writable
+
+    scanned = columns.scan(logs)
+    source = one_policy(scanned, policy, target)
+    require_writable(out, [*scanned.files, source, columns.behavior])
+    emit(write_logs({out: op.annotate(scanned, source, gamma=gamma)}, gamma), format)

@@ -1,0 +1,43 @@
+"""`offpolicy split`."""
+
+from pathlib import Path
+
+from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, LogFlags, Sources
+from offpolicy.errors import OptionError
+
+
+def split(
+    logs: Sources,
+    /,
+    *,
+    train: str,
+    test: str,
+    holdout: float = 0.3,
+    seed: int = 0,
+    cluster: list[str] | None = None,
+    format: Format = "table",
+    columns: LogFlags = DEFAULT_COLUMNS,
+) -> None:
+    """Hold out whole episodes, to test a learned policy on.
+
+    Args:
+        train: The file for the episodes to learn from.
+        test: The file for the episodes that are held out.
+        holdout: The share to hold out.
+        seed: Chooses among splits.
+        cluster: A column whose episodes stay on one side, such as the user.
+    """
+    import offpolicy as op
+    from offpolicy.cli.output import emit
+    from offpolicy.cli.written import write_logs
+    from offpolicy.evaluation.rows import rows_with
+    from offpolicy.files.writing import require_writable
+
+    if Path(train).resolve() == Path(test).resolve():
+        raise OptionError("--train and --test name the same file. Give each its own.")
+    scanned = columns.scan(logs)
+    for out in (train, test):
+        require_writable(out, scanned.files)
+    sides = op.split(scanned, holdout, seed=seed, cluster=cluster)
+    rows = [rows_with(side, [], lambda _: [], "Splitting") for side in sides]
+    emit(write_logs(dict(zip((train, test), rows, strict=True))), format)

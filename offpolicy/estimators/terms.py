@@ -1,0 +1,141 @@
+"""What each estimator adds up over a batch. `formulas` turns these sums into estimates."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from offpolicy.arrays import Floats, max_by, sum_by
+from offpolicy.estimators.episodes import Episodes, Grouping, relative_weights
+from offpolicy.estimators.ratios import Term, per_unit
+from offpolicy.estimators.sums import Scaled, Total, rescaling
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """One policy's sums by name, and its terms whose covariance with other policies' is kept."""
+
+    sums: dict[str, Any]
+    paired: list[Term]
+
+
+def logged_sums(episodes: Episodes) -> Contribution:
+    """The sums that do not depend on a target."""
+    returns, segment, segments = episodes.returns, episodes.segment, episodes.segments
+    counted = returns if episodes.sample_weight is None else returns * episodes.sample_weight
+    sums: dict[str, Any] = {
+        "episodes": Total(episodes.by_segment(None)),
+        "steps": Total(episodes.by_segment(episodes.lengths.astype(np.float64))),
+        "highest": Total(max_by(segment, returns, segments), "max"),
+        "lowest": Total(max_by(segment, -returns, segments), "max"),
+    }
+    if not episodes.bandit:
+        size = np.abs(episodes.reward)
+        by_step = sum_by(episodes.rows.cell, size, segments * episodes.longest)
+        size[episodes.ends] = 0
+        sums |= {
+            "reward size": Total(by_step.reshape(segments, -1)),
+            "early reward": Total(episodes.by_segment(episodes.total(size))),
+            "counts": episodes.by_bucket(episodes.counts),
+            "returns": episodes.by_bucket(counted),
+        }
+    return Contribution(sums, [episodes.mean_term(counted)])
+
+
+def sampling_sums(
+    episodes: Episodes, log_weights: Floats, estimators: Collection[str]
+) -> Contribution:
+    """The sums of `ois`, `wis`, `pdis` and `wpdis`, and of the weights' diagnostics."""
+    log_weights = episodes.counted(log_weights)
+    final = episodes.last(log_weights)
+    shift, weights = relative_weights(final, episodes.segment, episodes.segments)
+    weighted_returns = weights * episodes.returns
+    sums: dict[str, Any] = {}
+    if "ois" in estimators or (episodes.bandit and "pdis" in estimators):
+        sums["ois"] = episodes.ratios([episodes.mean_term(weighted_returns, shift)])
+    if not episodes.bandit:
+        step_shift, step_weights = episodes.rows.shifted(log_weights)
+        earned = step_weights * episodes.reward
+        sums |= _weight_sums("running", episodes.rows, step_shift, step_weights)
+        sums |= _weight_sums("ended", episodes.endings, *episodes.endings.shifted(final))
+        sums["rewards"] = episodes.rows.by_bucket(step_shift, earned)
+        if "pdis" in estimators:
+            totals = _discounted_totals(episodes, earned, step_shift)
+            sums["pdis"] = episodes.ratios([episodes.mean_term(*totals)])
+    return Contribution(sums, [Term(weighted_returns, weights, shift, shift)])
+
+
+def robust_sums(
+    episodes: Episodes, log_weights: Floats, q_hat: Floats, v_hat: Floats
+) -> Contribution:
+    """The sums of `dr` and `wdr`, from the errors dₜ = rₜ + γ V̂(sₜ₊₁) − Q̂(sₜ, aₜ).
+
+    V̂ is 0 after an episode's last row, also if it was cut off, as for every other estimator.
+    """
+    log_weights = episodes.counted(log_weights)
+    errors = episodes.reward - q_hat
+    start = episodes.first(v_hat) * episodes.counts
+    sums: dict[str, Any] = {}
+    paired = []
+    if episodes.bandit:
+        shift, weights = relative_weights(log_weights, episodes.segment, episodes.segments)
+        correction = weights * errors
+        paired = [episodes.mean_term(start), Term(correction, weights, shift, shift)]
+    else:
+        following = episodes.gamma * v_hat
+        following[episodes.starts] = 0
+        errors[:-1] += following[1:]
+        step_shift, weights = episodes.rows.shifted(log_weights)
+        errors *= weights
+        sums["errors"] = episodes.rows.by_bucket(step_shift, errors)
+        sums["start"] = episodes.by_bucket(start)
+        correction, shift = _discounted_totals(episodes, errors, step_shift)
+    scale = np.maximum(shift, 0.0)
+    terms = start * per_unit(np.exp(-scale), episodes.segment)
+    terms += correction * per_unit(rescaling(shift, scale), episodes.segment)
+    sums["dr"] = episodes.ratios([episodes.mean_term(terms, scale)])
+    return Contribution(sums, paired)
+
+
+def clipped(episodes: Episodes, log_weights: Floats, cap: float) -> tuple[Floats, Total]:
+    """The log-weights held to `cap`, and the sum of the most that each episode lost by it."""
+    highest = np.maximum.reduceat(log_weights, episodes.starts)
+    lost = np.maximum(bounded_exp(highest) - cap, 0.0) * episodes.counts
+    return np.minimum(log_weights, np.log(cap)), Total(episodes.by_segment(lost))
+
+
+def bounded_exp(log_weights: Floats) -> Floats:
+    """Weights that stay finite when summed, for shares that are capped at 1 anyway."""
+    return np.exp(np.minimum(log_weights, 500.0))
+
+
+def _weight_sums(
+    name: str, grouping: Grouping, shift: Floats, weights: Floats
+) -> dict[str, Scaled]:
+    powers = weights * weights
+    squares = grouping.by_cell(2 * shift, powers)
+    powers *= weights
+    return {
+        f"{name} 1": grouping.by_bucket(shift, weights),
+        f"{name} 2": squares,
+        f"{name} 3": grouping.by_cell(3 * shift, powers),
+    }
+
+
+def _discounted_totals(
+    episodes: Episodes, values: Floats, step_shift: Floats
+) -> tuple[Floats, Floats]:
+    """Each episode's Σₜ γᵗ · valuesₜ · exp(shiftₜ), relative to a shift for its segment.
+
+    Only steps with a value set that shift: a huge weight on no reward must not drown the rest.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        log_discounts = np.append(0.0, np.arange(1, episodes.longest) * np.log(episodes.gamma))
+    log_factors = step_shift + log_discounts
+    if np.abs(log_factors[np.isfinite(log_factors)]).max(initial=0) > 50:
+        sizes = episodes.rows.by_cell(step_shift, np.abs(values)).sums[..., 0]
+        log_factors[sizes == 0] = -np.inf
+    shift = log_factors.max(axis=1)
+    factors = rescaling(log_factors, shift[:, None]).ravel()
+    return episodes.total(values * factors.take(episodes.rows.cell)), shift

@@ -1,0 +1,108 @@
+"""What an evaluation is asked, checked before any row is read."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import TypeAlias
+
+import polars as pl
+
+from offpolicy.errors import OptionError, listed, require_choice, require_unit_interval
+from offpolicy.logs import ColumnSource
+from offpolicy.logs.weighting import TargetSource
+
+LOGGED = "logged"
+ESTIMATORS = ("ois", "wis", "pdis", "wpdis", "dr", "wdr", "model", "magic")
+NEED_Q = frozenset({"dr", "wdr", "model", "magic"})
+MOST_POLICIES = 200
+
+Policies: TypeAlias = TargetSource | Mapping[str, TargetSource] | Sequence[TargetSource] | None
+Predictions: TypeAlias = ColumnSource | Mapping[str, ColumnSource] | None
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `evaluate`; `predictions` holds Q̂ and V̂ by policy."""
+
+    gamma: float = 1.0
+    estimators: tuple[str, ...] = ()
+    confidence: float = 0.95
+    by: Sequence[ColumnSource] = ()
+    cluster: Sequence[ColumnSource] = ()
+    predictions: Mapping[str, tuple[ColumnSource, ColumnSource]] = field(default_factory=dict)
+    clip: float | None = None
+
+    def __post_init__(self) -> None:
+        require_unit_interval("gamma", self.gamma)
+        for name in self.estimators:
+            require_choice("estimator", name, ESTIMATORS)
+        if not 0.5 <= self.confidence < 1:
+            raise OptionError(
+                f"confidence must be at least 0.5 and below 1, such as 0.95, not {self.confidence}."
+            )
+        if self.clip is not None and not self.clip >= 1:
+            raise OptionError(
+                f"clip caps weights whose mean is 1: give 1 or more, not {self.clip}."
+            )
+
+
+def named_policies(policies: Policies) -> dict[str, TargetSource]:
+    """The policies by name. One without a name takes its file's or its column's."""
+    if policies is None:
+        return {}
+    if isinstance(policies, Mapping):
+        return unique_names(list(policies.items()))
+    several = list(policies) if isinstance(policies, list | tuple) else [policies]
+    return unique_names([(default_name(policy), policy) for policy in several])  # type: ignore[arg-type,misc]
+
+
+def default_name(policy: TargetSource) -> str:
+    if isinstance(policy, str | os.PathLike):
+        return PurePath(policy).name.removesuffix(".gz").rpartition(".")[0] or "target"
+    if isinstance(policy, pl.Expr) and policy.meta.is_column_selection(allow_aliasing=True):
+        return policy.meta.output_name(raise_if_undetermined=False) or "target"
+    return "target"
+
+
+def unique_names(policies: Sequence[tuple[str, TargetSource]]) -> dict[str, TargetSource]:
+    names = [str(name) for name, _ in policies]
+    if len(names) > MOST_POLICIES:
+        raise OptionError(
+            f"At most {MOST_POLICIES} policies are compared at once, not {len(names)}."
+        )
+    if LOGGED in names:
+        raise OptionError(
+            f"The name {LOGGED!r} is the logging policy's. Name yours, as in new=FILE."
+        )
+    if repeated := sorted({name for name in names if names.count(name) > 1}):
+        raise OptionError(
+            f"Several policies are called {listed(repeated)}. Give each its own name."
+        )
+    return {str(name): policy for name, policy in policies}
+
+
+def predictions_by_policy(
+    names: Sequence[str], q_hat: Predictions, v_hat: Predictions
+) -> dict[str, tuple[ColumnSource, ColumnSource]]:
+    """Q̂ and V̂ for each policy that has them. One Q̂ may serve all; V̂ depends on the policy."""
+    if q_hat is None and v_hat is None:
+        return {}
+    if q_hat is None or v_hat is None or not names:
+        raise OptionError(
+            "Predictions need a policy, and both --q-hat and --v-hat (q_hat=, v_hat=)."
+        )
+    if not isinstance(v_hat, Mapping):
+        if len(names) > 1:
+            raise OptionError(
+                "v_hat is the mean of q_hat under one policy, so it cannot serve several. Give "
+                "one for each, as in --v-hat NAME=COLUMN (v_hat={NAME: COLUMN})."
+            )
+        v_hat = {names[0]: v_hat}
+    if not isinstance(q_hat, Mapping):
+        q_hat = dict.fromkeys(v_hat, q_hat)
+    for name in (*q_hat, *v_hat):
+        require_choice("policy", name, names)
+        if name not in q_hat or name not in v_hat:
+            raise OptionError(f"Policy {name!r} needs both --q-hat and --v-hat, or neither.")
+    return {name: (q_hat[name], v_hat[name]) for name in names if name in v_hat}

@@ -1,0 +1,47 @@
+"""A log's own rows as a query, made batch by batch, for commands that write logs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from offpolicy.logs import Batch, Batches, Column, Logs
+from offpolicy.logs.columns import KEPT, ROW
+
+
+def rows_with(
+    logs: Logs, columns: Sequence[Column], added: Callable[[Batch], list[pl.Series]], activity: str
+) -> pl.LazyFrame:
+    """All the log's columns and those that `added` computes, which replace any of their names.
+
+    The log is checked now. Rows keep their order, except that in a log of several batches the
+    episodes that are scattered over them come last.
+    """
+    kept = logs.assign(KEPT, logs.names)
+    work = partial(_rows, added=added)
+    with Batches(logs, [*columns, *kept]) as batches:
+        if len(batches.tasks) == 1:
+            (rows,) = batches.map(work, activity)
+            return rows.lazy()
+        schema, *_ = batches.map(lambda batch: work(batch).schema, "Checking")
+
+    def source(
+        wanted: list[str] | None, predicate: pl.Expr | None, limit: int | None, _size: int | None
+    ) -> Iterator[pl.DataFrame]:
+        with Batches(logs, [*columns, *kept]) as batches:
+            for rows in batches.map(work, activity):
+                if limit is not None:
+                    rows, limit = rows.head(limit), max(0, limit - rows.height)
+                rows = rows if predicate is None else rows.filter(predicate)
+                yield rows if wanted is None else rows[wanted]
+                if limit == 0:
+                    return
+
+    return register_io_source(source, schema=schema)
+
+
+def _rows(batch: Batch, added: Callable[[Batch], list[pl.Series]]) -> pl.DataFrame:
+    rows, numbers = batch.keys(KEPT).with_columns(added(batch)), batch.frame[ROW]
+    return rows if numbers.is_sorted() else rows[np.argsort(numbers.to_numpy())]

@@ -1,0 +1,131 @@
+"""The second pass: the sums that need a fit to the whole log, which are Q̂ and the support."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from offpolicy.arrays import Floats, divide
+from offpolicy.estimators.episodes import discounts
+from offpolicy.estimators.fitted_q import FittedQ, LoggedModel
+from offpolicy.estimators.sums import Summary, Total, segment_codes
+from offpolicy.estimators.support import Unseen, implied_ratios
+from offpolicy.estimators.terms import clipped, robust_sums
+from offpolicy.estimators.trust import step_stakes
+from offpolicy.evaluation.options import LOGGED, NEED_Q
+from offpolicy.evaluation.plan import Plan
+from offpolicy.evaluation.view import View
+from offpolicy.logs import Batch
+from offpolicy.logs.weighting import Probabilities
+from offpolicy.parallel import ordered_map
+
+_PAIRS_WORTH_A_THREAD = 1_000
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What the first pass has shown.
+
+    Attributes:
+        segments: The segments of the whole log.
+        stakes: By segment and step, how much of the return a weight bears on.
+        models: By policy, the fitted Q̂.
+        robust: The policies that have a Q̂, fitted or given.
+        unseen: By policy, its probability on unseen actions, if it has any in a logged state.
+    """
+
+    segments: pl.DataFrame
+    stakes: Floats
+    models: dict[str, FittedQ]
+    robust: list[str]
+    unseen: dict[str, Unseen]
+
+    @classmethod
+    def of(cls, first: Summary, plan: Plan) -> Self:
+        stakes = np.ones((max(1, first.segments.height), 1))
+        if not plan.bandit:
+            sizes = first.sums["reward size"].values
+            stakes = step_stakes(discounts(plan.options.gamma, sizes.shape[1]), sizes)
+        named = plan.options.estimators
+        models = _models(first, plan, stakes.shape[1]) if named or stakes.shape[1] > 1 else {}
+        given = list(plan.predictions) if not named or NEED_Q.intersection(named) else []
+        unseen = {
+            name: _unseen(first, plan, name) for name in plan.weighting.tables if name != LOGGED
+        }
+        return cls(
+            first.segments,
+            stakes,
+            models,
+            [*given, *models],
+            {n: u for n, u in unseen.items() if u},
+        )
+
+    @property
+    def needs_pass(self) -> bool:
+        return bool(self.robust or self.unseen)
+
+
+def second_pass(batch: Batch, plan: Plan, fit: Fit) -> Summary:
+    probabilities = Probabilities(batch, plan.weighting)
+    view = View.of(batch, plan)
+    episodes, tables = view.episodes, plan.weighting.tables
+    sums: dict[str, Any] = {}
+    paired = []
+    for name in dict.fromkeys([*fit.robust, *fit.unseen]):
+        log_weights = batch.running_sum(probabilities.log_ratio(name))
+        codes = probabilities.codes[tables[name].index] if name in tables else None
+        own: dict[str, Any] = {}
+        if codes and name in fit.unseen:
+            segment = segment_codes(view.segments, fit.segments, episodes.segments)[
+                episodes.segment
+            ]
+            own["unseen"] = fit.unseen[name].sums(
+                episodes, segment, codes.states, log_weights, fit.stakes
+            )
+        if name in fit.robust:
+            if codes and (model := fit.models.get(name)):
+                q_hat, v_hat = model.predict(episodes, codes.pairs)
+                if model.start is not None:
+                    starts = model.start.take(episodes.first(codes.states)) * episodes.counts
+                    own["model"] = Total(episodes.by_segment(starts))
+            else:
+                q_hat, v_hat = (batch.numbers(column.name) for column in plan.predictions[name])
+            if plan.options.clip is not None:
+                log_weights, _ = clipped(episodes, log_weights, plan.options.clip)
+            robust = robust_sums(episodes, log_weights, q_hat, v_hat)
+            own |= robust.sums
+            paired += robust.paired
+        sums |= {plan.key(name, quantity): value for quantity, value in own.items()}
+    if paired:
+        sums["robust"] = episodes.ratios(paired)
+    return Summary(view.segments, sums, {})
+
+
+def _models(first: Summary, plan: Plan, horizon: int) -> dict[str, FittedQ]:
+    tables = [plan.weighting.tables[name] for name in plan.modelled]
+    counts = {
+        index: LoggedModel(
+            first.shared[plan.index_key(index, "transitions")], index.state_of, horizon
+        )
+        for index in {table.index for table in tables}
+    }
+    is_large = any(len(index) > _PAIRS_WORTH_A_THREAD for index in counts)
+    fitted = (ordered_map if is_large else map)(
+        lambda table: counts[table.index].fit(table.probabilities, plan.options.gamma), tables
+    )
+    return dict(zip(plan.modelled, fitted, strict=True))
+
+
+def _unseen(first: Summary, plan: Plan, name: str) -> Unseen | None:
+    table, logger = plan.weighting.tables[name], plan.weighting.logger
+    index, target = table.index, np.nan_to_num(table.probabilities)
+    sums = first.shared[plan.index_key(index, "pairs")].values
+    if logger and logger.index is index:
+        ratios = divide(target, np.nan_to_num(logger.probabilities), np.inf)
+    else:
+        ratios = implied_ratios(target, sums, index.state_of, index.action_of < 0)
+    with np.errstate(over="ignore"):
+        largest = np.exp(first.sums[plan.key(name, "largest ratio")].values)
+    unseen = Unseen.of(target, ratios, index.state_of, largest)
+    return unseen if unseen.mass[0].take(index.state_of[sums[0] > 0]).any() else None

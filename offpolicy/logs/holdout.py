@@ -1,0 +1,55 @@
+"""`split`: holding out whole episodes, by a hash that never changes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from offpolicy.arrays import Flags
+from offpolicy.errors import OptionError
+from offpolicy.hashing import mix, stable_hash
+from offpolicy.logs.batch import Batch
+from offpolicy.logs.columns import Column
+from offpolicy.logs.scan import Logs, LogSource, Sources, as_list, as_logs
+
+
+@dataclass(frozen=True)
+class Side:
+    """The filter of one side of a split. `columns` name the clusters that stay together."""
+
+    columns: Sequence[Column]
+    holdout: float
+    seed: int
+    held_out: bool
+
+    def __call__(self, batch: Batch) -> Flags:
+        names = [column.name for column in self.columns]
+        hashes = stable_hash(batch.firsts(batch.frame.select(names))) if names else batch.hashes
+        salt = mix(np.array([self.seed % 2**64], dtype=np.uint64))
+        is_held_out: Flags = mix(hashes ^ salt) / 2.0**64 < self.holdout
+        return is_held_out == self.held_out
+
+
+def split(
+    logs: LogSource, holdout: float = 0.3, *, seed: int = 0, cluster: Sources | None = None
+) -> tuple[Logs, Logs]:
+    """The log as two: episodes to learn from, and a share `holdout` of them to evaluate on.
+
+    An episode's side depends on its key and `seed` alone, so it stays as the log grows; a
+    bandit's rows go by their position. Episodes with the same `cluster` values stay together.
+    """
+    if not 0 < holdout < 1:
+        raise OptionError(f"holdout must be between 0 and 1, such as 0.3, not {holdout}.")
+    logs = as_logs(logs)
+    # A second split must neither share the first one's columns nor repeat its draw.
+    first = 1000 * len(logs.filters)
+    columns = [
+        replace(c, role="group", index=first + c.index)
+        for c in logs.assign("cluster", as_list(cluster))
+    ]
+    seed += len(logs.filters) << 32
+    train, test = (
+        replace(logs, filters=(*logs.filters, Side(columns, holdout, seed, held_out)))
+        for held_out in (False, True)
+    )
+    return train, test
