@@ -5,6 +5,7 @@ them, and runs each of its methods to the same accuracy; the quickest counts. Wi
 model of a million states is solved instead, and the peak of the whole process is shown.
 """
 
+import math
 import resource
 import sys
 import time
@@ -17,6 +18,22 @@ import offpolicy as op
 from benchmarks.timing import print_table, race
 
 ACTIONS, SUCCESSORS, TOLERANCE = 4, 5, 1e-7
+
+
+def grid_table(side: int, seed: int = 0) -> pl.DataFrame:
+    """A slippery grid with scattered prizes, which also mixes slowly."""
+    state, action, move = np.indices((side * side, ACTIONS, SUCCESSORS)).reshape(3, -1)
+    row = np.clip(state // side + np.array([1, -1, 0, 0, 0])[move], 0, side - 1)
+    column = np.clip(state % side + np.array([0, 0, 1, -1, 0])[move], 0, side - 1)
+    return pl.DataFrame(
+        {
+            "state": state,
+            "action": action,
+            "next_state": row * side + column,
+            "probability": np.where(action == move, 0.6, 0.1),
+            "reward": (np.random.default_rng(seed).random(side * side) ** 20)[state],
+        }
+    )
 
 
 def model_table(states: int, mixing: str, seed: int = 0) -> pl.DataFrame:
@@ -61,7 +78,7 @@ def our_values(table: pl.DataFrame, gamma: float):
 
 
 def compare(states: int, mixing: str, gamma: float) -> tuple[object, ...]:
-    table = model_table(states, mixing)
+    table = grid_table(math.ceil(states**0.5)) if mixing == "grid" else model_table(states, mixing)
     truth = quantecon_values(table, gamma, 1e-10, "mpi", 100)
     largest = np.abs(truth).max()
     # QuantEcon's values are within epsilon / 2 of the truth.
@@ -99,7 +116,7 @@ def main() -> None:
         (
             compare(states, mixing, gamma)
             for states in sizes
-            for mixing in ("slow", "well")
+            for mixing in ("slow", "grid", "well")
             for gamma in (0.95, 0.99)
         ),
     )

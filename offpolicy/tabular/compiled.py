@@ -16,14 +16,19 @@ Part = TypeVar("Part")
 _WORK_PER_THREAD = 100_000
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, **extra: object) -> Function:
     """The function as machine code that releases the GIL, cached on disk where that is possible."""
-    options = {"nogil": True, "error_model": "numpy"}
+    options = {"nogil": True, "error_model": "numpy", **extra}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:
         # Neither the install nor the user's cache folder can be written.
         return cast(Function, numba.njit(**options)(function))
+
+
+def vectorised(function: Function) -> Function:
+    """`compiled`, and free to add up in any order, so that sums use the vector units."""
+    return compiled(function, fastmath={"reassoc"})
 
 
 def in_blocks(kernel: Callable[..., Part], size: int, work: int, *arguments: object) -> list[Part]:

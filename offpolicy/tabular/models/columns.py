@@ -33,11 +33,28 @@ def next_name(name: str) -> str:
     return f"next_{name}"
 
 
+def log_columns(state: Sequence[str], action: str) -> list[str]:
+    """The columns of a simulated log."""
+    outcome = (REWARD, "propensity", "terminated", "truncated")
+    return ["episode", "step", *state, action, *outcome, *map(next_name, state)]
+
+
+def require_distinct(names: Sequence[str]) -> None:
+    """Refuse a state or action column whose name a table of results needs for something else."""
+    for position, name in enumerate(names):
+        if name in names[:position]:
+            raise ModelError(
+                f"A state or action column is called {name!r}, which the result needs for a "
+                "column of its own. Rename it."
+            )
+
+
 def split_columns(raw: pl.DataFrame, action: str, label: str) -> Columns:
     """The table's columns, checked for gaps. Each state column has a `next_` partner."""
     if raw.is_empty():
         raise ModelError(f"{label} has no rows. Give one row for each transition.")
     names = _state_names(raw.columns, action)
+    require_distinct([*names, action, "value"])
     sides = [
         _one_type(
             required(raw, name, label), required(raw, next_name(name), label).alias(name), label

@@ -48,6 +48,11 @@ def frozen(array: Array) -> Array:
     return array
 
 
+def sealed(dynamics: Dynamics) -> Dynamics:
+    """The dynamics with all arrays `frozen`."""
+    return Dynamics._make(map(frozen, dynamics))
+
+
 def offsets(lengths: NDArray[Any]) -> Indices:
     """Where each run begins, and where the last one ends."""
     first = np.zeros(len(lengths) + 1, np.uint32)
@@ -87,12 +92,20 @@ def choice_weights(dynamics: Dynamics, choice: Indices) -> Floats:
     return weights
 
 
+def chain_of_choice(dynamics: Dynamics, choice: Indices) -> Chain:
+    """The chain of the policy that takes the pair `choice` in each state."""
+    return chain_of(dynamics, choice_weights(dynamics, choice))
+
+
 def without_choice(chain: Chain) -> Dynamics:
     """The chain as a model with one action, whose optimal values are the policy's values."""
     acting = filled(chain.first_outcome)
     first_outcome = chain.first_outcome[np.append(acting, True)]
-    arrays = (first_outcome, chain.successor, chain.probability, chain.reward[acting])
-    return Dynamics(offsets(acting), *map(frozen, arrays))
+    return sealed(
+        Dynamics(
+            offsets(acting), first_outcome, chain.successor, chain.probability, chain.reward[acting]
+        )
+    )
 
 
 @compiled

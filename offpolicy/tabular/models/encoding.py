@@ -5,17 +5,27 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from offpolicy.arrays import Floats, Ints, run_starts
+from offpolicy.arrays import Floats, run_starts
 from offpolicy.errors import ModelError, counted
-from offpolicy.keys import MISSING, KeyIndex
 from offpolicy.logs.batch import key_starts
 from offpolicy.policy.sums import unexplained
 from offpolicy.tabular.compiled import compiled, in_blocks
 from offpolicy.tabular.models.columns import Columns
-from offpolicy.tabular.models.dynamics import Dynamics, Indices, frozen, group, offsets, owners, run
+from offpolicy.tabular.models.dynamics import (
+    Dynamics,
+    Indices,
+    frozen,
+    group,
+    offsets,
+    owners,
+    run,
+    sealed,
+)
+from offpolicy.tabular.models.labels import numbered
 
 _ROUNDING = 1e-13
-_SLICE = 1 << 16
+# Far enough from overflow that values, and their squares, stay finite.
+_LARGEST_REWARD = 1e100
 
 
 class Encoded(NamedTuple):
@@ -26,8 +36,8 @@ class Encoded(NamedTuple):
         outcome_reward: The reward of each outcome.
     """
 
-    states: KeyIndex
-    actions: KeyIndex
+    states: pl.DataFrame
+    actions: pl.DataFrame
     dynamics: Dynamics
     pair_action: Indices
     outcome_reward: Floats
@@ -37,14 +47,13 @@ def encode(columns: Columns, label: str) -> Encoded:
     """The arrays of a table whose rows come in any order. States and actions are sorted."""
     # Tables mostly keep a pair's rows together, so labels are looked up once for each run.
     heads = key_starts(columns.state.with_columns(columns.action))
-    head_states, head_actions = columns.state[heads], columns.action.gather(heads).to_frame()
-    states, successor = _index_states(head_states, columns.successor)
-    actions = KeyIndex.of(head_actions)
-    state, action = states.codes(head_states), actions.codes(head_actions)
+    at_heads = pl.Series(heads.astype(np.uint32))
+    states, (state, successor) = numbered(columns.state[at_heads], columns.successor)
+    actions, (action,) = numbered(columns.action.gather(at_heads).to_frame())
     first = np.append(heads, len(successor)).astype(np.uint32)
     probability, reward = columns.probability.to_numpy(), columns.reward.to_numpy()
     rows = None
-    key = state * len(actions) + action
+    key = state.astype(np.int64) * len(actions) + action
     if not (key[1:] > key[:-1]).all():
         runs = _sorted_runs(state, action, len(states), len(actions))
         begins = run_starts(key[runs])
@@ -73,38 +82,16 @@ def encode(columns: Columns, label: str) -> Encoded:
     if lowest == 0:
         possible = probability > 0
         first = offsets(possible)[first]
-        successor, probability, reward = (
-            part[possible] for part in (successor, probability, reward)
-        )
+        successor, probability = successor[possible], probability[possible]
+        reward = reward[possible]
     first_pair = offsets(np.bincount(state, minlength=len(states) + 1))
-    dynamics = Dynamics(first_pair, *map(frozen, (first, successor, probability, expected)))
-    return Encoded(states, actions, dynamics, frozen(action.astype(np.uint32)), frozen(reward))
+    dynamics = sealed(Dynamics(first_pair, first, successor, probability, expected))
+    return Encoded(states, actions, dynamics, frozen(action), frozen(reward))
 
 
-def _index_states(acting: pl.DataFrame, successors: pl.DataFrame) -> tuple[KeyIndex, Indices]:
-    """The index of all states, the terminal ones included, and the code of each successor."""
-    states = KeyIndex.of(acting)
-    codes = _successor_codes(states, successors)
-    if codes.max() == len(states):
-        terminal = successors.filter(pl.Series(codes == len(states))).drop_nulls()
-        if terminal.height:
-            states = KeyIndex.of(pl.concat([states.keys, terminal]))
-            codes = _successor_codes(states, successors)
-    return states, codes
-
-
-def _successor_codes(states: KeyIndex, successors: pl.DataFrame) -> Indices:
-    """Codes, with the unlabelled end for what is unknown. Slices stay in the processor's cache."""
-    codes = np.empty(successors.height, np.uint32)
-    for begin in range(0, len(codes), _SLICE):
-        found = states.codes(successors.slice(begin, _SLICE))
-        codes[begin : begin + _SLICE] = np.where(found == MISSING, len(states), found)
-    return codes
-
-
-def _sorted_runs(state: Ints, action: Ints, states: int, actions: int) -> Indices:
-    _, by_action = group(frozen(action.astype(np.uint32)), actions)
-    _, by_state = group(frozen(state.astype(np.uint32)[by_action]), states)
+def _sorted_runs(state: Indices, action: Indices, states: int, actions: int) -> Indices:
+    _, by_action = group(frozen(action), actions)
+    _, by_state = group(frozen(state[by_action]), states)
     return by_action[by_state]
 
 
@@ -120,7 +107,7 @@ def _bad_number(columns: Columns) -> str:
                 f"the {column.name} of {columns.place(row)} is {column[row]}, and must be {rule} "
                 f"({counted(int(wrong.sum()), 'such row')})."
             )
-    return "its rewards are too large to add up. Scale them down."
+    return f"its rewards are above the limit of {_LARGEST_REWARD:g}. Scale them down."
 
 
 @compiled
@@ -147,11 +134,13 @@ def _sums(
     """Fill in each pair's Σp and Σpr. Returns the lowest p, and the largest |Σp − 1| or ∞."""
     lowest, off = 1.0, 0.0
     for pair in range(begin, end):
-        mass = mean = 0.0
+        mass = mean = size = 0.0
         for row in run(first, pair):
             lowest = min(lowest, probability[row])
             mass += probability[row]
             mean += probability[row] * reward[row]
-        total[pair], expected[pair] = mass, mean
-        off = max(off, abs(mass - 1)) if np.isfinite(mean) else np.inf
+            size += abs(probability[row] * reward[row])
+        # A fair bet must be worth exactly 0, or repeating it for ever would be unbounded.
+        total[pair], expected[pair] = mass, mean if abs(mean) > 1e-15 * size else 0.0
+        off = max(off, abs(mass - 1)) if size <= _LARGEST_REWARD else np.inf
     return lowest, off

@@ -11,7 +11,7 @@ from offpolicy.errors import LogError, counted
 from offpolicy.keys import plain, recast
 from offpolicy.logs import Batch, Batches, LogSource, as_logs
 from offpolicy.policy import PROBABILITY
-from offpolicy.tabular.models.columns import REWARD, next_name
+from offpolicy.tabular.models.columns import REWARD, next_name, require_distinct
 from offpolicy.tabular.models.model import Model
 
 # The sums beside the keys. Keys are numbered, so that no name of the user's can clash with these.
@@ -33,6 +33,7 @@ class FittedModel(Model):
     def __init__(self, logs: LogSource, *, gamma: float = 1.0) -> None:
         logs = as_logs(logs)
         state, (action,) = logs.labels("state"), logs.labels("action")
+        require_distinct([*state, action, *map(next_name, state), PROBABILITY, REWARD, "visits"])
         columns = logs.columns("state", "action", "reward")
         columns += logs.present("next_state", "terminated", "truncated", "sample_weight")
         with Batches(logs, columns) as batches:
@@ -65,11 +66,11 @@ class FittedModel(Model):
     @cached_property
     def unvisited(self) -> pl.DataFrame:
         """Each logged state with each logged action that was never seen to be taken there."""
-        every = self.states.join(self.action_index.keys, how="cross")
+        every = self.states.join(self.actions, how="cross")
         return every.join(self.pairs, every.columns, how="anti").sort(pl.all())
 
     def __repr__(self) -> str:
-        unvisited = self.states.height * len(self.action_index) - len(self.pair_visits)
+        unvisited = self.states.height * len(self.actions) - len(self.pair_visits)
         return (
             f"{super().__repr__()}\nCounted from {counted(int(self.pair_visits.sum()), 'step')}; "
             f"{counted(unvisited, 'pair')} unvisited"

@@ -15,6 +15,7 @@ from offpolicy.files.formats import known_format, reading
 from offpolicy.files.names import find_column
 from offpolicy.files.tables import FilePath, TableSource, label_of, read_table
 from offpolicy.files.writing import write_table
+from offpolicy.keys import KeyIndex
 from offpolicy.logs import LogSource
 from offpolicy.policy import PROBABILITY
 from offpolicy.tabular.models.builtin import define
@@ -51,6 +52,7 @@ class Model:
 
     Attributes:
         label: The model's name in messages.
+        states, actions: The labels in sorted order, those of terminal states included.
         policies: The named policy tables of a built-in model.
         dynamics: The arrays that the algorithms work on.
         start_probability: The chance that an episode begins in each state of `dynamics`.
@@ -77,7 +79,7 @@ class Model:
         self.gamma = self.discount(gamma)
         columns = split_columns(raw, action, self.label)
         encoded = encode(columns, self.label)
-        self.state_index, self.action_index = encoded.states, encoded.actions
+        self.states, self.actions = encoded.states, encoded.actions
         self.dynamics = encoded.dynamics
         self.pair_action, self.outcome_reward = encoded.pair_action, encoded.outcome_reward
         self.state: tuple[str, ...] = tuple(columns.state.columns)
@@ -85,9 +87,8 @@ class Model:
         self.acting: Flags = filled(self.dynamics.first_pair)
         if saved := find_column(START, raw.columns):
             own_start = columns.state.with_columns(raw[saved].alias(PROBABILITY)).drop_nulls()
-        self.start_probability: Floats = start_distribution(
-            own_start if start is None else start, self.state_index, self.acting
-        )
+        self.start_probability: Floats = self.acting / self.acting.sum()
+        self.start_probability = self.starting(own_start if start is None else start)
 
     @staticmethod
     def from_logs(logs: LogSource, *, gamma: float = 1.0) -> "FittedModel":
@@ -104,10 +105,13 @@ class Model:
         table, start = read_environment(environment)
         return Model(table, start=start, gamma=gamma)
 
-    @property
-    def states(self) -> pl.DataFrame:
-        """All labelled states in sorted order, the terminal ones included."""
-        return self.state_index.keys
+    @cached_property
+    def state_index(self) -> KeyIndex:
+        return KeyIndex(self.states)
+
+    @cached_property
+    def action_index(self) -> KeyIndex:
+        return KeyIndex(self.actions)
 
     @cached_property
     def terminal_states(self) -> pl.DataFrame:
@@ -122,7 +126,7 @@ class Model:
     @cached_property
     def pairs(self) -> pl.DataFrame:
         """The actions of each state."""
-        return self.states[self.pair_state].hstack(self.action_index.keys[self.pair_action])
+        return self.states[self.pair_state].hstack(self.actions[self.pair_action])
 
     @cached_property
     def successors(self) -> pl.DataFrame:

@@ -12,7 +12,7 @@ from offpolicy.errors import ModelError, described, listed
 from offpolicy.files.formats import known_format
 from offpolicy.files.names import find_column
 from offpolicy.files.tables import TableSource, label_of, read_table
-from offpolicy.keys import MISSING, KeyIndex
+from offpolicy.keys import MISSING, KeyIndex, recast
 from offpolicy.policy import PROBABILITY
 from offpolicy.policy.sums import unexplained
 from offpolicy.tabular.models.columns import required
@@ -29,15 +29,13 @@ def is_table(source: object) -> bool:
     )
 
 
-def start_distribution(start: Start | None, states: KeyIndex, acting: Flags) -> Floats:
-    """The probability of each state: by a table, 1 for one state, or else uniform."""
-    if start is None:
-        return acting / acting.sum()
+def start_distribution(start: Start, states: KeyIndex, acting: Flags) -> Floats:
+    """The probability of each state: by a table, or 1 for one state."""
     label, names = label_of(start, "The start"), states.keys.columns
     if is_table(start):
         rows, probability = start_table(start, names)
     else:
-        rows, probability, label = _one_state(start, names), np.ones(1), "The start"
+        rows, probability, label = _one_state(start, states.keys), np.ones(1), "The start"
     codes = acting_codes(rows, states, acting, label)
     return sum_by(codes, probability, len(acting))
 
@@ -70,7 +68,8 @@ def start_table(source: Any, names: Sequence[str]) -> tuple[pl.DataFrame, Floats
     return rows.filter(pl.Series(probability > 0)), probability[probability > 0]
 
 
-def _one_state(start: Any, names: Sequence[str]) -> pl.DataFrame:
+def _one_state(start: Any, states: pl.DataFrame) -> pl.DataFrame:
+    names = states.columns
     if isinstance(start, Mapping) and set(start) == set(names):
         parts = [start[name] for name in names]
     elif isinstance(start, str) and len(names) > 1:
@@ -82,12 +81,16 @@ def _one_state(start: Any, names: Sequence[str]) -> pl.DataFrame:
             f"The start {start!r} is no state. Give a value for each of {listed(names)}, or a "
             "table of states and their probability."
         )
-    return pl.DataFrame({name: [part] for name, part in zip(names, parts, strict=True)})
+    given = (pl.Series(name, [part]) for name, part in zip(names, parts, strict=True))
+    flags = states.select(pl.selectors.boolean()).columns
+    return pl.DataFrame(
+        [recast(part, pl.Boolean()) if part.name in flags else part for part in given]
+    )
 
 
 def distribution(column: pl.Series, rows: pl.DataFrame, label: str) -> Floats:
     """A column of probabilities, one for each of `rows`, that sums to 1."""
-    numbers = column.cast(pl.Float64, strict=False).to_numpy()
+    numbers: Floats = column.cast(pl.Float64, strict=False).to_numpy()
     wrong = ~((numbers >= 0) & (numbers <= 1))
     if wrong.any():
         row = int(wrong.argmax())
@@ -100,4 +103,4 @@ def distribution(column: pl.Series, rows: pl.DataFrame, label: str) -> Floats:
             f"{label}: the probabilities sum to {numbers.sum():.8g}, not 1. Look for a missing "
             "or repeated row, or give more digits."
         )
-    return numbers / numbers.sum()
+    return numbers / float(numbers.sum())

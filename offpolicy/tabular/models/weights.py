@@ -39,10 +39,10 @@ def uniform_weights(model: Model) -> Floats:
     return 1.0 / np.diff(model.dynamics.first_pair)[model.pair_state]
 
 
-def policy_weights(model: Model, source: PolicySource, start: Floats) -> Weights:
+def policy_weights(model: Model, source: PolicySource, sources: Flags) -> Weights:
     """Lay a policy, or one of the model's named policies, over the model.
 
-    The policy may hold states that the model lacks, and lack states that it never reaches.
+    The policy may hold states that the model lacks, and lack those out of reach of `sources`.
     """
     everywhere = np.ones(len(model.acting), dtype=bool)
     if isinstance(source, str) and source == UNIFORM:
@@ -63,7 +63,7 @@ def policy_weights(model: Model, source: PolicySource, start: Floats) -> Weights
     weights = Weights(by_step.reshape(steps, pairs), timed, everywhere)
     if not lacking.any():
         return weights
-    visited = reached(forward(chain_of(model.dynamics, weights.by_step.sum(axis=0))), start > 0)
+    visited = reached(forward(chain_of(model.dynamics, weights.by_step.sum(axis=0))), sources)
     if len(needed := np.flatnonzero(lacking & visited)):
         raise PolicyError(
             f"{policy.label} lacks {counted(len(needed), 'state')} that episodes can reach, such "
@@ -74,9 +74,10 @@ def policy_weights(model: Model, source: PolicySource, start: Floats) -> Weights
 
 def policy_table(model: Model, by_step: Floats, timed: bool) -> pl.DataFrame:
     """The policy table of weights."""
-    step, pair = np.divmod(np.flatnonzero(by_step > 0), by_step.shape[1])
-    table = model.pairs[pair].with_columns(pl.Series(PROBABILITY, by_step[step, pair]))
-    return table.insert_column(0, pl.Series(STEP, step)) if timed else table
+    taken = np.flatnonzero(by_step > 0)
+    step, pair = np.divmod(taken, by_step.shape[1]) if timed else (0, taken)
+    table = model.pairs[pair].with_columns(pl.Series(PROBABILITY, by_step.take(taken)))
+    return table.insert_column(0, pl.Series(STEP, np.asarray(step))) if timed else table
 
 
 def require_plannable(steps: int, pairs: int) -> None:

@@ -1,6 +1,7 @@
 """Backups of one state at a time, in place (Sutton & Barto, sections 4.5, 8.4 and 8.7)."""
 
 import heapq
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def back_up_by_priority(
         values[state], priority[state], queued[state] = value, 0.0, 0.0
         budget -= 1
         for edge in run(predecessors.first, state):
-            earlier = np.int64(predecessors.neighbour[edge])
+            earlier: Any = np.int64(predecessors.neighbour[edge])
             priority[earlier] += influence[edge] * change
             # Queueing a state again only when its priority has doubled keeps the heap small.
             if priority[earlier] > 2 * queued[earlier]:
@@ -71,5 +72,5 @@ def back_up_along_episodes(
             state = np.int64(
                 dynamics.successor[draw(cumulative, dynamics.first_outcome, pair, rng)]
             )
-            if is_terminal(dynamics, state):
+            if is_terminal(dynamics, int(state)):
                 break

@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from offpolicy.arrays import Floats
-from offpolicy.errors import ModelError
 from offpolicy.tabular.compiled import compiled, in_blocks
 from offpolicy.tabular.models.dynamics import Chain, Dynamics, Indices, count_states, run
+
+# Adding a signed 1 to an unsigned position would make a float.
+_ONE = np.uint32(1)
 
 
 class Change(NamedTuple):
@@ -55,19 +57,16 @@ class Sweeper:
         arguments = self.dynamics, self.gamma, values, backed, self.action_values, self.choice
         parts = in_blocks(_sweep, self.states, len(self.dynamics.successor), *arguments, margin)
         low, high, least, most, switched = zip(*parts, strict=True)
-        change = Change(min(low), max(high), min(least), max(most), sum(switched))
-        if change.residual == np.inf:
-            raise ModelError("The values are too large for floating point. Scale the rewards down.")
-        return backed, change
+        return backed, Change(min(low), max(high), min(least), max(most), sum(switched))
 
 
 @compiled
-def expectation(process: Dynamics | Chain, row: int, gamma: float, values: Floats) -> float:
-    """r + γ Σ p V, for a pair of a model or a state of a chain."""
+def expectation(process: Dynamics | Chain, row: int, values: Floats) -> float:
+    """Σ p V, for a pair of a model or a state of a chain."""
     total = 0.0
-    for outcome in range(process.first_outcome[row], process.first_outcome[row + 1]):
+    for outcome in range(process.first_outcome[row], process.first_outcome[row + _ONE]):
         total += process.probability[outcome] * values[process.successor[outcome]]
-    return process.reward[row] + gamma * total  # type: ignore[no-any-return]
+    return total
 
 
 @compiled
@@ -75,7 +74,7 @@ def backup(dynamics: Dynamics, state: int, gamma: float, values: Floats) -> tupl
     """(TV)(s) and the first pair that attains it, for a state that has actions."""
     best, chosen = -np.inf, 0
     for pair in run(dynamics.first_pair, state):
-        value = expectation(dynamics, pair, gamma, values)
+        value = dynamics.reward[pair] + gamma * expectation(dynamics, pair, values)
         if value > best:
             best, chosen = value, pair
     return best, chosen
@@ -99,12 +98,14 @@ def _sweep(
             continue
         best, chosen = -np.inf, 0
         for pair in run(dynamics.first_pair, state):
-            value = action_values[pair] = expectation(dynamics, pair, gamma, values)
+            value = action_values[pair] = dynamics.reward[pair] + gamma * expectation(
+                dynamics, pair, values
+            )
             chosen = pair if value > best else chosen
             best = max(best, value)
-        if best > action_values[choice[state]] + margin:
-            choice[state] = chosen
-            switched += 1
+        better = best > action_values[choice[state]] + margin
+        choice[state] = chosen if better else choice[state]
+        switched += better
         backed[state] = best
         low, high = min(low, best - values[state]), max(high, best - values[state])
         least, most = min(least, best), max(most, best)

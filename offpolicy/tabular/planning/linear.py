@@ -7,10 +7,15 @@ import numpy as np
 from offpolicy.arrays import Floats, sum_by
 from offpolicy.errors import ModelError
 from offpolicy.tabular.models.dynamics import Chain, owners
+from offpolicy.tabular.planning.krylov import refine
 from offpolicy.tabular.planning.undiscounted import earning_states
 
-MOST_DENSE = 800
-_KRYLOV_ROUNDS, _KRYLOV_STEPS, _RESIDUAL = 4, 100, 1e-13
+_MOST_DENSE = 800
+_KRYLOV_ROUNDS, _KRYLOV_STEPS, _RESIDUAL = 5, 500, 1e-13
+_TOO_LONG = (
+    "Floating point cannot give the values to this tolerance, since episodes almost never end. "
+    "Lower gamma, give a horizon, or loosen the tolerance."
+)
 
 
 class LinearSolver:
@@ -27,52 +32,68 @@ class LinearSolver:
     def values(self, chain: Chain, guess: Floats) -> Floats:
         """The value of each state. With γ = 1, a loop without rewards is worth 0."""
         size, rows = len(chain.reward), owners(chain.first_outcome)
+        if not chain.reward.any():
+            return np.zeros(size)
         weights = self._gamma * chain.probability
         if self._gamma == 1:
             weights *= earning_states(chain)[rows]
         try:
-            if size <= MOST_DENSE:
+            if size <= _MOST_DENSE:
                 moves = sum_by(rows * size + chain.successor, weights, size * size)
                 values = np.linalg.solve(np.eye(size) - moves.reshape(size, size), chain.reward)
             else:
-                values = self._sparse(chain, weights, guess)
+                values = self._sparse(chain._replace(probability=weights), guess)
         except (np.linalg.LinAlgError, RuntimeError):
             values = np.full(size, np.inf)
         if not np.isfinite(values).all():
-            raise ModelError(
-                "The values are beyond floating point: episodes almost never end, or rewards are "
-                "huge. Lower gamma, give a horizon, or scale the rewards down."
-            )
+            raise ModelError(_TOO_LONG)
         # Pivoting leaves rounding where nothing is left to earn.
         spent = (chain.reward == 0) & (sum_by(rows, weights, size) == 0)
         return np.where(spent, 0.0, values + 0.0)
 
-    def _sparse(self, chain: Chain, weights: Floats, guess: Floats) -> Any:
-        from scipy import sparse
-        from scipy.sparse.linalg import splu
+    def require_accurate(self, chain: Chain, values: Floats, tolerance: float) -> None:
+        """Refuse values that rounding may have moved by more than the tolerance.
 
-        size = len(chain.reward)
-        layout = (weights, chain.successor.astype(np.int32), chain.first_outcome.astype(np.int32))
-        system = sparse.eye_array(size, format="csr") - sparse.csr_array(layout, (size, size))
-        if self._krylov and (values := _iterated(system, chain.reward, guess)) is not None:
+        Their error is itself a value: that of earning the residual, blurred by rounding, each step.
+        """
+        if tolerance * (1 - self._gamma) >= _RESIDUAL:
+            return
+        size = len(values)
+        ahead = sum_by(
+            owners(chain.first_outcome), chain.probability * values[chain.successor], size
+        )
+        blur = np.finfo(float).eps * values * np.random.default_rng(0).uniform(-1, 1, size)
+        residual = chain.reward + self._gamma * ahead - values + blur
+        error = self.values(chain._replace(reward=residual), np.zeros(size))
+        if np.abs(error).max() > tolerance * np.abs(values).max():
+            raise ModelError(_TOO_LONG)
+
+    def _sparse(self, chain: Chain, guess: Floats) -> Any:
+        if self._krylov and (values := self._iterated(chain, guess)) is not None:
             return values
         self._krylov = False
-        return splu(system.tocsc()).solve(chain.reward)
+        return _factorised(chain)
+
+    def _iterated(self, chain: Chain, values: Floats) -> Floats | None:
+        """Restarts measure the true residual, and scale the goal to the values found so far."""
+        for _ in range(_KRYLOV_ROUNDS):
+            goal = _RESIDUAL * (np.abs(values).max() or np.abs(chain.reward).max() * 1e6)
+            refined = refine(chain, 1.0, values, goal, _KRYLOV_STEPS)
+            if refined is None or np.array_equal(refined, values):
+                return refined
+            values = refined
+        return None
 
 
-def _iterated(system: Any, reward: Floats, values: Floats) -> Floats | None:
-    """The solution by restarted BiCGSTAB, if its true residual falls to the level of rounding."""
-    from scipy.sparse.linalg import bicgstab
+def _factorised(chain: Chain) -> Any:
+    from scipy import sparse
+    from scipy.sparse.linalg import splu
 
-    # BiCGSTAB breaks down on a residual with few entries, such as that of a lone goal's reward.
-    noise = np.random.default_rng(0).random(len(reward))
-    with np.errstate(all="ignore"):
-        for attempt in range(_KRYLOV_ROUNDS + 1):
-            residual = reward - system @ values
-            size = np.abs(residual).max()
-            if size <= _RESIDUAL * np.abs(values).max():
-                return values
-            if attempt < _KRYLOV_ROUNDS:
-                step, _ = bicgstab(system, residual / size, noise, rtol=1e-8, maxiter=_KRYLOV_STEPS)
-                values = values + size * step
-    return None
+    size = len(chain.reward)
+    layout = (
+        chain.probability,
+        chain.successor.astype(np.int32),
+        chain.first_outcome.astype(np.int32),
+    )
+    system = sparse.eye_array(size, format="csr") - sparse.csr_array(layout, (size, size))
+    return splu(system.tocsc()).solve(chain.reward)

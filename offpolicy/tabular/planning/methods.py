@@ -7,14 +7,13 @@ from typing import TypeAlias
 import numpy as np
 
 from offpolicy.arrays import Floats, Ints
-from offpolicy.tabular.models.dynamics import Dynamics, chain_of, choice_weights, filled, group
+from offpolicy.tabular.models.dynamics import Dynamics, chain_of_choice, filled, group
 from offpolicy.tabular.models.graph import backward, forward, reached
 from offpolicy.tabular.planning import asynchronous
 from offpolicy.tabular.planning.backups import Change, Sweeper
 from offpolicy.tabular.planning.linear import LinearSolver
+from offpolicy.tabular.planning.partial import PartialEvaluator
 from offpolicy.tabular.planning.policy_iteration import (
-    evaluate_partly,
-    greedy_chain,
     policy_iteration,
 )
 from offpolicy.tabular.planning.stopping import ExactRule, Plan, SpanRule, Trace
@@ -79,7 +78,7 @@ def real_time(problem: Problem) -> Plan:
     )
     exact = _exact(problem) if gamma == 1 else None
     ceiling = exact.values.max() if exact else max(dynamics.reward.max(), 0) / (1 - gamma)
-    values = ceiling * acting
+    values = np.where(acting, float(ceiling), 0.0)
     if exact and lasting_pairs(dynamics, dynamics.reward >= 0).any():
         # A loop that costs nothing would keep up its optimism for ever.
         values, sources = _from_below(dynamics), acting
@@ -87,14 +86,11 @@ def real_time(problem: Problem) -> Plan:
     cumulative = cumulate(dynamics.probability, dynamics.first_outcome)
     while True:
         backed, change = sweeper.sweep(values)
-        relevant = reached(forward(greedy_chain(sweeper)), sources)
+        known = relevant = reached(forward(chain_of_choice(dynamics, sweeper.choice)), sources)
         if exact:
-            along = chain_of(dynamics, choice_weights(dynamics, exact.choice))
-            relevant = reached(forward(along), sources), relevant
-            known, relevant = relevant[0], relevant[0] | relevant[1]
-            error = np.abs(values - exact.values) * known
-        else:
-            known, error = relevant, np.abs(backed - values) * relevant / (1 - gamma)
+            known = reached(forward(chain_of_choice(dynamics, exact.choice)), sources)
+            relevant = relevant | known
+        error = known * np.abs(values - exact.values if exact else (backed - values) / (1 - gamma))
         residual = np.abs(backed - values) * relevant
         problem.trace.add(change._replace(low=0.0, high=float(residual.max())))
         if error.max() <= problem.tolerance * max(np.abs(values[known]).max() - error.max(), floor):
@@ -113,7 +109,8 @@ def real_time(problem: Problem) -> Plan:
 
 
 def _exact(problem: Problem) -> Plan:
-    return policy_iteration(problem.dynamics, 1.0, Trace(problem.trace.most), lookahead=LOOKAHEAD)
+    trace = Trace(problem.trace.most)
+    return policy_iteration(problem.dynamics, 1.0, problem.tolerance, trace, lookahead=LOOKAHEAD)
 
 
 def _from_below(dynamics: Dynamics) -> Floats:
@@ -121,7 +118,7 @@ def _from_below(dynamics: Dynamics) -> Floats:
     zeros = np.zeros(len(dynamics.first_pair) - 1)
     if not lasting_pairs(dynamics, np.ones(len(dynamics.reward), dtype=bool)).any():
         return zeros
-    chain = chain_of(dynamics, choice_weights(dynamics, finite_policy(dynamics)))
+    chain = chain_of_choice(dynamics, finite_policy(dynamics))
     return np.minimum(LinearSolver(1.0).values(chain, zeros), 0.0)
 
 
@@ -129,12 +126,6 @@ def _advance(
     problem: Problem, method: str, sweeper: Sweeper, rule: SpanRule | ExactRule | None
 ) -> Advance:
     dynamics, gamma, order = problem.dynamics, problem.gamma, problem.order
-
-    def modified(values: Floats, backed: Floats, change: Change) -> Floats:
-        enough = rule.enough(change) if isinstance(rule, SpanRule) else 0.0
-        return evaluate_partly(
-            greedy_chain(sweeper), gamma, backed, change.high - change.low, enough
-        )
 
     def in_place(values: Floats, backed: Floats, change: Change) -> Floats:
         states = problem.rng.choice(order, len(order)) if method == "random" else order
@@ -145,11 +136,22 @@ def _advance(
         case "value-iteration":
             return lambda values, backed, change: backed
         case "modified-policy-iteration":
-            return modified
+            return _modified(sweeper, rule if isinstance(rule, SpanRule) else None)
         case "prioritized":
             return _prioritized(dynamics, gamma)
         case _:
             return in_place
+
+
+def _modified(sweeper: Sweeper, rule: SpanRule | None) -> Advance:
+    evaluator = PartialEvaluator(sweeper.dynamics, sweeper.gamma, rule.ends if rule else True)
+
+    def advance(values: Floats, backed: Floats, change: Change) -> Floats:
+        low, high = rule.band(change) if rule else (0.0, change.residual)
+        enough = rule.enough(change) if rule else 0.0
+        return evaluator.evaluate(sweeper.choice, backed, high - low, enough)
+
+    return advance
 
 
 def _prioritized(dynamics: Dynamics, gamma: float) -> Advance:

@@ -11,6 +11,7 @@ from offpolicy.arrays import Flags, Floats, Ints
 from offpolicy.errors import OptionError
 from offpolicy.policy import PolicySource
 from offpolicy.tabular.compiled import compiled
+from offpolicy.tabular.models.columns import log_columns, require_distinct
 from offpolicy.tabular.models.dynamics import Indices, chain_of
 from offpolicy.tabular.models.graph import backward, forward, reached
 from offpolicy.tabular.models.model import Model
@@ -55,21 +56,25 @@ def sample_model(
     rng: np.random.Generator,
 ) -> Iterator[pl.DataFrame]:
     """Batches of the log. With exploring starts the first action is uniform."""
-    weights = policy_weights(model, policy, model.acting * 1.0 if exploring_starts else start)
-    cap = _cap(model, weights, model.acting if exploring_starts else start > 0, max_steps, gamma)
+    require_distinct(log_columns(model.state, model.action))
+    sources = model.acting if exploring_starts else start > 0
+    weights = policy_weights(model, policy, sources)
+    cap = _cap(model, weights, sources, max_steps, gamma)
     by_step = weights.by_step
     if exploring_starts:
         by_step = np.vstack([uniform_weights(model), by_step[int(weights.timed) :]])
     cumulative = np.stack([cumulate(row, model.dynamics.first_pair) for row in by_step])
     sampler = sampler_of(model.dynamics, model.outcome_reward, start)
-    done = 0
-    while done < episodes:
-        size = min(BATCH_ROWS, 64 * episodes, cap * (episodes - done))
-        kinds = (np.int64, np.int64, np.uint32, float, float, bool, bool, np.uint32)
-        # Room for one last episode of full length; pages that are not written cost nothing.
-        steps = Steps(*(np.empty(size + cap, kind) for kind in kinds))
-        rows, done = _fill(sampler, by_step, cumulative, done, episodes, cap, rng, steps)
-        yield _labelled(model, Steps(*(column[:rows] for column in steps)))
+    kinds = (np.int64, np.int64, np.uint32, float, float, bool, bool, np.uint32)
+    episode = 0
+    while episode < episodes:
+        rows = min(BATCH_ROWS, 32 * episodes + 4096)
+        steps = Steps._make(np.empty(rows + rows // 8, kind) for kind in kinds)
+        cursor = np.array([0, episode, 0, 0])
+        while not _fill(sampler, by_step, cumulative, episodes, cap, rows, rng, cursor, steps):
+            steps = Steps._make(np.resize(column, 2 * len(column)) for column in steps)
+        episode = int(cursor[1])
+        yield _labelled(model, Steps._make(column[: cursor[0]] for column in steps))
 
 
 def _cap(
@@ -110,27 +115,32 @@ def _fill(
     sampler: Sampler,
     by_step: Floats,
     cumulative: Floats,
-    episode: int,
     episodes: int,
     cap: int,
+    rows: int,
     rng: np.random.Generator,
+    cursor: Ints,
     out: Steps,
-) -> tuple[int, int]:
-    """Write episodes while a longest one would fit. Returns the rows, and the episodes so far."""
-    row = 0
-    while episode < episodes and row + cap < len(out.step):
-        state = draw_start(sampler, rng)
-        for step in range(cap):
-            rule = min(step, len(by_step) - 1)
-            pair = draw(cumulative[rule], sampler.dynamics.first_pair, state, rng)
-            state, out.reward[row] = draw_step(sampler, pair, rng)
-            ended = is_terminal(sampler.dynamics, state)
-            out.episode[row], out.step[row] = episode, step
-            out.pair[row], out.successor[row] = pair, state
-            out.propensity[row] = by_step[rule, pair]
-            out.terminated[row], out.truncated[row] = ended, not ended and step == cap - 1
-            row += 1
-            if ended:
-                break
-        episode += 1
-    return row, episode
+) -> bool:
+    """Write whole episodes until there are enough `rows`. False if one needs more room first.
+
+    `cursor` holds the row, episode, step and state from which a later call goes on.
+    """
+    row, episode, step, state = cursor[0], cursor[1], cursor[2], cursor[3]
+    first_pair = sampler.dynamics.first_pair
+    while row < len(out.step) and (step or (episode < episodes and row < rows)):
+        if step == 0:
+            state = draw_start(sampler, rng)
+        rule = min(step, len(by_step) - 1)
+        pair = draw(cumulative[rule], first_pair, state, rng)
+        state, out.reward[row] = draw_step(sampler, pair, rng)
+        ended = is_terminal(sampler.dynamics, state)
+        cut = not ended and step == cap - 1
+        out.episode[row], out.step[row] = episode, step
+        out.pair[row], out.successor[row] = pair, state
+        out.propensity[row] = by_step[rule, pair]
+        out.terminated[row], out.truncated[row] = ended, cut
+        row += 1
+        episode, step = (episode + 1, 0) if ended or cut else (episode, step + 1)
+    cursor[0], cursor[1], cursor[2], cursor[3] = row, episode, step, state
+    return bool(step == 0)

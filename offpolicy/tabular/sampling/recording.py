@@ -11,7 +11,7 @@ import polars as pl
 from offpolicy.errors import ModelError, OptionError, PolicyError, listed
 from offpolicy.keys import MISSING, KeyIndex
 from offpolicy.policy import PROBABILITY, Policy, PolicySource
-from offpolicy.tabular.models.columns import ACTION, next_name
+from offpolicy.tabular.models.columns import ACTION, log_columns, next_name, require_distinct
 from offpolicy.tabular.models.weights import UNIFORM
 from offpolicy.tabular.sampling.simulators import Simulator
 
@@ -38,6 +38,7 @@ def record(
     """Batches of the log. With exploring starts the first action is uniform."""
     state = simulator.reset()
     names = state_names(state, names)
+    require_distinct(log_columns(names, ACTION))
     uniform = _chooser(UNIFORM, simulator, names)
     choose = _chooser(policy, simulator, names)
     rows: list[tuple[Any, ...]] = []
@@ -82,8 +83,7 @@ def _parts(state: Any, names: Sequence[str]) -> tuple[Any, ...]:
 
 
 def _frame(rows: list[tuple[Any, ...]], names: Sequence[str]) -> pl.DataFrame:
-    roles = (ACTION, "reward", "propensity", "terminated", "truncated")
-    columns = ("episode", "step", *names, *roles, *map(next_name, names))
+    columns = log_columns(names, ACTION)
     frame = pl.DataFrame(
         [
             pl.Series(name, values, strict=False)

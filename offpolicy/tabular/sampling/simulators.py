@@ -38,8 +38,8 @@ class Environment:
         self._environment = environment
         self._seed: int | None = int(rng.integers(2**63))
         if actions is None:
-            space = getattr(environment, "action_space", None)
-            if space is None or np.ndim(getattr(space, "n", ())) or getattr(space, "shape", ()):
+            space: Any = getattr(environment, "action_space", None)
+            if not hasattr(space, "n") or getattr(space, "shape", None):
                 raise ModelError(f"The environment's actions must be discrete, not {space}.")
             actions = (np.arange(space.n) + getattr(space, "start", 0)).tolist()
         self.actions = _by_state(actions)

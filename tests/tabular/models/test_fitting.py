@@ -1,0 +1,65 @@
+from collections import Counter
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from pytest import approx
+
+import offpolicy as op
+from offpolicy.logs import scan_logs
+
+
+def log_of(*rows, extra=()):
+    columns = ["episode", "state", "reward", *extra]
+    return pl.DataFrame(list(rows), columns, orient="row").with_columns(action=0)
+
+
+def values(log):
+    return dict(op.solve(op.Model.from_logs(log)).values.rows())
+
+
+def test_the_eight_episodes():
+    log = log_of((0, "A", 0), (0, "B", 0), *((n, "B", int(n < 7)) for n in range(1, 8)))
+    assert values(log) == approx({"A": 0.75, "B": 0.75})
+    assert op.Model.from_logs(log).start.rows() == [("A", 1 / 8), ("B", 7 / 8)]
+
+
+def test_counts_equal_a_plain_loop_however_the_log_is_cut():
+    log = op.simulate("blackjack", episodes=3000, seed=1)
+    state = ["player", "dealer", "usable_ace"]
+    model = op.Model.from_logs(scan_logs(log, state=state, batch_rows=200))
+    pairs = Counter(log.select(*state, "action").rows())
+    assert {row[:-1]: row[-1] for row in model.counts.rows()} == pairs
+    moves = Counter(log.select(model.table.columns[:-2]).rows())
+    expected = {move: count / pairs[move[:4]] for move, count in moves.items()}
+    assert {row[:-2]: row[-2] for row in model.table.rows()} == approx(expected)
+    assert model.unvisited.height == 2 * model.states.height - len(pairs) > 0
+    assert not set(model.unvisited.rows()) & set(pairs)
+
+
+@pytest.mark.parametrize("dropped", [[], ["next_state"]])
+def test_a_cut_is_no_ending(dropped):
+    log = op.simulate("gridworld", episodes=40_000, max_steps=2, seed=2).drop(dropped)
+    solution = op.solve(op.Model.from_logs(log), policy="uniform")
+    assert solution.values["value"][:3].to_list() == approx([-14, -20, -22])
+
+
+def test_cut_steps_without_a_next_state_keep_the_chance_of_ending():
+    rows = [(0, "s", 1, True), (1, "s", 1, False), (1, "s", 1, True), (2, "s", 1, False)]
+    assert values(log_of(*rows, extra=["terminated"])) == approx({"s": 2})
+    with pytest.raises(op.LogError, match="every step is cut off"):
+        op.Model.from_logs(log_of((0, "s", 1, False), extra=["terminated"]))
+
+
+def test_sample_weights_count():
+    assert values(log_of((0, "s", 1, 3), (1, "s", 0, 1), extra=["sample_weight"])) == {"s": 0.75}
+
+
+def test_the_logs_names_are_kept(tmp_path):
+    log = op.simulate("commute", episodes=500, seed=3).drop("next_state")
+    logs = scan_logs(log.rename({"state": "at", "action": "route"}), state="at", action="route")
+    model = op.Model.from_logs(logs)
+    model.save(tmp_path / "model.parquet")
+    policy = op.solve(tmp_path / "model.parquet").policy
+    assert policy.columns == ["at", "route", "probability"]
+    assert_frame_equal(policy, op.solve(model).policy)
