@@ -36,6 +36,6 @@ def max_by(codes: Ints, values: Floats, size: int, fill: float = -np.inf) -> Flo
 
 def divide(numerator: Floats | float, denominator: Floats | float, fill: float = 0.0) -> Floats:
     """numerator / denominator, and `fill` where the denominator is 0."""
-    quotient = np.full(np.broadcast(numerator, denominator).shape, fill)
+    quotient = np.full(np.broadcast(numerator, denominator).shape, fill, dtype=np.float64)
     np.divide(numerator, denominator, out=quotient, where=np.not_equal(denominator, 0))
     return quotient

@@ -62,7 +62,7 @@ class Episodes:
 
     @cached_property
     def ends(self) -> Ints:
-        return self.lengths.cumsum() - 1
+        return np.cumsum(self.lengths, dtype=np.int64) - np.int64(1)
 
     @cached_property
     def starts(self) -> Ints:
@@ -123,7 +123,8 @@ class Episodes:
         """The rows' log-weights with the sample weights multiplied in."""
         if self.sample_weight is None:
             return log_weights
-        return log_weights + self.each_row(np.log(self.sample_weight))
+        counted: Floats = log_weights + self.each_row(np.log(self.sample_weight))
+        return counted
 
     def mean_term(self, values: Floats, shift: Floats | None = None) -> Term:
         """The term of Σ values · exp(shift) / n."""

@@ -90,10 +90,7 @@ class LoggedModel:
             if np.abs(change - rate * earlier).max() * min(left, 1e3) <= _SETTLED * np.abs(q).max():
                 # From here on each change is `rate` times the one before.
                 for more in sorted({*range(1, levels - steps), left} - {0}):
-                    yield (
-                        steps + more,
-                        q + change * divide(rate - rate ** (more + 1), 1 - rate, more),
-                    )
+                    yield steps + more, q + change * _geometric_sum(rate, more)
                 return
 
     def _values(self, q: Floats, target: Floats) -> Floats:
@@ -106,7 +103,16 @@ class LoggedModel:
         )
         overall = divide(state_totals.sum(axis=1), state_visits.sum(axis=1))[:, None]
         state_means = (state_totals + _PRIOR * overall) / (state_visits + _PRIOR)
-        return (totals + _PRIOR * state_means.take(self._state_of, axis=1)) / (visits + _PRIOR)
+        means: Floats = (totals + _PRIOR * state_means.take(self._state_of, axis=1)) / (
+            visits + _PRIOR
+        )
+        return means
+
+
+def _geometric_sum(rate: Floats, terms: int) -> Floats:
+    """rate + rate² + … + rate^terms, accurate also for rates near 1."""
+    logarithm = np.log(np.maximum(rate, 1e-300))
+    return rate * divide(np.expm1(terms * logarithm), np.expm1(logarithm), terms)
 
 
 def _left_out(cell: Ints, values: Floats | None, size: int) -> Floats:

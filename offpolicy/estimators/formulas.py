@@ -40,7 +40,8 @@ class Estimate:
         largest = np.abs(self.influence).max(axis=1)
         with np.errstate(invalid="ignore"):
             scaled = divide(self.influence, largest[:, None])
-            return largest * np.sqrt(np.einsum("gi,gi->g", scaled, scaled))
+            error: Floats = largest * np.sqrt(np.einsum("gi,gi->g", scaled, scaled))
+            return error
 
     def correlation(self, other: "Estimate") -> Floats:
         product = np.einsum("gi,gi->g", self.influence, other.influence)

@@ -76,7 +76,8 @@ def difference_bounds(new: Interval, old: Interval, equal: Flags) -> tuple[Float
 
     def reach(one: Reach, other: Reach) -> Floats:
         squared = one.chance**2 + other.chance**2 - 2 * correlation * one.chance * other.chance
-        return np.sqrt(np.maximum(squared, 0)) * ~equal + one.missed + other.missed
+        total: Floats = np.sqrt(np.maximum(squared, 0)) * ~equal + one.missed + other.missed
+        return total
 
     difference = (new.estimate.value - old.estimate.value) * ~equal
     return difference - reach(new.below, old.above), difference + reach(new.above, old.below)

@@ -36,7 +36,7 @@ def _least_error(influences: Floats, biases: Floats) -> Floats:
     errors = np.vstack([influences.T, biases])
     size = np.abs(errors).max()
     if not (np.isfinite(size) and size > 0):
-        return np.eye(len(biases))[-1]
+        return np.append(np.zeros(len(biases) - 1), 1.0)
     wanted = np.append(np.zeros(len(errors)), 1.0)
     blend: Floats = nnls(np.vstack([errors / size, np.ones(len(biases))]), wanted, maxiter=1000)[0]
-    return blend / blend.sum()
+    return blend / float(blend.sum())

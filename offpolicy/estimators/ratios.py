@@ -108,7 +108,8 @@ class Ratios:
         strengths, axes = np.linalg.eigh(divide(products, spread[:, :, None] * spread[:, None, :]))
         directions = axes * np.sqrt(np.maximum(strengths, 0))[:, None, :]
         with np.errstate(invalid="ignore"):
-            return directions * self._in_full(divide(spread, self.total))[..., None]
+            influences: Floats = directions * self._in_full(divide(spread, self.total))[..., None]
+            return influences
 
     def share_products(self) -> Floats:
         """Σ (bⱼ / Σbⱼ)(bₖ / Σbₖ) for every two ratios; the diagonal is 1 / ESS."""

@@ -63,7 +63,7 @@ def check(logs: LogSource, policies: Policies = None) -> Check:
             for figures, broken in outcomes:
                 profiles += figures
                 total.add(broken)
-        problems = _problems(list(total.broken.values()), batches.reader)
+        problems = _problems(total.in_order(), batches.reader)
     profile = _merged(profiles)
     episodes, steps = profile.select("count", "total").row(0)
     profile = profile.select(

@@ -97,7 +97,7 @@ class Batches:
             worked += len(outcomes)
             if not total.broken:
                 yield from outcomes
-        for violation in total.broken.values():
+        for violation in total.in_order():
             raise violation.rule.error(violation.message(self.reader.file_of))
         if not worked:
             raise LogError(f"{self.logs.label}: none of its episodes is selected. Select more.")

@@ -13,12 +13,16 @@ from offpolicy.logs.columns import ROW
 
 @dataclass(frozen=True)
 class Rule:
-    """What is wrong when a rule is broken, as in 'column X <problem> in 3 rows', and the fix."""
+    """What is wrong when a rule is broken, as in 'column X <problem> in 3 rows', and the fix.
+
+    Of several broken rules, the one of lowest `rank` is told, since it may cause the others.
+    """
 
     name: str
     problem: str
     fix: str
     error: type[InputError] = LogError
+    rank: int = 1
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,9 @@ class Findings:
             self.broken[key] = (
                 violation.merge(self.broken[key]) if key in self.broken else violation
             )
+
+    def in_order(self) -> list[Violation]:
+        return sorted(self.broken.values(), key=lambda v: (v.rule.rank, v.row, v.rule.name))
 
     def merge(self, other: "Findings") -> None:
         self.add(other.broken.values())

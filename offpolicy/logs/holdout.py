@@ -27,7 +27,8 @@ class Side:
         hashes = stable_hash(batch.firsts(batch.frame.select(names))) if names else batch.hashes
         salt = mix(np.array([self.seed % 2**64], dtype=np.uint64))
         is_held_out: Flags = mix(hashes ^ salt) / 2.0**64 < self.holdout
-        return is_held_out == self.held_out
+        keep: Flags = is_held_out == self.held_out
+        return keep
 
 
 def split(

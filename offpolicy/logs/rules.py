@@ -21,16 +21,17 @@ _LOST_ROWS = (
     "column only orders the rows, name it with --time."
 )
 
-NULL = Rule("null", "is null", _DROP)
-NOT_A_NUMBER = Rule("not_finite", "is null, infinite or not a number", _DROP)
-NOT_A_FLAG = Rule("not_boolean", "is null or neither true nor false", _DROP)
+NULL = Rule("null", "is null", _DROP, rank=0)
+NOT_A_NUMBER = Rule("not_finite", "is null, infinite or not a number", _DROP, rank=0)
+NOT_A_FLAG = Rule("not_boolean", "is null or neither true nor false", _DROP, rank=0)
 NOT_A_STEP = Rule(
-    "not_integer", "is null or not a whole number", f"{_DROP} Name a timestamp with --time."
+    "not_integer", "is null or not a whole number", f"{_DROP} Name a timestamp with --time.", rank=0
 )
 NOT_A_TIME = Rule(
     "not_a_time",
     "is null, or is text that does not sort by time",
     "Store it as a timestamp, a number or ISO text such as 2025-01-31T09:30:00.",
+    rank=0,
 )
 ZERO_PROPENSITY = Rule(
     "zero_propensity",
@@ -61,6 +62,7 @@ VARIES = Rule(
     "varies_in_episode",
     "changes within an episode",
     "It must be known before the episode's first action: use its value at the first step.",
+    rank=2,
 )
 REPEATED_STEP = Rule(
     "repeated_step", "repeats within an episode", f"{_REUSED_IDS} Otherwise remove doubled rows."
@@ -71,7 +73,7 @@ TIED_TIME = Rule(
     "Remove doubled rows, or order the rows with a finer time or with --step.",
 )
 MISSING_STEP = Rule("missing_step", "skips a step", _LOST_ROWS)
-LATE_START = Rule("late_start", "starts later than in other episodes", _LOST_ROWS)
+LATE_START = Rule("late_start", "starts later than in other episodes", _LOST_ROWS, rank=2)
 SCATTERED = Rule(
     "scattered_episode",
     "returns to an earlier episode",
@@ -82,6 +84,7 @@ AFTER_THE_END = Rule(
     "after_the_end",
     "is true before the last row of an episode",
     f"Rows follow the end. {_REUSED_IDS}",
+    rank=2,
 )
 
 
@@ -149,7 +152,8 @@ def _unsortable(batch: Batch, text: pl.Series) -> Flags:
     """Text sorts by time only at a fixed width, and only if it is no day-first or spelled date."""
     broken = text.str.contains(r"^\d\d?[/.-]\d\d?[/.-]\d|(?i)[ap]m$|[ ,]").fill_null(False)
     widths_differ = changes(text.str.len_bytes().to_frame()) & batch.continues
-    return broken.to_numpy() | np.append(False, widths_differ)
+    unsortable: Flags = broken.to_numpy() | np.append(False, widths_differ)
+    return unsortable
 
 
 def _order_violations(batch: Batch) -> list[Violation]:

@@ -130,6 +130,12 @@ class Logs:
 
     def _column(self, role: str, source: ColumnSource, index: int) -> Column:
         if isinstance(source, pl.Expr):
+            for needed in source.meta.root_names():
+                if needed not in self.names:
+                    raise LogError(
+                        f"{self.label} has no column {needed!r}, which the expression for {role} "
+                        f"reads. {suggestion(needed, self.names)}"
+                    )
             name = source.meta.output_name(raise_if_undetermined=False)
             return Column(role, source, role if name in (None, "literal") else str(name), index)
         found = find_column(source, self.names)

@@ -151,6 +151,7 @@ class Probabilities:
             f"holds a state that {_named(table)} lacks",
             "Add every logged state to the policy, spelled as in the log.",
             PolicyError,
+            rank=3,
         )
         return violations(self._batch, rule, ("state",), lacking)
 
@@ -160,11 +161,13 @@ class Probabilities:
             return []
         fix = "Give the table of the policy that really wrote this log."
         never = Rule(
-            "impossible_action", f"has probability 0 in {_named(logger)}", fix, PolicyError
+            "impossible_action", f"has probability 0 in {_named(logger)}", fix, PolicyError, rank=3
         )
         found = violations(self._batch, never, ("state", "action"), self.propensity == 0)
         if self._batch.has("propensity") or self._batch.has("log_propensity"):
-            other = Rule("other_propensity", f"differs from {_named(logger)}", fix, PolicyError)
+            other = Rule(
+                "other_propensity", f"differs from {_named(logger)}", fix, PolicyError, rank=3
+            )
             differs = np.abs(self._logged_propensity() - self.propensity) > _PROPENSITY_ROUNDING
             found += violations(self._batch, other, ("propensity", "log_propensity"), differs)
         return found

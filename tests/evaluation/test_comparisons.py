@@ -1,0 +1,101 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import offpolicy as op
+from tests import oracle
+from tests.samples import TARGET, close, example, log_of, row, table
+
+EVEN = [[0.5, 0.5]]
+
+
+def test_a_lift_is_paired():
+    log = log_of(np.random.default_rng(0), [1] * 50_000, EVEN, [[0.45, 0.55]])
+    result = op.evaluate(op.scan_logs(log, bandit=True), TARGET)
+    episodes = oracle.episodes_of(log)
+    new, new_influence = oracle.wis(episodes, 1.0)
+    old, old_influence = oracle.wis(oracle.episodes_of(log.with_columns(target=0.5)), 1.0)
+    lift = result.comparisons.row(0, named=True)
+    assert (lift["difference"], lift["relative"]) == close((new - old, (new - old) / old))
+    normal_width = 2 * 1.96 * oracle.norm(np.subtract(new_influence, old_influence))
+    assert lift["upper"] - lift["lower"] == pytest.approx(normal_width, rel=0.05)
+    assert lift["decision"] == "better"
+
+
+@pytest.mark.parametrize("knows_logger", [False, True])
+def test_a_target_equal_to_the_logger_has_a_lift_of_exactly_zero(knows_logger):
+    log, _, logger = example()
+    result = op.evaluate(op.scan_logs(log, behavior=logger if knows_logger else None), logger)
+    lift = result.comparisons.row(0, named=True)
+    assert lift["estimator"] == ("wdr" if knows_logger else "wpdis")
+    assert (lift["difference"], lift["lower"], lift["upper"]) == (0, 0, 0)
+    assert lift["decision"] == "undecided"
+
+
+def test_a_gain_on_negative_returns_is_a_positive_relative_lift():
+    log = log_of(np.random.default_rng(0), [2] * 5000, EVEN, [[0.2, 0.8]])
+    logs = op.scan_logs(log, reward=pl.col("reward") - 10)
+    lift = op.evaluate(logs, TARGET).comparisons.row(0, named=True)
+    assert 0 < lift["relative_lower"] < 0.6 / 19 < lift["relative_upper"] < 0.05
+
+
+def test_every_pair_is_compared_and_more_pairs_widen_the_intervals():
+    log = log_of(np.random.default_rng(0), [2] * 20_000, EVEN, EVEN)
+    policies = {f"p{n}": table([[1 - n / 10, n / 10]]) for n in (3, 4, 6, 7)}
+    alone = op.evaluate(log, {"p3": policies["p3"]}).comparisons.row(0, named=True)
+    together = op.evaluate(log, policies).comparisons
+    assert together["decision"].to_list() == ["worse"] * 2 + ["better"] * 8
+    assert together["estimator"].to_list() == ["wpdis"] * 4 + ["wdr"] * 6
+    first = together.row(0, named=True)
+    widening = (first["upper"] - first["lower"]) / (alone["upper"] - alone["lower"])
+    assert widening == pytest.approx(2.807 / 1.960, rel=0.02)
+
+
+def test_an_insufficient_side_decides_nothing():
+    log, policy, _ = example(episodes=12)
+    lift = op.evaluate(log, policy).comparisons.row(0, named=True)
+    assert (lift["lower"], lift["upper"], lift["decision"]) == (None, None, "undecided")
+
+
+def test_each_segment_equals_its_own_log():
+    log, _, _ = example(episodes=900)
+    names = pl.Series(["eu", None, "us"])
+    log = log.with_columns(region=names.gather(log["episode"] % 3), policy=pl.col("episode") < 450)
+    result = op.evaluate(op.scan_logs(log, batch_rows=500), TARGET, by=["region", "policy"])
+    assert result.by == ("region", "by_policy")
+    assert result.headlines.height == 12
+    for (region, early), rows in log.group_by("region", "policy"):
+        found = result.estimates.filter(pl.col("region").eq_missing(region), by_policy=early)
+        expected = op.evaluate(rows, TARGET).estimates
+        for column in ("value", "std_error", "lower", "upper"):
+            assert found[column].to_list() == close(expected[column].to_list())
+
+
+def test_a_segment_that_changes_within_an_episode_is_an_error():
+    log, policy, _ = example()
+    with pytest.raises(op.LogError, match=r"'state' changes within an episode.*first action"):
+        op.evaluate(log, policy, by="state")
+
+
+def test_tables_over_different_columns_are_evaluated_together():
+    log, policy, _ = example()
+    log = log.with_columns(phase=pl.col("step") % 2)
+    policies = {
+        "by state": policy,
+        "by phase": table([[0.4, 0.6], [0.7, 0.3]]).rename({"state": "phase"}),
+        "always": table(EVEN).drop("state"),
+    }
+    result = op.evaluate(op.scan_logs(log, state=["state", "phase"]), policies)
+    for name, source in policies.items():
+        joined = log.join(source, on=source.columns[:-1]).with_columns(target="probability")
+        expected = oracle.estimate(oracle.episodes_of(joined), 1.0, "wpdis")
+        assert row(result, "wpdis", name)["value"] == close(expected)
+
+
+def test_a_sparse_table_over_many_actions():
+    rng = np.random.default_rng(0)
+    state, action = rng.integers(1000, size=5000), rng.integers(2, size=5000)
+    log = pl.DataFrame({"state": state, "action": state + action, "reward": action * state})
+    policy = pl.DataFrame({"state": range(1000), "action": range(1, 1001)})
+    result = op.evaluate(op.scan_logs(log, bandit=True, propensity=pl.lit(0.5)), policy)
+    assert row(result)["value"] == close(state[action == 1].mean())

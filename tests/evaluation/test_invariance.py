@@ -1,0 +1,105 @@
+"""How a log is stored never changes a result."""
+
+import tempfile
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import offpolicy as op
+from offpolicy.logs import tasks
+from tests.samples import assert_same_result, example, row, shuffled
+
+LAYOUTS = {
+    "ordered": lambda log: log,
+    "reversed": lambda log: log.reverse(),
+    "shuffled": shuffled,
+    "interleaved": lambda log: log.sort(pl.col("episode") + 3 * pl.col("step")),
+    "stragglers": lambda log: log.sort(
+        (pl.col("episode") % 9 == 0) & (pl.col("step") > 0), maintain_order=True
+    ),
+}
+
+
+@settings(max_examples=25)
+@given(
+    st.integers(0, 1000),
+    st.sampled_from(list(LAYOUTS)),
+    st.lists(st.floats(0, 1), max_size=4),
+    st.sampled_from([23, 100, 10_000]),
+    st.sampled_from([{}, {"by": "group"}, {"cluster": "user"}, {"by": "group", "cluster": "user"}]),
+    st.booleans(),
+)
+def test_order_files_and_batches_change_nothing(seed, layout, cuts, batch_rows, options, as_text):
+    log, policy, _ = example(seed, episodes=150)
+    log = log.with_columns(group=pl.col("episode") // 75, user=pl.col("episode") // 2)
+    stored = LAYOUTS[layout](log)
+    if as_text:
+        log, stored = (
+            f.with_columns(pl.format("episode no. {}", pl.col("episode") ** 3))
+            for f in (log, stored)
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        edges = sorted([0, log.height, *(int(cut * log.height) for cut in cuts)])
+        for number, (start, stop) in enumerate(pairwise(edges)):
+            stored[start:stop].write_parquet(Path(folder) / f"{number}.parquet")
+        found = op.evaluate(
+            op.scan_logs(folder, batch_rows=batch_rows), policy, gamma=0.9, **options
+        )
+    assert_same_result(found, op.evaluate(log, policy, gamma=0.9, **options))
+
+
+def test_an_episode_longer_than_many_batches_counts_once():
+    log = pl.DataFrame({"episode": [0] * 3 + [1] * 40 + [2] * 2, "reward": 1})
+    result = op.evaluate(op.scan_logs(log, batch_rows=4))
+    assert (result.episodes, row(result, policy="logged")["value"]) == (3, 15)
+
+
+@pytest.mark.parametrize("breaks", [False, True])
+def test_a_repartition_on_disk_is_right_and_leaves_nothing(tmp_path, monkeypatch, breaks):
+    monkeypatch.setattr(tasks, "_ROWS_DEALT_IN_MEMORY", 0)
+    log, policy, _ = example()
+    stored = shuffled(log.vstack(log.head(1)) if breaks else log)
+    logs = op.scan_logs(stored, batch_rows=200, scratch=tmp_path)
+    if breaks:
+        with pytest.raises(op.LogError, match="repeats"):
+            op.evaluate(logs, policy)
+    else:
+        assert_same_result(op.evaluate(logs, policy), op.evaluate(log, policy))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_log_large_enough_for_polars_to_reorder():
+    log, policy, _ = example(episodes=100_000)
+    found = op.evaluate(op.scan_logs(shuffled(log).lazy(), batch_rows=70_000), policy)
+    assert_same_result(found, op.evaluate(log, policy))
+
+
+def test_fewer_buckets_do_not_depend_on_the_batches():
+    log, policy, _ = example(episodes=3000, longest=12)
+    log = log.with_columns(group=pl.col("episode") // 15)
+    found = op.evaluate(op.scan_logs(log, batch_rows=4000), policy, by="group")
+    assert_same_result(found, op.evaluate(log, policy, by="group"))
+
+
+def test_an_expression_across_rows_sees_the_whole_log():
+    log = pl.DataFrame({"x": np.arange(100.0)})
+    logs = op.scan_logs(log, bandit=True, reward=pl.col("x") / pl.col("x").max(), batch_rows=10)
+    assert row(op.evaluate(logs), policy="logged")["value"] == pytest.approx(0.5)
+
+
+def test_every_way_to_give_the_logger_agrees():
+    log, policy, logger = example()
+    bare = log.drop("propensity")
+    expected = op.evaluate(log, policy).estimates["value"].to_list()
+    for logs in (
+        op.scan_logs(bare, behavior=logger),
+        op.scan_logs(log, behavior=logger, propensity="propensity"),
+        op.scan_logs(log, log_propensity=pl.col("propensity").log()),
+        bare.with_columns(log_propensity=log["propensity"].log()),
+    ):
+        assert op.evaluate(logs, policy).estimates["value"].to_list() == pytest.approx(expected)
