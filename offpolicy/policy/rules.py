@@ -3,9 +3,8 @@
 import numpy as np
 import polars as pl
 
-from offpolicy.arrays import Flags, Floats, Ints, sum_by
+from offpolicy.arrays import Flags, Floats, Ints, run_starts, sum_by
 from offpolicy.errors import PolicyError, counted, described
-from offpolicy.keys import KeyIndex
 from offpolicy.policy.layout import PROBABILITY, Layout
 from offpolicy.policy.sums import unexplained
 
@@ -114,10 +113,8 @@ def _compact(column: pl.Series) -> tuple[Ints, int]:
         if high - low < 4 * len(values):
             return values - low, high - low + 1
     # A state's rows mostly stand together, so there are far fewer runs than rows.
-    runs = column.rle().struct.unnest()
-    distinct = runs["value"].unique()
-    if len(distinct) == runs.height:
-        codes = np.arange(runs.height)
-    else:
-        codes = KeyIndex(distinct.to_frame()).codes(runs.select("value"))
-    return codes.repeat(runs["len"].to_numpy()), len(distinct)
+    run = column.rle_id().to_numpy()
+    heads = column.gather(run_starts(run)).to_frame("value").with_row_index()
+    first = heads.select(pl.col("index").first().over("value")).to_series().to_numpy()
+    distinct = np.cumsum(first == np.arange(len(first)))
+    return (distinct.take(first) - 1).take(run), int(distinct[-1])
