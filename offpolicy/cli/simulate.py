@@ -44,5 +44,4 @@ def simulate(
         gamma=gamma,
         out=out,
     )
-    assert isinstance(written, op.Simulation)
     emit(written, format)

@@ -22,6 +22,11 @@ def test_the_log_and_its_summary(cli, tmp_path, name, read):
     }
 
 
+def test_terminal_states_are_listed(cli, tmp_path):
+    outcome = cli("simulate", "gridworld", "--episodes", 1, "--out", tmp_path / "log.parquet")
+    assert "state=0; state=15" in outcome.out
+
+
 def test_a_bad_policy_leaves_the_old_log(cli, tmp_path):
     out, policy = tmp_path / "log.parquet", tmp_path / "policy.csv"
     out.write_text("old")

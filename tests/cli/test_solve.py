@@ -1,7 +1,7 @@
 import polars as pl
 from pytest import approx
 
-MODEL = """State,Action,Next_State,Probability,Reward
+MODEL = """State,Action,Next State,Probability,Reward
 fresh,run,fresh,70%,10
 fresh,run,worn,30%,10
 worn,run,scrap,100%,4

@@ -59,10 +59,10 @@ def policy_values(table, policy, gamma):
 def total_rewards(table, policy):
     """The sum of the first 2^30 expected rewards, and whether that sum has settled."""
     matrix, reward = chain(table, policy)
-    total = reward
+    total, size = reward, np.abs(reward)
     for _ in range(30):
-        total, matrix = total + matrix @ total, matrix @ matrix
-    return total, matrix @ np.abs(reward) < 1e-9
+        total, size, matrix = total + matrix @ total, size + matrix @ size, matrix @ matrix
+    return total, matrix @ size < 1e-9
 
 
 def deterministic_policies(table):

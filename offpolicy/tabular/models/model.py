@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from offpolicy.tabular.models.fitting import FittedModel
 
 MOST_ROWS = 200_000_000
+_MOST_NAMED = 5
 _METADATA = "offpolicy.model"
 
 
@@ -182,8 +183,8 @@ class Model:
         return (
             f"Model of {counted(self.states.height, 'state')} "
             f"({self.terminal_states.height:,} terminal), "
-            f"{counted(len(self.pair_action), 'state–action pair')} and "
-            f"{counted(len(self.outcome_reward), 'transition')}; γ = {self.gamma:g}"
+            f"{counted(len(self.pair_action), 'state-action pair')} and "
+            f"{counted(len(self.outcome_reward), 'transition')}; gamma = {self.gamma:g}"
         )
 
 
@@ -197,6 +198,14 @@ def as_model(source: ModelSource) -> Model:
     if isinstance(source, str) and not is_table(source):
         return _builtin(source)
     return Model.from_gymnasium(source) if is_environment(source) else Model(source)
+
+
+def terminal_note(terminal_states: pl.DataFrame) -> list[str]:
+    """A line that names the terminal states, if any: a misspelt next state is one of them."""
+    names = [described(row) for row in terminal_states.head(_MOST_NAMED).iter_rows(named=True)]
+    if terminal_states.height > _MOST_NAMED:
+        names.append(f"and {terminal_states.height - _MOST_NAMED:,} more")
+    return [f"Terminal, as they have no rows of their own: {'; '.join(names)}."] if names else []
 
 
 def is_environment(source: object) -> bool:

@@ -96,7 +96,7 @@ def distribution(column: pl.Series, rows: pl.DataFrame, label: str) -> Floats:
         row = int(wrong.argmax())
         raise ModelError(
             f"{label}: the probability of {described(rows.row(row, named=True))} is "
-            f"{column[row]!r}, and must be between 0 and 1."
+            f"{'empty' if column[row] is None else repr(column[row])}, and must be between 0 and 1."
         )
     if unexplained(numbers, np.zeros(len(numbers), np.int64), numbers.sum(keepdims=True))[0]:
         raise ModelError(

@@ -34,7 +34,7 @@ class Change(NamedTuple):
 
     @property
     def residual(self) -> float:
-        return max(-self.low, self.high, 0.0)
+        return max(0.0, -self.low, self.high)
 
 
 class Sweeper:

@@ -79,8 +79,8 @@ def real_time(problem: Problem) -> Plan:
     exact = _exact(problem) if gamma == 1 else None
     ceiling = exact.values.max() if exact else max(dynamics.reward.max(), 0) / (1 - gamma)
     values = np.where(acting, float(ceiling), 0.0)
-    if exact and lasting_pairs(dynamics, dynamics.reward >= 0).any():
-        # A loop that costs nothing would keep up its optimism for ever.
+    if exact and (dynamics.reward[lasting_pairs(dynamics)] >= 0).any():
+        # A loop that costs nothing on balance would keep up its optimism for ever.
         values, sources = _from_below(dynamics), acting
     floor = np.abs(values).max() * 1e-9
     cumulative = cumulate(dynamics.probability, dynamics.first_outcome)
@@ -116,7 +116,7 @@ def _exact(problem: Problem) -> Plan:
 def _from_below(dynamics: Dynamics) -> Floats:
     """Initial values for γ = 1. If a policy can loop, backups from 0 may settle on wrong values."""
     zeros = np.zeros(len(dynamics.first_pair) - 1)
-    if not lasting_pairs(dynamics, np.ones(len(dynamics.reward), dtype=bool)).any():
+    if not lasting_pairs(dynamics).any():
         return zeros
     chain = chain_of_choice(dynamics, finite_policy(dynamics))
     return np.minimum(LinearSolver(1.0).values(chain, zeros), 0.0)

@@ -8,7 +8,7 @@ from offpolicy.tabular.models.dynamics import Chain, Dynamics, Indices, offsets,
 from offpolicy.tabular.planning.backups import expectation
 from offpolicy.tabular.planning.krylov import refine
 
-_SHRINK = 0.1
+_SHRINK = 0.2
 _MOST_SWEEPS, _KRYLOV_STEPS, _KRYLOV_FAILURES, _KRYLOV_USES = 200, 100, 2, 200
 # A sweep that keeps more than this share of the change shows a chain that mixes slowly.
 _SLOW = 0.75

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from offpolicy.errors import counted, described
+from offpolicy.errors import counted
 from offpolicy.result import Result
-
-_MOST_NAMED = 5
+from offpolicy.tabular.models.model import terminal_note
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,14 +48,11 @@ class Solution(Result):
                 f"Stopped as asked, not at convergence: the start value is {self.start_value:.6g}"
             )
         lines = [
-            f"{answer} (γ = {self.gamma:g}).",
+            f"{answer} (gamma = {self.gamma:g}).",
             f"Method {self.method}: {counted(self.iterations, 'iteration')}, "
             f"residual {self.residual:.2g}.",
+            *terminal_note(self.terminal_states),
         ]
-        if ends := self.terminal_states.height:
-            names = map(described, self.terminal_states.head(_MOST_NAMED).iter_rows(named=True))
-            rest = f"; and {ends - _MOST_NAMED:,} more" if ends > _MOST_NAMED else ""
-            lines.append(f"Terminal, as they have no rows of their own: {'; '.join(names)}{rest}.")
         if unknown := self.values["value"].null_count():
             lines.append(f"No value for {counted(unknown, 'state')} that episodes never reach.")
         return "\n".join(lines)

@@ -27,11 +27,12 @@ def earning_states(chain: Chain) -> Flags:
     return earning
 
 
-def lasting_pairs(dynamics: Dynamics, allowed: Flags) -> Flags:
-    """Those of the allowed pairs with which an episode can go on for ever."""
+def lasting_pairs(dynamics: Dynamics, allowed: Flags | None = None) -> Flags:
+    """Those of the allowed pairs (by default all) with which an episode can go on for ever."""
     states = len(dynamics.first_pair) - 1
     incoming = backward(Graph(dynamics.first_outcome, dynamics.successor), states)
-    lasting, owner = allowed.copy(), owners(dynamics.first_pair)
+    owner = owners(dynamics.first_pair)
+    lasting = np.ones(len(owner), dtype=bool) if allowed is None else allowed.copy()
     _prune(incoming, owner, np.bincount(owner[lasting], minlength=states), lasting)
     return lasting
 

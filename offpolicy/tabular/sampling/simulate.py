@@ -1,7 +1,7 @@
 """`simulate`: a log of episodes, with propensities."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import polars as pl
@@ -22,7 +22,11 @@ MOST_STEPS = 10_000_000
 MOST_ROWS_IN_MEMORY = 100_000_000
 
 
-def simulate(
+@overload
+def simulate(model: Any, *, episodes: int, out: None = None, **options: Any) -> pl.DataFrame: ...
+@overload
+def simulate(model: Any, *, episodes: int, out: FilePath, **options: Any) -> Simulation: ...
+def simulate(  # type: ignore[misc]
     model: Any,
     *,
     episodes: int,
@@ -69,7 +73,7 @@ def simulate(
         require_unit_interval("gamma", gamma)
         names = [state] if isinstance(state, str) else state
         simulator = as_simulator(model, actions, start, names, rng)
-        cap = max_steps or DEFAULT_MAX_STEPS
+        cap, terminal = max_steps or DEFAULT_MAX_STEPS, pl.DataFrame()
         batches = record(simulator, policy, names, episodes, cap, exploring_starts, rng)
     else:
         if actions is not None or state is not None or callable(policy):
@@ -78,13 +82,15 @@ def simulate(
                 "`actions`, `state` and policy functions are for environments and functions."
             )
         known = as_model(model)
-        gamma = known.discount(gamma)
+        gamma, terminal = known.discount(gamma), known.terminal_states
         anywhere = exploring_starts and start is None
         begin = known.acting / known.acting.sum() if anywhere else known.starting(start)
         batches = sample_model(
             known, policy, begin, episodes, max_steps, gamma, exploring_starts, rng
         )
-    return _collected(batches) if out is None else write_log(batches, out, episodes, gamma, seed)
+    if out is None:
+        return _collected(batches)
+    return write_log(batches, out, episodes, gamma, seed, terminal)
 
 
 def as_simulator(

@@ -16,6 +16,7 @@ from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import write_table
 from offpolicy.progress import tracked
 from offpolicy.result import Result
+from offpolicy.tabular.models.model import terminal_note
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,9 +25,11 @@ class Simulation(Result):
 
     Attributes:
         totals: One row: `episodes`, `steps`, `truncated` episodes, `mean_return`, `std_error`.
+        terminal_states: The model's labelled states that have no actions.
     """
 
     totals: pl.DataFrame
+    terminal_states: pl.DataFrame
     out: str
     gamma: float
     seed: int
@@ -34,14 +37,20 @@ class Simulation(Result):
     def summary(self) -> str:
         episodes, steps, truncated, *_ = self.totals.row(0)
         cut = f" {truncated:,} were cut off before they ended." if truncated else ""
-        return (
+        written = (
             f"Wrote {counted(episodes, 'episode')} of {counted(steps, 'step')} in all to "
-            f"{self.out} (seed {self.seed}, γ = {self.gamma:g}).{cut}"
+            f"{self.out} (seed {self.seed}, gamma = {self.gamma:g}).{cut}"
         )
+        return "\n".join([written, *terminal_note(self.terminal_states)])
 
 
 def write_log(
-    batches: Iterator[pl.DataFrame], out: FilePath, episodes: int, gamma: float, seed: int
+    batches: Iterator[pl.DataFrame],
+    out: FilePath,
+    episodes: int,
+    gamma: float,
+    seed: int,
+    terminal_states: pl.DataFrame,
 ) -> Simulation:
     """Write the batches as they come, so that memory does not grow with the log."""
     tallies: list[tuple[int, int, int, float, float]] = []
@@ -66,7 +75,7 @@ def write_log(
         "std_error": math.sqrt(spread / (episodes - 1) / episodes) if episodes > 1 else None,
     }
     frame = pl.DataFrame(totals, schema_overrides={"std_error": pl.Float64})
-    return Simulation(frame, os.fspath(out), gamma, seed)
+    return Simulation(frame, terminal_states, os.fspath(out), gamma, seed)
 
 
 def _write(batches: Iterator[pl.DataFrame], out: FilePath) -> None:

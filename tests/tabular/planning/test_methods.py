@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
@@ -47,6 +47,7 @@ def test_every_method_evaluates_a_policy(seed, states, ending, gamma):
 
 
 @settings(max_examples=200)
+@example(203, 3, (-3, -1, 0, 0, 1), False)
 @given(seeds, sizes, st.sampled_from([(-1, 0), (0, 0, 0, 1), (-3, -1, 0, 0, 1)]), st.booleans())
 def test_without_discount_each_method_finds_the_best_or_refuses(seed, states, rewards, certain):
     table = random_table(seed, states, 0.25, rewards, certain)
