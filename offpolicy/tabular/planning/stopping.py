@@ -83,7 +83,7 @@ class ExactRule:
     def __init__(self, exact: Floats, initial: Floats, tolerance: float) -> None:
         self._exact = exact
         # Values that are all exactly 0 can only be approached.
-        self.allowed = tolerance * float(np.abs(exact).max() or np.abs(initial).max())
+        self._allowed = tolerance * float(np.abs(exact).max() or 1e-9 * np.abs(initial).max())
 
     def settled(self, backed: Floats, change: Change) -> Floats | None:
-        return backed if np.abs(backed - self._exact).max() <= self.allowed else None
+        return backed if np.abs(backed - self._exact).max() <= self._allowed else None

@@ -48,6 +48,7 @@ def test_every_method_evaluates_a_policy(seed, states, ending, gamma):
 
 @settings(max_examples=200)
 @example(203, 3, (-3, -1, 0, 0, 1), False)
+@example(1234, 2, (-1, 0), False)
 @given(seeds, sizes, st.sampled_from([(-1, 0), (0, 0, 0, 1), (-3, -1, 0, 0, 1)]), st.booleans())
 def test_without_discount_each_method_finds_the_best_or_refuses(seed, states, rewards, certain):
     table = random_table(seed, states, 0.25, rewards, certain)
