@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from offpolicy.logs.holdout import split as split
     from offpolicy.policy import Policy as Policy
     from offpolicy.tabular import policies as policies
+    from offpolicy.tabular.learning.prediction.result import Values as Values
+    from offpolicy.tabular.learning.prediction.values import values as values
     from offpolicy.tabular.models.model import Model as Model
     from offpolicy.tabular.planning.solution import Solution as Solution
     from offpolicy.tabular.planning.solve import solve as solve
@@ -43,6 +45,8 @@ _HOMES = {
     "Solution": "tabular.planning.solution",
     "simulate": "tabular.sampling.simulate",
     "solve": "tabular.planning.solve",
+    "Values": "tabular.learning.prediction.result",
+    "values": "tabular.learning.prediction.values",
 }
 _MODULES = {"expr": "expr", "policies": "tabular.policies"}
 

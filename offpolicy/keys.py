@@ -31,9 +31,13 @@ class IntIndex:
         self._low, self._high = (int(keys.min()), int(keys.max())) if len(keys) else (0, 0)
         self._dense = self._high - self._low < max(_ALWAYS_DENSE, 8 * len(keys))
         self._bits = max(4 * len(keys), 2).bit_length()
+        self._is_identity = self._dense and np.array_equal(keys, np.arange(len(keys)))
         self._slots = self._dense_slots() if self._dense else self._hashed_slots()
 
     def positions(self, values: Ints) -> Ints:
+        """The positions, in an array that may be `values` itself."""
+        if self._is_identity and values.view(np.uint64).max(initial=0) < len(self._keys):
+            return values
         if not self._dense:
             return self._probe(values)
         # As unsigned numbers, values below the lowest key land above the highest.
@@ -206,9 +210,7 @@ def _finder(known: pl.Series) -> _Encoder:
 
     def find(column: pl.Series) -> Ints:
         positions = index.positions(_or_missing(column.to_physical()))
-        if column.has_nulls():
-            positions[column.is_null().to_numpy()] = MISSING
-        return positions
+        return np.where(column.is_null(), MISSING, positions) if column.has_nulls() else positions
 
     return find
 

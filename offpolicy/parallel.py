@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
 
+import numpy as np
 import polars as pl
 
 Item = TypeVar("Item")
@@ -19,6 +20,7 @@ def ordered_map(
 ) -> Iterator[Outcome]:
     """`map(work, items)` on the executor, or else on as many threads as Polars has."""
     threads = pl.thread_pool_size()
+    _keep_freed_memory()
     if executor is not None:
         yield from _windowed(work, items, executor, _TASKS_IN_FLIGHT)
     elif len(items) <= 1 or threads == 1:
@@ -26,6 +28,14 @@ def ordered_map(
     else:
         with ThreadPoolExecutor(threads) as pool:
             yield from _windowed(work, items, pool, threads + 1)
+
+
+def _keep_freed_memory() -> None:
+    """Stops glibc from returning each batch's arrays to the system, only to fault them in again.
+
+    It raises its thresholds for that to the size of the largest block, up to 32 MiB, ever freed.
+    """
+    np.empty(31 << 20, dtype=np.uint8)
 
 
 def _windowed(

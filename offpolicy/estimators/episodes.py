@@ -78,11 +78,13 @@ class Episodes:
         return np.ones(len(self.lengths)) if self.sample_weight is None else self.sample_weight
 
     @cached_property
+    def discounted_rewards(self) -> Floats:
+        return self.discounted(self.reward)
+
+    @cached_property
     def returns(self) -> Floats:
         """G = Σ γᵗ rₜ."""
-        if self.gamma == 1 or self.bandit:
-            return self.total(self.reward)
-        return self.total(self.reward * discounts(self.gamma, self.longest).take(self.steps))
+        return self.total(self.discounted_rewards)
 
     @cached_property
     def rows(self) -> Grouping:
@@ -90,12 +92,22 @@ class Episodes:
         cell = self.steps
         if self.segments > 1:
             cell = cell + self.each_row(self.segment * self.longest)
-        return Grouping(cell, cell * self._shape[2] + self.each_row(self._bucket), self._shape)
+        slot = cell * self._shape[2]
+        slot += self.each_row(self._bucket)
+        return Grouping(cell, slot, self._shape)
 
     @cached_property
     def endings(self) -> Grouping:
         """The episodes, by their last step."""
-        return Grouping(self.rows.cell[self.ends], self.rows.slot[self.ends], self._shape)
+        cell = self.segment * self.longest + self.lengths - 1
+        return Grouping(cell, cell * self._shape[2] + self._bucket, self._shape)
+
+    def discounted(self, by_row: Floats) -> Floats:
+        """γᵗ times each row's value."""
+        if self.gamma == 1 or self.bandit:
+            return by_row
+        factors = discounts(self.gamma, self.longest).take(self.steps)
+        return np.multiply(factors, by_row, out=factors)
 
     def each_row(self, by_episode: np.ndarray) -> np.ndarray:
         return by_episode if self.bandit else np.repeat(by_episode, self.lengths)

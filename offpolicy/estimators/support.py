@@ -18,22 +18,29 @@ _ROUNDING = 1e-5
 _MOST_CELLS = 1 << 23
 
 
-def pair_sums(pairs: Ints, size: int, propensity: Floats | None) -> Total:
-    """By pair: the visits and, if propensities are logged, their sum and sum of squares."""
-    columns = [None] if propensity is None else [None, propensity, propensity * propensity]
-    return Total(np.stack([sum_by(pairs, column, size) for column in columns]))
+def propensity_range(pairs: Ints, size: int, propensity: Floats) -> Total:
+    """By pair: the highest logged propensity, and minus the lowest."""
+    bounds = np.full((2, size), -np.inf)
+    # Any one of a pair's values is its whole range, unless others differ from it.
+    bounds[0][pairs] = propensity
+    np.negative(bounds[0], out=bounds[1], where=bounds[0] > -np.inf)
+    others = np.flatnonzero(bounds[0].take(pairs) != propensity)
+    np.maximum.at(bounds[0], pairs[others], propensity[others])
+    np.maximum.at(bounds[1], pairs[others], -propensity[others])
+    return Total(bounds, "max")
 
 
-def implied_ratios(target: Floats, sums: Floats, state_of: Ints, is_other: Flags) -> Floats:
+def implied_ratios(
+    target: Floats, visits: Floats, bounds: Floats, state_of: Ints, is_other: Flags
+) -> Floats:
     """π/μ for each pair, as far as logged propensities tell it, and 0 where they do not.
 
     If they are constant for each pair, a state's unlogged actions share at most 1 − Σ logged
     propensities. If not, an action missing from n visits has at most log(20 · states) / n, with
     95% confidence over all states. `is_other` marks the pairs that pool unlisted actions.
     """
-    visits, states = sums[0], int(state_of[-1]) + 1
-    propensity = divide(sums[1], visits)
-    varies = divide(sums[2], visits) > propensity**2 * (1 + _ROUNDING**2 * 100)
+    states, propensity = int(state_of[-1]) + 1, np.maximum(bounds[0], 0)
+    varies = propensity > -bounds[1] * (1 + _ROUNDING)
     is_constant = not (varies & ~is_other).any()
     room = 1 - sum_by(state_of, propensity, states) if is_constant else np.ones(states)
     if not is_constant or visits[is_other].any():

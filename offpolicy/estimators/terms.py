@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import xlogy
 
 from offpolicy.arrays import Floats, max_by, sum_by
 from offpolicy.estimators.episodes import Episodes, Grouping, relative_weights
 from offpolicy.estimators.ratios import Term, per_unit
 from offpolicy.estimators.sums import Scaled, Total, rescaling
+
+_SAFE_EXPONENT = 100
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,12 @@ def logged_sums(episodes: Episodes) -> Contribution:
         "lowest": Total(max_by(segment, -returns, segments), "max"),
     }
     if not episodes.bandit:
-        size = np.abs(episodes.reward)
-        by_step = sum_by(episodes.rows.cell, size, segments * episodes.longest)
+        size = np.abs(episodes.discounted_rewards)
+        by_step = sum_by(episodes.endings.cell, episodes.last(size), segments * episodes.longest)
         size[episodes.ends] = 0
         sums |= {
-            "reward size": Total(by_step.reshape(segments, -1)),
-            "early reward": Total(episodes.by_segment(episodes.total(size))),
+            "last rewards": Total(by_step.reshape(segments, -1)),
+            "early rewards": Total(episodes.by_segment(episodes.total(size))),
             "counts": episodes.by_bucket(episodes.counts),
             "returns": episodes.by_bucket(counted),
         }
@@ -52,17 +55,19 @@ def sampling_sums(
     shift, weights = relative_weights(final, episodes.segment, episodes.segments)
     weighted_returns = weights * episodes.returns
     sums: dict[str, Any] = {}
-    if "ois" in estimators or (episodes.bandit and "pdis" in estimators):
+    if "ois" in estimators:
         sums["ois"] = episodes.ratios([episodes.mean_term(weighted_returns, shift)])
-    if not episodes.bandit:
+    if "pdis" in estimators:
+        totals = _weighted_totals(
+            episodes, log_weights, episodes.reward, episodes.discounted_rewards
+        )
+        sums["pdis"] = episodes.ratios([episodes.mean_term(*totals)])
+    if "wpdis" in estimators and not episodes.bandit:
         step_shift, step_weights = episodes.rows.shifted(log_weights)
-        earned = step_weights * episodes.reward
         sums |= _weight_sums("running", episodes.rows, step_shift, step_weights)
         sums |= _weight_sums("ended", episodes.endings, *episodes.endings.shifted(final))
-        sums["rewards"] = episodes.rows.by_bucket(step_shift, earned)
-        if "pdis" in estimators:
-            totals = _discounted_totals(episodes, earned, step_shift)
-            sums["pdis"] = episodes.ratios([episodes.mean_term(*totals)])
+        step_weights *= episodes.reward
+        sums["rewards"] = episodes.rows.by_bucket(step_shift, step_weights)
     return Contribution(sums, [Term(weighted_returns, weights, shift, shift)])
 
 
@@ -80,17 +85,16 @@ def robust_sums(
     paired = []
     if episodes.bandit:
         shift, weights = relative_weights(log_weights, episodes.segment, episodes.segments)
-        correction = weights * errors
-        paired = [episodes.mean_term(start), Term(correction, weights, shift, shift)]
+        paired = [episodes.mean_term(start), Term(weights * errors, weights, shift, shift)]
     else:
         following = episodes.gamma * v_hat
         following[episodes.starts] = 0
         errors[:-1] += following[1:]
         step_shift, weights = episodes.rows.shifted(log_weights)
-        errors *= weights
-        sums["errors"] = episodes.rows.by_bucket(step_shift, errors)
+        weights *= errors
+        sums["errors"] = episodes.rows.by_bucket(step_shift, weights)
         sums["start"] = episodes.by_bucket(start)
-        correction, shift = _discounted_totals(episodes, errors, step_shift)
+    correction, shift = _weighted_totals(episodes, log_weights, errors, episodes.discounted(errors))
     scale = np.maximum(shift, 0.0)
     terms = start * per_unit(np.exp(-scale), episodes.segment)
     terms += correction * per_unit(rescaling(shift, scale), episodes.segment)
@@ -123,19 +127,17 @@ def _weight_sums(
     }
 
 
-def _discounted_totals(
-    episodes: Episodes, values: Floats, step_shift: Floats
+def _weighted_totals(
+    episodes: Episodes, log_weights: Floats, values: Floats, discounted: Floats
 ) -> tuple[Floats, Floats]:
-    """Each episode's Σₜ γᵗ · valuesₜ · exp(shiftₜ), relative to a shift for its segment.
-
-    Only steps with a value set that shift: a huge weight on no reward must not drown the rest.
-    """
-    with np.errstate(divide="ignore", invalid="ignore"):
-        log_discounts = np.append(0.0, np.arange(1, episodes.longest) * np.log(episodes.gamma))
-    log_factors = step_shift + log_discounts
-    if np.abs(log_factors[np.isfinite(log_factors)]).max(initial=0) > 50:
-        sizes = episodes.rows.by_cell(step_shift, np.abs(values)).sums[..., 0]
-        log_factors[sizes == 0] = -np.inf
-    shift = log_factors.max(axis=1)
-    factors = rescaling(log_factors, shift[:, None]).ravel()
-    return episodes.total(values * factors.take(episodes.rows.cell)), shift
+    """Each episode's Σₜ γᵗ wₜ · valuesₜ, relative to a shift for its segment."""
+    if log_weights.max() <= _SAFE_EXPONENT:
+        terms = np.exp(log_weights)
+        terms *= discounted
+        return episodes.total(terms), np.zeros(episodes.segments)
+    # Only steps with a value set the shift: a huge weight on no reward must not drown the rest.
+    exponents = np.where(values == 0, -np.inf, log_weights + xlogy(episodes.steps, episodes.gamma))
+    shift, weights = relative_weights(
+        exponents, episodes.each_row(episodes.segment), episodes.segments
+    )
+    return episodes.total(weights * values), shift

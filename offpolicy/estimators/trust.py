@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from offpolicy.arrays import Floats, divide
+from offpolicy.estimators.episodes import discounts
 from offpolicy.estimators.ratios import Ratios
 from offpolicy.estimators.stepwise import StepWeights
 
@@ -81,14 +82,15 @@ class Trust:
         return replace(self, miss=np.maximum(self.miss, share))
 
 
-def step_stakes(discounts: Floats, reward_size: Floats) -> Floats:
+def step_stakes(gamma: float, last_rewards: Floats, early_rewards: Floats) -> Floats:
     """How much of the return each step's weight bears on.
 
-    It is γᵗ, or the share of the discounted rewards' size from t on if that is more, as it is
-    when rewards come late.
+    It is γᵗ, or more when rewards come at the end: the share of Σ|γᵗr| that episodes' last steps
+    bring from t on. `last_rewards` holds that sum by step, and `early_rewards` all the rest.
     """
-    remaining = (reward_size * discounts)[:, ::-1].cumsum(axis=1)[:, ::-1]
-    return np.maximum(discounts, divide(remaining, remaining[:, :1]))
+    remaining = last_rewards[:, ::-1].cumsum(axis=1)[:, ::-1]
+    share = divide(remaining, remaining[:, :1] + early_rewards[:, None])
+    return np.maximum(discounts(gamma, last_rewards.shape[1]), share)
 
 
 def _mean_and_z(log_mean: Floats, relative_variance: Floats) -> tuple[Floats, Floats]:

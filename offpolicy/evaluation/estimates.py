@@ -33,7 +33,7 @@ class PolicyEstimates:
         final: The trust in its final weights, and `stepwise` that in its weights at all steps.
         unseen: Its probability on unseen actions; None if that cannot be known.
         clipped: The share of its weight that clipping removed.
-        step_ess: By segment and step, the effective sample size.
+        step_ess: By segment and step, the effective sample size; empty if no estimator needs it.
     """
 
     position: int
@@ -66,7 +66,7 @@ class Totals:
 
     @property
     def rewards_come_last(self) -> bool:
-        return not self.total("early reward").any()
+        return not self.total("early rewards").any()
 
     def logged(self) -> PolicyEstimates:
         """The logger: its mean return, also in the forms that pair with other estimators."""
@@ -85,7 +85,7 @@ class Totals:
         unseen = np.minimum(self.total(plan.key(name, "unseen")) / self.paired.total[:, 0], 1.0)
         final = Trust.of_final_weights(self.paired, position, lost)
         clipped = divide(lost, lost + final.mean_weight)
-        weights = None if plan.bandit else self._step_weights(name)
+        weights = self._step_weights(name) if plan.key(name, "rewards") in self._sums else None
         stepwise = final
         if weights and self.horizon > 1:
             stepwise = final.over_steps(
@@ -97,7 +97,9 @@ class Totals:
             stepwise.missing_at_least(np.maximum(unseen, clipped)),
             unseen if name in plan.weighting.tables else None,
             clipped,
-            weights.alive / weights.inverse_ess() if weights else final.ess[:, None],
+            weights.alive / weights.inverse_ess()
+            if weights
+            else np.tile(final.ess[:, None], int(self.horizon == 1)),
             self._sampling(name, position, weights) | self._robust(name, weights),
         )
 
@@ -105,11 +107,11 @@ class Totals:
         self, name: str, position: int, weights: StepWeights | None
     ) -> dict[str, Estimate]:
         estimates = self._unnormalised(name, "ois", "pdis") | {"wis": self._wis[position]}
-        if weights is None and "ois" in estimates:
-            estimates["pdis"] = estimates["ois"]
-        if weights is None or self.horizon == 1:
-            return estimates | {"wpdis": estimates["wis"]}
-        return estimates | {"wpdis": self._per_step(name, "rewards", weights).total()}
+        if self.horizon == 1:
+            estimates["wpdis"] = estimates["wis"]
+        elif weights:
+            estimates["wpdis"] = self._per_step(name, "rewards", weights).total()
+        return estimates
 
     def _robust(self, name: str, weights: StepWeights | None) -> dict[str, Estimate]:
         if name not in self._fit.robust:

@@ -81,7 +81,7 @@ def evaluate(
 def merge_within_limits(left: Summary, right: Summary, plan: Plan) -> Summary:
     """The merge of two summaries of the first pass, refused before it outgrows the limits."""
     if left.segments.width:
-        sizes = [part.sums.get("reward size") for part in (left, right)]
+        sizes = [part.sums.get("last rewards") for part in (left, right)]
         steps = max(1 if size is None else size.values.shape[1] for size in sizes)
         require_size(left.segments.vstack(right.segments).n_unique(), steps, plan)
     return left.merge(right)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from offpolicy.arrays import Floats, max_by
+from offpolicy.arrays import Floats, max_by, sum_by
 from offpolicy.estimators.episodes import Episodes
 from offpolicy.estimators.sums import Summary, Total
-from offpolicy.estimators.support import pair_sums
+from offpolicy.estimators.support import propensity_range
 from offpolicy.estimators.terms import clipped, logged_sums, sampling_sums
 from offpolicy.estimators.transitions import Transitions
 from offpolicy.evaluation.heaviest import Heaviest
@@ -26,7 +26,6 @@ def first_pass(batch: Batch, plan: Plan) -> Summary:
     sums, paired = logged.sums, logged.paired
     sums["truncated"] = Total(episodes.by_segment(batch.truncated.astype(np.float64)))
     shared = _pair_counts(batch, episodes, probabilities, plan)
-    estimators = plan.options.estimators or ("ois", "pdis")
     for name in plan.weighting.targets:
         log_ratios = probabilities.log_ratio(name)
         log_weights = batch.running_sum(log_ratios)
@@ -34,7 +33,7 @@ def first_pass(batch: Batch, plan: Plan) -> Summary:
             sums[plan.key(name, "largest ratio")] = _largest(episodes, log_ratios)
         if cap is not None:
             log_weights, sums[plan.key(name, "clipped")] = clipped(episodes, log_weights, cap)
-        own = sampling_sums(episodes, log_weights, estimators)
+        own = sampling_sums(episodes, log_weights, plan.estimators)
         sums |= {plan.key(name, quantity): value for quantity, value in own.sums.items()}
         paired += own.paired
         shared[plan.key(name, "heaviest")] = Heaviest.of(batch, episodes, log_weights)
@@ -59,8 +58,10 @@ def _pair_counts(
     logger = plan.weighting.logger
     for index in plan.indexes:
         codes = probabilities.codes[index]
-        logged = None if logger and logger.index is index else probabilities.propensity
-        shared[plan.index_key(index, "pairs")] = pair_sums(codes.pairs, len(index), logged)
+        shared[plan.index_key(index, "visits")] = Total(sum_by(codes.pairs, None, len(index)))
+        if not (logger and logger.index is index):
+            bounds = propensity_range(codes.pairs, len(index), probabilities.propensity)
+            shared[plan.index_key(index, "propensities")] = bounds
         if index in modelled:
             shared[plan.index_key(index, "transitions")] = Transitions.of(
                 episodes,

@@ -10,7 +10,7 @@ from offpolicy.errors import LogError, OptionError, listed
 from offpolicy.estimators.fitted_q import MOST_PAIRS, MOST_STATES
 from offpolicy.evaluation.options import LOGGED, NEED_Q, Options
 from offpolicy.logs import Column, Logs
-from offpolicy.logs.counting import logged_states
+from offpolicy.logs.counting import logged_keys
 from offpolicy.logs.fingerprint import Fingerprint
 from offpolicy.logs.pairs import PairIndex
 from offpolicy.logs.weighting import Table, TargetSource, Weighting, is_estimated, read_policy
@@ -87,6 +87,14 @@ class Plan:
         return [name for name in self.weighting.targets if name != LOGGED]
 
     @property
+    def estimators(self) -> set[str]:
+        """The estimators that the first pass keeps sums for. Those with a Q̂ build on `wpdis`."""
+        named = set(self.options.estimators)
+        if not named:
+            return {"ois"} if self.bandit else {"ois", "pdis", "wpdis"}
+        return named | {"wpdis"} if named & NEED_Q else named
+
+    @property
     def indexes(self) -> list[PairIndex]:
         return list(dict.fromkeys(table.index for table in self.weighting.tables.values()))
 
@@ -135,7 +143,7 @@ def _weighting(
 def _states_to_model(logs: Logs, executor: Executor | None) -> pl.DataFrame | None:
     """The logged states, for tables that do not list them; None if they are not fit for a model."""
     try:
-        states = logged_states(logs, MOST_STATES, executor)
+        states = logged_keys(logs, "state", MOST_STATES, executor)
     except LogError:
         # The question does not need these columns, so their faults must not stop it.
         return None

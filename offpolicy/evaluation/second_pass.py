@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Floats, divide
-from offpolicy.estimators.episodes import discounts
 from offpolicy.estimators.fitted_q import FittedQ, LoggedModel
 from offpolicy.estimators.sums import Summary, Total, segment_codes
 from offpolicy.estimators.support import Unseen, implied_ratios
@@ -45,8 +44,8 @@ class Fit:
     def of(cls, first: Summary, plan: Plan) -> Self:
         stakes = np.ones((max(1, first.segments.height), 1))
         if not plan.bandit:
-            sizes = first.sums["reward size"].values
-            stakes = step_stakes(discounts(plan.options.gamma, sizes.shape[1]), sizes)
+            sizes = first.sums["last rewards"].values
+            stakes = step_stakes(plan.options.gamma, sizes, first.sums["early rewards"].values)
         named = plan.options.estimators
         models = _models(first, plan, stakes.shape[1]) if named or stakes.shape[1] > 1 else {}
         given = list(plan.predictions) if not named or NEED_Q.intersection(named) else []
@@ -120,12 +119,13 @@ def _models(first: Summary, plan: Plan, horizon: int) -> dict[str, FittedQ]:
 def _unseen(first: Summary, plan: Plan, name: str) -> Unseen | None:
     table, logger = plan.weighting.tables[name], plan.weighting.logger
     index, target = table.index, np.nan_to_num(table.probabilities)
-    sums = first.shared[plan.index_key(index, "pairs")].values
+    visits = first.shared[plan.index_key(index, "visits")].values
     if logger and logger.index is index:
         ratios = divide(target, np.nan_to_num(logger.probabilities), np.inf)
     else:
-        ratios = implied_ratios(target, sums, index.state_of, index.action_of < 0)
+        bounds = first.shared[plan.index_key(index, "propensities")].values
+        ratios = implied_ratios(target, visits, bounds, index.state_of, index.action_of < 0)
     with np.errstate(over="ignore"):
         largest = np.exp(first.sums[plan.key(name, "largest ratio")].values)
     unseen = Unseen.of(target, ratios, index.state_of, largest)
-    return unseen if unseen.mass[0].take(index.state_of[sums[0] > 0]).any() else None
+    return unseen if unseen.mass[0].take(index.state_of[visits > 0]).any() else None

@@ -54,20 +54,20 @@ def running_sum(
     return within_episodes(total, episode, step)
 
 
-def running_sum_by_doubling(
-    values: Floats, room: Ints, longest: int, decay: float, reverse: bool
+def running_sum_in_lockstep(
+    values: Floats, origins: Ints, running: Ints, decay: float, stride: int
 ) -> Floats:
-    """`running_sum` for rows in order, in ⌈log₂ longest⌉ passes (the Hillis–Steele scan).
+    """`running_sum` for rows in order, advancing all episodes together, one step at a time.
 
-    `room` is the number of rows before each row in its episode, or after it if `reverse`.
+    `origins` are the rows at which the sums begin, longest episode first; `running[t]` episodes
+    have more than t steps; and `stride` is 1 to go forward or −1 to go back.
     """
-    sums, reach = values.copy(), 1
-    room = room.astype(np.min_scalar_type(longest))
-    while reach < longest:
-        near, far = slice(reach, None), slice(None, -reach)
-        if reverse:
-            near, far = far, near
-        carried = np.where(room[near] >= reach, sums[far], 0.0)
-        sums[near] += carried if decay == 1 else decay**reach * carried
-        reach *= 2
+    sums, rows, carried = np.empty(len(values)), origins.copy(), np.zeros(len(origins))
+    for count in running.tolist():
+        rows, carried = rows[:count], carried[:count]
+        if decay != 1:
+            carried *= decay
+        carried += values.take(rows)
+        sums[rows] = carried
+        rows += stride
     return sums

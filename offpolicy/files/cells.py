@@ -46,6 +46,14 @@ def is_timestamp(cell: pl.Expr) -> pl.Expr:
     return _local_time(cell).is_not_null() | _zoned_time(cell).is_not_null()
 
 
+def time_reading(example: str | None) -> Reading | None:
+    """The reading of ISO 8601 times that are like the example, with or without an offset."""
+    for reading in (_local_time, _zoned_time):
+        if pl.select(reading(pl.lit(example, pl.String))).item() is not None:
+            return reading
+    return None
+
+
 def written_with(cell: pl.Expr, decimal_mark: str) -> pl.Expr:
     """Whether the cell is a number or percentage with that decimal mark, grouped or not."""
     other = "," if decimal_mark == "." else "."

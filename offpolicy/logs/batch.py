@@ -9,12 +9,12 @@ import polars as pl
 
 from offpolicy import expr
 from offpolicy.arrays import Flags, Floats, Hashes, Ints
-from offpolicy.expr.windows import running_sum_by_doubling
+from offpolicy.expr.windows import running_sum_in_lockstep
 from offpolicy.hashing import stable_hash
 from offpolicy.logs.columns import ROW, Column
 
-# One round of doubling costs a row about as much as a window costs this share of an episode.
-_DOUBLING_COST = 1 / 300
+# One step in lockstep has about the fixed cost of a window over this many episodes.
+_EPISODES_PER_STEP = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,8 @@ class Batch:
     @cached_property
     def steps(self) -> Ints:
         """Each row's t: its position within its episode, from 0."""
-        return np.arange(len(self)) - np.repeat(self.starts, self.lengths)
+        steps = np.repeat(self.starts, self.lengths)
+        return np.subtract(np.arange(len(self)), steps, out=steps)
 
     @cached_property
     def continues(self) -> Flags:
@@ -87,7 +88,7 @@ class Batch:
 
     def firsts(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The first row of each episode."""
-        return rows if len(self.starts) == len(self) else rows[self.starts]
+        return rows if len(self.starts) == len(self) else take(rows, self.starts)
 
     def only(self, keep: Flags) -> "Batch":
         """The batch of the episodes that `keep` marks."""
@@ -100,17 +101,24 @@ class Batch:
     def running_sum(self, values: Floats, decay: float = 1.0, *, reverse: bool = False) -> Floats:
         """`expr.running_sum` within each episode.
 
-        A window has a fixed cost for each episode, so short episodes are summed by doubling.
+        A window has a fixed cost for each episode, so many short ones are summed in lockstep.
         """
-        rounds = (self.longest - 1).bit_length()
-        if not rounds:
+        if self.longest == 1:
             return values
-        if rounds * len(self) * _DOUBLING_COST < len(self.starts):
-            room = np.repeat(self.lengths - 1, self.lengths) - self.steps if reverse else self.steps
-            return running_sum_by_doubling(values, room, self.longest, decay, reverse)
+        if self.longest * _EPISODES_PER_STEP < len(self.starts):
+            order, running = self._longest_first
+            origins = (self.ends if reverse else self.starts)[order]
+            return running_sum_in_lockstep(values, origins, running, decay, -1 if reverse else 1)
         window = expr.running_sum("value", decay, reverse=reverse, step=None)
         rows = pl.DataFrame([self.episode_numbers, pl.Series("value", values)])
         return rows.select(window).to_series().to_numpy()
+
+    @cached_property
+    def _longest_first(self) -> tuple[Ints, Ints]:
+        """The episodes by falling length, and for each t how many have more than t steps."""
+        shortfall = (self.longest - self.lengths).astype(np.min_scalar_type(self.longest))
+        running = np.bincount(shortfall, minlength=self.longest).cumsum()[::-1]
+        return np.argsort(shortfall, kind="stable"), running
 
 
 def arrange(frame: pl.DataFrame, columns: Sequence[Column]) -> Batch:
@@ -124,6 +132,12 @@ def arrange(frame: pl.DataFrame, columns: Sequence[Column]) -> Batch:
         return batch
     frame = frame.sort(*keys, order)
     return Batch(frame, columns, key_starts(frame.select(keys)))
+
+
+def take(rows: pl.DataFrame, positions: Ints) -> pl.DataFrame:
+    """The rows at `positions`, gathered on this thread, since Polars' own are busy reading."""
+    index = pl.Series(positions.astype(np.uint32))
+    return pl.DataFrame([column.gather(index) for column in rows])
 
 
 def order_of(columns: Sequence[Column]) -> str:
@@ -141,13 +155,29 @@ def key_starts(keys: pl.DataFrame) -> Ints:
 
 def changes(keys: pl.DataFrame) -> Flags:
     """For each row but the first, whether it differs from the row before."""
-    differs = [column[1:].ne_missing(column[:-1]).to_numpy() for column in keys]
+    differs = [_differs(column) for column in keys]
     return np.logical_or.reduce(differs) if len(differs) > 1 else differs[0]
 
 
+def _differs(column: pl.Series) -> Flags:
+    values = _as_integers(column)
+    if values is None:
+        return column[1:].ne_missing(column[:-1]).to_numpy()
+    differs: Flags = values[1:] != values[:-1]
+    return differs
+
+
 def _is_in_order(batch: Batch, order: pl.Series) -> bool:
-    falls = (order[1:] < order[:-1]).fill_null(False).to_numpy()
-    return not (falls & batch.continues).any()
+    values = _as_integers(order)
+    if values is None:
+        return not ((order[1:] < order[:-1]).fill_null(False).to_numpy() & batch.continues).any()
+    return not ((values[1:] < values[:-1]) & batch.continues).any()
+
+
+def _as_integers(column: pl.Series) -> Ints | None:
+    """A view that NumPy can compare, which spares packing the flags into bits and back."""
+    stored = column.to_physical()
+    return stored.to_numpy() if stored.dtype == pl.Int64 and not stored.has_nulls() else None
 
 
 def _all_differ(hashes: Hashes) -> bool:

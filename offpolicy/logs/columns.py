@@ -22,7 +22,6 @@ KEPT = "kept"
 """The role of a column that is passed through untouched."""
 
 _FLAG_WORDS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
-_ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%Y-%m-%d")
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,15 +86,6 @@ def converted(column: Column, value: pl.Expr, stored: pl.DataType, working: pl.D
         # Through text, so that 0.1 is one key at both widths.
         value = value.cast(pl.String)
     return value.cast(working, strict=False)
-
-
-def iso_time(text: pl.Expr) -> pl.Expr:
-    """ISO 8601 text as an instant, since text with offsets or fractions does not sort by time."""
-    text = text.str.replace(" ", "T", literal=True)
-    return pl.coalesce(
-        text.str.to_datetime(form, time_unit="ns", time_zone="UTC", strict=False)
-        for form in _ISO_FORMATS
-    )
 
 
 def _fits(role: str, dtype: pl.DataType) -> bool:

@@ -15,9 +15,11 @@ from offpolicy.policy import PROBABILITY, Policy
 MOST_ESTIMATED_PAIRS = 20_000_000
 
 
-def logged_states(logs: Logs, most: int, executor: Executor | None) -> pl.DataFrame | None:
-    """The distinct states, or None if there are more than `most`."""
-    counts = _count(logs, logs.columns("state"), most, executor)
+def logged_keys(
+    logs: Logs, role: str, most: int, executor: Executor | None = None
+) -> pl.DataFrame | None:
+    """The distinct states or actions, or None if there are more than `most`."""
+    counts = _count(logs, logs.columns(role), most, executor)
     return None if counts is None else counts.drop(PROBABILITY)
 
 

@@ -63,8 +63,7 @@ def violations(
     positions = np.flatnonzero(broken) if broken.dtype == bool else broken
     if not len(positions):
         return []
-    rows = batch.frame[ROW].gather(positions)
-    first = int(positions[rows.arg_min() or 0])
+    first = int(positions[batch.frame[ROW].to_numpy()[positions].argmin()])
     at_fault = [
         column
         for column in batch.columns

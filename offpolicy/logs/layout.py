@@ -12,7 +12,7 @@ from offpolicy.arrays import Hashes, Ints, run_starts
 from offpolicy.files.tables import FilePath
 from offpolicy.hashing import stable_hash
 from offpolicy.keys import MISSING, IntIndex
-from offpolicy.logs.batch import key_starts
+from offpolicy.logs.batch import key_starts, take
 from offpolicy.logs.reader import Piece
 
 _RANGES = 1024
@@ -52,7 +52,7 @@ class Layout:
 def outline(piece: Piece, episode: Sequence[str]) -> Outline:
     keys = piece.read(episode)
     starts = key_starts(keys)
-    runs = stable_hash(keys if len(starts) == keys.height else keys[starts])
+    runs = stable_hash(keys if len(starts) == keys.height else take(keys, starts))
     ordered = np.sort(runs)
     head_rows = int(starts[1]) if len(starts) > 1 else keys.height
     is_one_run = np.count_nonzero(runs == runs[0]) == 1

@@ -16,9 +16,10 @@ _ALWAYS_DENSE = 1 << 18
 
 @dataclass(frozen=True)
 class Codes:
-    """Each row's state and pair; a row in an unknown state has the state MISSING."""
+    """Each row's state, action and pair. A state or an action that no table has is MISSING."""
 
     states: Ints
+    actions: Ints
     pairs: Ints
 
 
@@ -42,7 +43,7 @@ class PairIndex:
         ):
             cells = np.arange(len(cells) * self._width)
         else:
-            cells = np.sort(np.concatenate([cells, *(self._cells(p.table)[1] for p in policies)]))
+            cells = np.sort(np.concatenate([cells, *(self._cells(p.table)[2] for p in policies)]))
             cells = cells[run_starts(cells)]
             self._sparse = IntIndex(cells)
         self.state_of: Ints = cells // self._width
@@ -54,15 +55,15 @@ class PairIndex:
     def codes(self, rows: pl.DataFrame) -> Codes:
         """The codes of rows that have the state and action columns."""
         try:
-            states, cells = self._cells(rows)
+            states, actions, cells = self._cells(rows)
         except KeyTypeError as error:
             raise PolicyError(f"{self.label} does not fit the log. {error}") from None
         if self._sparse is None:
-            return Codes(states, cells)
+            return Codes(states, actions, cells)
         pairs = self._sparse.positions(cells)
         unlisted = np.flatnonzero(pairs == MISSING)
         pairs[unlisted] = self._sparse.positions(states[unlisted] * self._width)
-        return Codes(states, pairs)
+        return Codes(states, actions, pairs)
 
     def probabilities(self, policy: Policy) -> Floats:
         """π for every pair, and NaN in the states that the policy lacks."""
@@ -73,13 +74,16 @@ class PairIndex:
         probabilities[codes.pairs] = policy.table[PROBABILITY].to_numpy()
         return probabilities
 
-    def _cells(self, rows: pl.DataFrame) -> tuple[Ints, Ints]:
+    def _cells(self, rows: pl.DataFrame) -> tuple[Ints, Ints, Ints]:
         states = self.states.codes(rows.select(self.state), rows.height)
         actions = self.actions.codes(rows.select(self.action))
         if actions[0] == MISSING and actions.max() == MISSING:
             # Raises if it is the type, and not the policy, that rules out every action.
             recast(rows[self.action].unique(), self.actions.keys.dtypes[0])
-        return states, states * self._width + actions + 1
+        cells = states * self._width
+        cells += actions
+        cells += 1
+        return states, actions, cells
 
 
 def spread_over(policy: Policy, states: pl.DataFrame) -> Policy:
@@ -93,11 +97,30 @@ def spread_over(policy: Policy, states: pl.DataFrame) -> Policy:
         pl.Series(code, own.codes(states.select(policy.state), states.height))
     )
     rows = coded.join(table, on=code, maintain_order="left_right").drop(code)
-    if rows.is_empty():
-        return policy
-    spread = Policy(rows, states.columns, policy.action)
-    spread.label, spread.trained_on = policy.label, policy.trained_on
-    return spread
+    return policy if rows.is_empty() else _like(policy, rows, states.columns)
+
+
+def loosely(text: pl.Series) -> pl.Series:
+    """Text without the differences that people overlook: letter case and outer spaces."""
+    return text.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+
+
+def spelled_like(policy: Policy, actions: pl.Series) -> Policy:
+    """A wide table, whose actions are headers and so match loosely, in the spelling of `actions`."""
+    own = policy.table[policy.action]
+    others = actions.filter(~actions.is_in(own.implode()))
+    spellings = dict(zip(loosely(others), others, strict=True))
+    headers = own.filter(~own.is_in(actions.implode())).unique()
+    changes = {
+        h: spellings[f] for h, f in zip(headers, loosely(headers), strict=True) if f in spellings
+    }
+    return _like(policy, policy.table.with_columns(own.replace(changes)), policy.state)
+
+
+def _like(policy: Policy, table: pl.DataFrame, state: Sequence[str]) -> Policy:
+    changed = Policy(table, state, policy.action)
+    changed.label, changed.trained_on = policy.label, policy.trained_on
+    return changed
 
 
 def _union(keys: list[pl.DataFrame]) -> KeyIndex:

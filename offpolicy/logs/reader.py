@@ -1,6 +1,5 @@
 """Reading any range of a log's rows, with one name and one type for each column."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from offpolicy.errors import LogError, suggestion
+from offpolicy.files.cells import time_reading
 from offpolicy.files.formats import reading
 from offpolicy.files.names import find_column
-from offpolicy.logs.columns import ROW, Column, column_expr, converted, iso_time, working_type
+from offpolicy.logs.columns import ROW, Column, column_expr, converted, working_type
 from offpolicy.logs.parts import Part
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch
@@ -105,8 +105,10 @@ def _selections(parts: Sequence[Part], columns: Sequence[Column]) -> list[list[p
         values, stored = zip(*(_stored(part, column) for part in parts), strict=True)
         working = working_type(column, dict(zip(stored, (p.label for p in parts), strict=True)))
         typed = [converted(column, *pair, working) for pair in zip(values, stored, strict=True)]
-        if column.role == "time" and working == pl.String and _starts_with_date(parts[0], typed[0]):
-            typed = [iso_time(value) for value in typed]
+        is_text_time = column.role == "time" and working == pl.String
+        # Text with offsets or fractions does not sort by time.
+        if is_text_time and (as_time := time_reading(_first(parts[0], typed[0]))):
+            typed = [as_time(value) for value in typed]
         for selection, value in zip(selections, typed, strict=True):
             selection.append(value.alias(column.name))
     return selections
@@ -137,7 +139,7 @@ def _stored(part: Part, column: Column) -> tuple[pl.Expr, pl.DataType]:
     return value, dtype
 
 
-def _starts_with_date(part: Part, text: pl.Expr) -> bool:
+def _first(part: Part, text: pl.Expr) -> str | None:
     with reading(part.label):
-        first = _select(part, [text]).head(1).collect().item()
-    return bool(re.match(r"\d{4}-\d\d-\d\d", first or ""))
+        first: str | None = _select(part, [text]).head(1).collect().item()
+    return first

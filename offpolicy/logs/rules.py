@@ -11,6 +11,8 @@ from offpolicy.logs.columns import FLAGS, KEPT, NUMBERS, ROW, Column
 from offpolicy.logs.findings import Findings, Rule, Violation, violations
 
 _ROUNDING = 1e-6
+# Below this, 1 / propensity is no longer a float.
+_LEAST_PROPENSITY = 1e-308
 _DROP = "Correct these rows, or filter out their whole episodes."
 _REUSED_IDS = (
     "Episode ids that are reused, for example across days, are the usual cause: add the day to "
@@ -30,7 +32,8 @@ NOT_A_STEP = Rule(
 NOT_A_TIME = Rule(
     "not_a_time",
     "is null, or is text that does not sort by time",
-    "Store it as a timestamp, a number or ISO text such as 2025-01-31T09:30:00.",
+    "Store it as a timestamp, a number or ISO text such as 2025-01-31T09:30:00, all with an "
+    "offset or all without.",
     rank=0,
 )
 ZERO_PROPENSITY = Rule(
@@ -135,9 +138,9 @@ def _number_rules(values: pl.Series, role: str, density: bool) -> Iterator[tuple
         finite = np.isfinite(numbers)
         yield NOT_A_NUMBER, ~finite
         numbers, low, high = np.where(finite, numbers, np.nan), -np.inf, np.inf
-    if role == "propensity" and low <= 0:
+    if role == "propensity" and low < _LEAST_PROPENSITY:
         yield NEGATIVE_PROPENSITY, numbers < 0
-        yield ZERO_PROPENSITY, numbers == 0
+        yield ZERO_PROPENSITY, (numbers >= 0) & (numbers < _LEAST_PROPENSITY)
     if role == "target" and low < 0:
         yield NEGATIVE_TARGET, numbers < 0
     if role == "sample_weight" and low <= 0:

@@ -8,7 +8,7 @@ import polars as pl
 
 from offpolicy.files.formats import reading
 from offpolicy.files.names import find_column
-from offpolicy.logs.columns import KEYS, Column
+from offpolicy.logs.columns import KEPT, KEYS, Column
 from offpolicy.logs.parts import Part, scan_part
 from offpolicy.logs.scratch import Scratch
 from offpolicy.parallel import ordered_map
@@ -24,7 +24,7 @@ def staged(parts: Sequence[Part], columns: Sequence[Column], scratch: Scratch) -
     sizes = [Path(p.label).stat().st_size if Path(p.label).is_file() else None for p in waiting]
     in_memory = None not in sizes and sum(filter(None, sizes)) < _TEXT_BYTES_IN_MEMORY
     folder = None if in_memory else scratch.folder
-    keys = [c.source for c in columns if c.role in KEYS and isinstance(c.source, str)]
+    keys = [c.source for c in columns if c.role in (*KEYS, KEPT) and isinstance(c.source, str)]
 
     def stage(numbered: tuple[int, Part]) -> Part:
         number, part = numbered

@@ -14,7 +14,7 @@ import polars as pl
 from offpolicy.arrays import Flags, Hashes
 from offpolicy.hashing import stable_hash
 from offpolicy.keys import MISSING, IntIndex
-from offpolicy.logs.batch import key_starts
+from offpolicy.logs.batch import key_starts, take
 from offpolicy.logs.layout import find_layout, outline
 from offpolicy.logs.reader import Piece, Reader
 from offpolicy.logs.scratch import Scratch
@@ -23,6 +23,7 @@ from offpolicy.parallel import ordered_map
 from offpolicy.progress import tracked
 
 _ROWS_DEALT_IN_MEMORY = 4_000_000
+_ROWS_WORTH_A_THREAD = 200_000
 
 
 class Task(Protocol):
@@ -58,7 +59,7 @@ class Mixed:
         starts = key_starts(keys)
         if 2 * len(starts) > keys.height:
             return stable_hash(keys)
-        return np.repeat(stable_hash(keys[starts]), np.diff(starts, append=keys.height))
+        return np.repeat(stable_hash(take(keys, starts)), np.diff(starts, append=keys.height))
 
     def _is_scattered(self, hashes: Hashes) -> Flags:
         assert self.scattered is not None
@@ -71,7 +72,8 @@ class Mixed:
 def cut_into_tasks(
     reader: Reader, episode: Sequence[str], size: int, scratch: Scratch, executor: Executor | None
 ) -> list[Task]:
-    """Tasks of about `size` rows, in file order; scattered episodes are repartitioned, and last."""
+    """Tasks of up to `size` rows, in file order; scattered episodes are repartitioned, and last."""
+    size = min(size, max(_ROWS_WORTH_A_THREAD, -(-reader.rows // pl.thread_pool_size())))
     cuts = reader.cuts(size)
     pieces = [reader.piece(*span) for span in pairwise(cuts)]
     if len(pieces) == 1 or not episode:

@@ -15,9 +15,9 @@ from offpolicy.errors import OptionError, PolicyError
 from offpolicy.keys import MISSING
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.columns import Column
-from offpolicy.logs.counting import estimated_logger
+from offpolicy.logs.counting import estimated_logger, logged_keys
 from offpolicy.logs.findings import BrokenRulesError, Rule, Violation, violations
-from offpolicy.logs.pairs import Codes, PairIndex, spread_over
+from offpolicy.logs.pairs import Codes, PairIndex, loosely, spelled_like, spread_over
 from offpolicy.logs.scan import Logs
 from offpolicy.policy import Policy, PolicySource
 
@@ -107,6 +107,7 @@ class Probabilities:
             index: index.codes(keys) for index in dict.fromkeys(table.index for table in tables)
         }
         broken = [violation for table in tables for violation in self._missing_states(table)]
+        broken += [violation for index in self.codes for violation in self._misspelt(index)]
         if broken := broken or self._against_logger():
             raise BrokenRulesError(broken)
 
@@ -125,14 +126,15 @@ class Probabilities:
     def log_ratio(self, name: str) -> Floats:
         """log ρₜ of a target."""
         target = pl.Series("target", self.of(self._weighting.targets[name]))
-        rows = pl.DataFrame([target, self._log_propensity])
-        return rows.select(expr.log_ratio("target", log_propensity="logger")).to_series().to_numpy()
-
-    @cached_property
-    def _log_propensity(self) -> pl.Series:
         if self._batch.has("log_propensity") and not self._weighting.logger:
-            return self._batch.frame["log_propensity"].alias("logger")
-        return pl.Series("logger", self.propensity).log()
+            rows = self._batch.frame.select(
+                expr.log_ratio(pl.lit(target), log_propensity="log_propensity")
+            )
+            return rows.to_series().to_numpy()
+        rows = pl.DataFrame([target, pl.Series("propensity", self.propensity)])
+        # NumPy's logarithm is several times as quick as Polars'.
+        with np.errstate(divide="ignore"):
+            return np.log(rows.select(expr.ratio("target")).to_series().to_numpy())
 
     def _logged_propensity(self) -> Floats:
         if self._batch.has("propensity"):
@@ -148,12 +150,30 @@ class Probabilities:
         lacking[~lacking] = np.isnan(table.probabilities[self.codes[table.index].pairs[~lacking]])
         rule = Rule(
             "state_not_in_policy",
-            f"holds a state that {_named(table)} lacks",
+            f"holds a state that {_named(table.label)} lacks",
             "Add every logged state to the policy, spelled as in the log.",
             PolicyError,
             rank=3,
         )
         return violations(self._batch, rule, ("state",), lacking)
+
+    def _misspelt(self, index: PairIndex) -> list[Violation]:
+        """An action that a table omits has probability 0, unless it is there in other letters."""
+        logged, known = self._batch.frame["action"], index.actions.keys.to_series()
+        if not logged.dtype == known.dtype == pl.String:
+            return []
+        unknown = logged.filter(self.codes[index].actions == MISSING).unique()
+        misspelt = unknown.filter(loosely(unknown).is_in(loosely(known).implode()))
+        if misspelt.is_empty():
+            return []
+        rule = Rule(
+            "misspelt_action",
+            f"differs only in letter case or spaces from an action of {_named(index.label)}",
+            "Spell them alike, or if it is another action, list it with probability 0.",
+            PolicyError,
+            rank=3,
+        )
+        return violations(self._batch, rule, "action", logged.is_in(misspelt.implode()).to_numpy())
 
     def _against_logger(self) -> list[Violation]:
         logger = self._weighting.logger
@@ -161,12 +181,16 @@ class Probabilities:
             return []
         fix = "Give the table of the policy that really wrote this log."
         never = Rule(
-            "impossible_action", f"has probability 0 in {_named(logger)}", fix, PolicyError, rank=3
+            "impossible_action",
+            f"has probability 0 in {_named(logger.label)}",
+            fix,
+            PolicyError,
+            rank=3,
         )
         found = violations(self._batch, never, ("state", "action"), self.propensity == 0)
         if self._batch.has("propensity") or self._batch.has("log_propensity"):
             other = Rule(
-                "other_propensity", f"differs from {_named(logger)}", fix, PolicyError, rank=3
+                "other_propensity", f"differs from {_named(logger.label)}", fix, PolicyError, rank=3
             )
             differs = np.abs(self._logged_propensity() - self.propensity) > _PROPENSITY_ROUNDING
             found += violations(self._batch, other, ("propensity", "log_propensity"), differs)
@@ -181,19 +205,21 @@ def is_estimated(logs: Logs) -> bool:
 def read_policy(logs: Logs, source: PolicySource) -> Policy:
     """A policy table under the log's names for its state and action."""
     (action,) = logs.labels("action")
-    if logs.has("state"):
-        return Policy(source, logs.labels("state"), action)
-    policy = Policy(source, None, action)
-    if policy.state:
+    policy = Policy(source, logs.labels("state") if logs.has("state") else None, action)
+    if policy.state and not logs.has("state"):
         raise PolicyError(
             f"{policy.label} depends on {list(policy.state)}, but the log has no column 'state'. "
             f"Name the log's state columns, as in --state {policy.state[0]} (state=)."
         )
+    if policy.is_wide and policy.table[action].dtype == pl.String:
+        actions = logged_keys(logs, "action", _MOST_SPREAD_ROWS)
+        if actions is not None and actions.dtypes == [pl.String]:
+            return spelled_like(policy, actions.to_series())
     return policy
 
 
-def _named(table: Table) -> str:
-    return f"the {table.label[4:]}" if table.label.startswith("The ") else table.label
+def _named(label: str) -> str:
+    return f"the {label[4:]}" if label.startswith("The ") else label
 
 
 def _tables(

@@ -27,6 +27,7 @@ class Policy:
             state. Columns carry the names that were asked for.
         state: The state columns that the table has.
         action: The action column.
+        is_wide: Whether the actions came from headers.
         label: The policy's name in messages: its path, if it has one.
         trained_on: The record of the log that `learn` made the policy from, if it did.
     """
@@ -50,6 +51,8 @@ class Policy:
             self.trained_on = next(iter(raw[record].drop_nulls().head(1).cast(pl.String)), None)
             raw = raw.drop(record)
         self.action: str = action
+        self.is_wide: bool = not any(find_column(name, raw.columns) for name in (action, "action"))
+        self.is_wide |= isinstance(source, Policy) and source.is_wide
         self.table: pl.DataFrame = checked(arrange(raw, state, action, self.label), self.label)
         self.state: tuple[str, ...] = tuple(self.table.columns[:-2])
 

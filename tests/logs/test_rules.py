@@ -114,7 +114,7 @@ def test_steps_may_start_at_any_one_number():
 
 
 def test_iso_times_sort_as_instants():
-    times = ["2025-03-30T02:30:00+02:00", "2025-03-30T01:00:00Z", "2025-03-30 01:00:00.5"]
+    times = ["2025-03-30T02:30:00+02:00", "2025-03-30T01:00:00Z", "2025-03-30 01:00:00.5Z"]
     log = pl.DataFrame({"episode": 0, "time": times, "reward": [1, 10, 100]}).reverse()
     assert row(op.evaluate(log, gamma=0.5), policy="logged")["value"] == 1 + 5 + 25
 
@@ -127,3 +127,12 @@ def test_check_lists_every_broken_rule_and_profiles_the_log():
     assert (result.ok, result.episodes, result.steps) == (False, 3, 6)
     assert result.profile.filter(role="reward").row(0)[2:] == close((0, 10, 16 / 6))
     assert op.check(LOG, POLICY).ok
+
+
+def test_an_action_in_other_letters_matches_a_header_and_is_an_error_in_a_cell():
+    log = LOG.with_columns(action=pl.Series(["left", "right"]).gather(LOG["action"]))
+    wide = pl.DataFrame({"State": [0, 1], "Left ": 0.5, "right": 0.5})
+    assert row(op.evaluate(log, wide), "ois")["value"] == close(2)
+    long = pl.DataFrame({"action": ["Left", "right"], "probability": 0.5})
+    with pytest.raises(op.PolicyError, match=r"only in letter case.*in 3 rows.*action='left'"):
+        op.evaluate(log, long)
