@@ -173,6 +173,8 @@ def _converted(values: pl.Series, dtype: pl.DataType) -> pl.Series:
     if values.dtype == pl.String and dtype == pl.Boolean:
         words = {"true": True, "false": False}
         return values.str.to_lowercase().replace_strict(words, default=None)
+    if values.dtype == pl.Boolean and dtype == pl.String:
+        return values.cast(dtype)
     if values.dtype == pl.String and dtype == pl.Date:
         return values.str.to_date(strict=False)
     if values.dtype == pl.String and isinstance(dtype, pl.Datetime):

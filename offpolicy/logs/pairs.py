@@ -106,7 +106,7 @@ def loosely(text: pl.Series) -> pl.Series:
 
 
 def spelled_like(policy: Policy, actions: pl.Series) -> Policy:
-    """A wide table, whose actions are headers and so match loosely, in the spelling of `actions`."""
+    """A wide table, whose actions are headers and match loosely, in the spelling of `actions`."""
     own = policy.table[policy.action]
     others = actions.filter(~actions.is_in(own.implode()))
     spellings = dict(zip(loosely(others), others, strict=True))

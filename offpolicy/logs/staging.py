@@ -46,11 +46,10 @@ def with_whole_log_expressions(
 
     Computed batch by batch, their values would depend on where the batches are cut.
     """
-    schema = pl.Schema(parts[0].schema)
     across = {
         f"computed {column.name}": column
         for column in columns
-        if isinstance(column.source, pl.Expr) and not _is_row_wise(column.source, schema)
+        if isinstance(column.source, pl.Expr) and not _is_row_wise(column.source, parts[0])
     }
     if not across:
         return list(parts), list(columns)
@@ -85,11 +84,13 @@ def _spellings(names: Collection[str], part: Part) -> list[str]:
     return list(dict.fromkeys(name for name in found if name is not None))
 
 
-def _is_row_wise(expression: pl.Expr, schema: pl.Schema) -> bool:
+def _is_row_wise(expression: pl.Expr, part: Part) -> bool:
     try:
+        schema = part.scan([]).collect_schema()
         return expression.meta.is_literal() or expression.meta.is_row_separable(schema=schema)
     except pl.exceptions.PolarsError:
-        return False
+        # The reader tells what is wrong with it.
+        return True
 
 
 def _copy(label: str, rows: pl.LazyFrame, path: Path | None) -> Part:
