@@ -43,6 +43,9 @@ class Estimate:
             error: Floats = largest * np.sqrt(np.einsum("gi,gi->g", scaled, scaled))
             return error
 
+    def minus(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value - other.value, self.influence - other.influence, self.freedom)
+
     def correlation(self, other: "Estimate") -> Floats:
         product = np.einsum("gi,gi->g", self.influence, other.influence)
         return np.clip(divide(product, self.std_error * other.std_error), -1, 1)

@@ -58,7 +58,8 @@ def _compare(new: Judged, old: Judged, sides: _Sides) -> dict[str, Any]:
     if estimator not in old.own.estimates:
         estimator = "wis"
     (ours, ours_holds), (theirs, theirs_holds) = sides.of(new, estimator), sides.of(old, estimator)
-    difference = ours.estimate.value - theirs.estimate.value
+    paired = ours.estimate.minus(theirs.estimate)
+    difference = paired.value
     equal = sides.are_equal(new, old, difference)
     difference[equal] = 0.0
     lower, upper = difference_bounds(ours, theirs, equal)
@@ -71,6 +72,7 @@ def _compare(new: Judged, old: Judged, sides: _Sides) -> dict[str, Any]:
         "baseline": old.name,
         "estimator": estimator,
         "difference": difference,
+        "std_error": np.where(np.isfinite(difference), paired.std_error * ~equal, np.nan),
         "lower": lower,
         "upper": upper,
         "relative": divide(difference, np.abs(theirs.estimate.value), np.nan),

@@ -56,7 +56,9 @@ def estimates_table(
 def comparisons_table(
     policies: Sequence[Judged], judge: Judge, segments: pl.DataFrame
 ) -> pl.DataFrame:
-    schema = _texts("policy", "baseline", "estimator") | _floats("difference", "lower", "upper")
+    schema = _texts("policy", "baseline", "estimator") | _floats(
+        "difference", "std_error", "lower", "upper"
+    )
     schema |= _floats("relative", "relative_lower", "relative_upper") | _texts("decision")
     return by_segment(compare_all(policies, judge), schema, segments)
 

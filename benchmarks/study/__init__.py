@@ -1,0 +1,1 @@
+"""How often the intervals cover the exact truth: `python -m benchmarks.study`."""
