@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from offpolicy.logs.converters import convert as convert
     from offpolicy.logs.holdout import split as split
     from offpolicy.policy import Policy as Policy
+    from offpolicy.report import plot as plot
+    from offpolicy.report.page import render_report as render_report
+    from offpolicy.report.page import write_report as write_report
     from offpolicy.tabular import policies as policies
     from offpolicy.tabular.learning.prediction.result import Values as Values
     from offpolicy.tabular.learning.prediction.values import values as values
@@ -40,6 +43,8 @@ _HOMES = {
     "Conversion": "logs.converters",
     "convert": "logs.converters",
     "Policy": "policy",
+    "render_report": "report.page",
+    "write_report": "report.page",
     "Model": "tabular.models.model",
     "Simulation": "tabular.sampling.writing",
     "Solution": "tabular.planning.solution",
@@ -48,7 +53,7 @@ _HOMES = {
     "Values": "tabular.learning.prediction.result",
     "values": "tabular.learning.prediction.values",
 }
-_MODULES = {"expr": "expr", "policies": "tabular.policies"}
+_MODULES = {"expr": "expr", "plot": "report.plot", "policies": "tabular.policies"}
 
 __all__ = ["FileError", "InputError", "LogError", "ModelError", "OptionError", "PolicyError"]
 __all__ += [*_HOMES, *_MODULES]

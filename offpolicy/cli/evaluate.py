@@ -17,6 +17,7 @@ def evaluate(
     q_hat: list[str] | None = None,
     v_hat: list[str] | None = None,
     clip: float | None = None,
+    report: str | None = None,
     format: Format = "table",
     columns: LogFlags = DEFAULT_COLUMNS,
 ) -> None:
@@ -30,15 +31,21 @@ def evaluate(
         q_hat: A column of your prediction for the logged action, as COLUMN or NAME=COLUMN.
         v_hat: A column of that prediction's mean under the policy, as COLUMN or NAME=COLUMN.
         clip: A cap on the weights. The intervals widen by what it removes.
+        report: An HTML file to write, with the decision, the evidence and its limits.
     """
     import offpolicy as op
     from offpolicy.cli.output import emit
     from offpolicy.cli.policies import typed_columns, typed_policies
 
+    if report is not None:
+        from offpolicy.report.page import require_report_path
+
+        require_report_path(report)
     scanned = columns.scan(logs)
+    policies = typed_policies(scanned, policy, target)
     result = op.evaluate(
         scanned,
-        typed_policies(scanned, policy, target),
+        policies,
         gamma=gamma,
         estimators=estimator,
         confidence=confidence,
@@ -48,4 +55,7 @@ def evaluate(
         v_hat=typed_columns("--v-hat", v_hat),
         clip=clip,
     )
+    if report is not None:
+        inputs = {"Cluster": cluster, "Q-hat": q_hat, "V-hat": v_hat, "Clip": clip}
+        op.write_report(result, report, logs=scanned, policies=policies, inputs=inputs)
     emit(result, format)

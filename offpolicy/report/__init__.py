@@ -1,0 +1,1 @@
+"""Plots of results, and the HTML report of an evaluation."""

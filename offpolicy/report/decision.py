@@ -1,0 +1,119 @@
+"""The sentence that a report opens with, and what limits trust in it."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import polars as pl
+
+from offpolicy.errors import counted, listed
+from offpolicy.evaluation.options import LOGGED
+from offpolicy.evaluation.result import Evaluation
+from offpolicy.evaluation.wording import Row, decision_sentence, value_sentence
+from offpolicy.report.outcomes import INSUFFICIENT, OUTCOME, lifts_of, ranked, segment_name
+
+_NAMED = 5
+_FIGURE = re.compile(r"\d[\d.,e+-]*")
+_WORDS = {
+    "better": "better",
+    "worse": "worse",
+    "undecided": "undecided",
+    INSUFFICIENT: "short of evidence",
+}
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The answer, the paragraphs that go with it, and the outcome whose colour it takes."""
+
+    sentence: str
+    details: list[str]
+    outcome: str = "undecided"
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """One kind of reason not to trust a policy's estimate, and the segments that it is about."""
+
+    policy: str
+    verdict: str
+    reason: str
+    segments: list[str]
+
+
+def decision(result: Evaluation) -> Decision:
+    lifts = ranked(lifts_of(result.comparisons))
+    if result.by:
+        return _over_segments(result, lifts)
+    if lifts.is_empty():
+        return Decision(result.answers()[0], ["No other policy was evaluated."])
+    values = {
+        r["policy"]: value_sentence(r, result.confidence) for r in result.headlines.rows(named=True)
+    }
+    best = lifts.row(0, named=True)
+    if lifts.height == 1:
+        details = [values[best["policy"]], values[LOGGED]]
+        return Decision(decision_sentence(best), details, best[OUTCOME])
+    counts = Counter(lifts[OUTCOME])
+    tally = ", ".join(f"{counts[kind]} {words}" for kind, words in _WORDS.items() if counts[kind])
+    details = [f"Against the logged policy, of {counted(lifts.height, 'policy')}: {tally}."]
+    winners = lifts.filter(decision="better")
+    if winners.is_empty():
+        return Decision(_no_winner(counts), [*details, values[LOGGED]])
+    best = winners.row(0, named=True)
+    details = [values[best["policy"]], f"{details[0]} {_lead(best, winners, result)}".strip()]
+    return Decision(decision_sentence(best), [*details, values[LOGGED]], "better")
+
+
+def doubts(result: Evaluation) -> list[Doubt]:
+    """The reasons behind every verdict but ok. Those that differ only in figures count once."""
+    kinds: dict[tuple[str, str, str], Doubt] = {}
+    for row in result.headlines.filter(pl.col("verdict") != "ok").iter_rows(named=True):
+        kind = row["policy"], row["verdict"], _FIGURE.sub("", row["reason"])
+        doubt = kinds.setdefault(kind, Doubt(row["policy"], row["verdict"], row["reason"], []))
+        if result.by:
+            doubt.segments.append(segment_name(row, result.by))
+    return sorted(kinds.values(), key=lambda doubt: doubt.verdict != INSUFFICIENT)
+
+
+def _no_winner(counts: Counter[str]) -> str:
+    policies = f"the {counts.total()} policies"
+    if set(counts) == {INSUFFICIENT}:
+        return f"This log cannot tell whether any of {policies} is better than the logged policy."
+    return f"None of {policies} is shown to be better than the logged policy."
+
+
+def _lead(best: Row, winners: pl.DataFrame, result: Evaluation) -> str:
+    """Whether the largest lift is shown to beat the other gains, or may lead by chance."""
+    name, pairs = best["policy"], result.comparisons
+    beaten = {
+        *pairs.filter(policy=name, decision="better")["baseline"],
+        *pairs.filter(baseline=name, decision="worse")["policy"],
+    }
+    if rivals := [other for other in winners["policy"] if other not in {name, *beaten}]:
+        return f"{name!r} has the largest gain, but is not shown to beat {listed(rivals, _NAMED)}."
+    return f"{name!r} is also shown to beat the other better ones." if winners.height > 1 else ""
+
+
+def _over_segments(result: Evaluation, lifts: pl.DataFrame) -> Decision:
+    segments = counted(result.headlines.filter(policy=LOGGED).height, "segment")
+    policies = lifts["policy"].n_unique()
+    if not policies:
+        return Decision(
+            f"What the logged policy earned, in {segments}.", ["No other policy was evaluated."]
+        )
+    gains, losses = (
+        lifts.filter(decision=kind)["policy"].unique(maintain_order=True).to_list()
+        for kind in ("better", "worse")
+    )
+    safe = [name for name in gains if name not in losses]
+    outcome = "better" if safe else "undecided"
+    if policies == 1:
+        return Decision(result.answers()[0], [], "worse" if losses and not gains else outcome)
+    who = f"{listed(safe, _NAMED)} {'is' if len(safe) == 1 else 'are'}" if safe else "none is"
+    return Decision(
+        f"Of {policies} policies over {segments}, {who} shown to be better than the logged policy "
+        "in some segment without being shown to be worse in another.",
+        [],
+        outcome,
+    )

@@ -1,0 +1,79 @@
+"""The inputs and options that a report lists, without their secrets."""
+
+import os
+import re
+from collections.abc import Mapping
+
+import polars as pl
+
+from offpolicy.errors import counted
+from offpolicy.logs import Logs
+from offpolicy.logs.weighting import TargetSource
+
+HIDDEN = "(hidden)"
+_MOST_LISTED = 20
+# A URL that has been through pathlib has lost one of its slashes.
+_URL = re.compile(r"(?<=[a-z0-9]{2})(://?)(.*)", re.IGNORECASE | re.DOTALL)
+_SECRET_NAME = re.compile(
+    r"secret|passw|token|credential|authorization|(access|account|api|private|sas)[ _-]?key",
+    re.IGNORECASE,
+)
+
+
+def inputs_of(logs: Logs, policies: Mapping[str, TargetSource]) -> dict[str, object]:
+    """The files of a log, the columns that were given a role, and where each policy is from."""
+    inputs: dict[str, object] = {"Logs": logs.files}
+    inputs |= {f"Policy {name!r}": policy for name, policy in policies.items()}
+    inputs |= {f"Column for {role}": list(sources) for role, sources in logs.roles.items()}
+    return inputs | {"Bandit": logs.bandit, "Density": logs.density, "Behavior": logs.behavior}
+
+
+def listing(inputs: Mapping[str, object]) -> dict[str, list[str]]:
+    """The lines to show for each input. Options that are unset or off are left out."""
+    lines = {without_credentials(str(name)): _lines(name, value) for name, value in inputs.items()}
+    return {name: _cut_short(own) for name, own in lines.items() if own}
+
+
+def without_credentials(text: str) -> str:
+    """Text whose URL has lost its user, password, query and fragment."""
+    return _URL.sub(lambda url: url[1] + _public_part(url[2]), text)
+
+
+def _public_part(address: str) -> str:
+    # Not urlsplit: people paste keys with slashes in them, which it would take for the path.
+    login, at, place = address.rpartition("@")
+    if "?" in login or "#" in login:
+        return HIDDEN
+    public, *query = re.split(r"[?#]", place, maxsplit=1)
+    return (f"{HIDDEN}@" if at else "") + public + (f"?{HIDDEN}" if query else "")
+
+
+def _lines(name: object, value: object) -> list[str]:
+    if value is None or value is False:
+        return []
+    if _SECRET_NAME.search(str(name)):
+        return [HIDDEN]
+    if isinstance(value, Mapping):
+        return [f"{key}: {line}" for key, own in listing(value).items() for line in own]
+    if isinstance(value, list | tuple):
+        return [line for item in value for line in _lines(name, item)]
+    return [without_credentials(_words(value))]
+
+
+def _words(value: object) -> str:
+    if value is True:
+        return "yes"
+    if isinstance(value, os.PathLike):
+        return str(os.fspath(value))
+    if isinstance(value, pl.LazyFrame):
+        return "a Polars query"
+    if isinstance(value, pl.Expr):
+        return f"column {value.meta.output_name()}" if value.meta.is_column() else str(value)
+    if shape := getattr(getattr(value, "table", value), "shape", None):
+        return f"a table of {counted(shape[0], 'row')}"
+    return str(value)
+
+
+def _cut_short(lines: list[str]) -> list[str]:
+    rest = len(lines) - _MOST_LISTED
+    return lines if rest <= 1 else [*lines[:_MOST_LISTED], f"and {rest:,} more"]

@@ -1,0 +1,65 @@
+"""How plots and pages read a row of a result, so that both tell the same story."""
+
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from offpolicy.evaluation.options import LOGGED
+from offpolicy.evaluation.wording import Row
+
+# Named so that no column of a user's is likely to be in their way.
+POINT, OUTCOME = "point to show", "outcome to show"
+INSUFFICIENT = "insufficient"
+NO_EVIDENCE = "too little evidence"
+
+# Blue and vermilion stay apart for readers who confuse red and green.
+COLORS = {
+    "better": "#0b63b0",
+    "worse": "#c2410c",
+    "undecided": "#6b7280",
+    "ok": "#1f2937",
+    "caution": "#a16207",
+    INSUFFICIENT: "#6b7280",
+}
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def judged(table: pl.DataFrame) -> pl.DataFrame:
+    """Estimates or comparisons, with the `point` to show and its `outcome`.
+
+    A row without an interval has no point: its number is no answer, and must not look like one.
+    """
+    point, outcome = ("difference", "decision") if "difference" in table else ("value", "verdict")
+    answered = pl.col("lower").is_not_null()
+    return table.with_columns(
+        pl.when(answered).then(point).alias(POINT),
+        pl.when(answered).then(outcome).otherwise(pl.lit(INSUFFICIENT)).alias(OUTCOME),
+    )
+
+
+def lifts_of(comparisons: pl.DataFrame) -> pl.DataFrame:
+    """The comparisons with the logger."""
+    return judged(comparisons.filter(baseline=LOGGED))
+
+
+def ranked(rows: pl.DataFrame) -> pl.DataFrame:
+    """The highest point first, and rows without one last."""
+    return rows.sort(POINT, descending=True, nulls_last=True, maintain_order=True)
+
+
+def segment_columns(table: pl.DataFrame, after: str | None = None) -> list[str]:
+    """The `by` columns of a result's table, which stand before `policy`."""
+    first = 0 if after is None else table.columns.index(after) + 1
+    return table.columns[first : table.columns.index("policy")]
+
+
+def segment_name(row: Row, by: Sequence[str]) -> str:
+    """A row's `by` values as a label."""
+    return ", ".join("(missing)" if row[key] is None else str(row[key]) for key in by)
+
+
+def visible(text: object) -> str:
+    """Text in which nothing is hidden or reverses what follows, and that any file can hold."""
+    return _UNPRINTABLE.sub("\ufffd", str(text))

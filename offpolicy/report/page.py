@@ -1,0 +1,122 @@
+"""The report: one HTML page that needs no network and no script."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+
+from offpolicy import __version__
+from offpolicy.errors import FileError, OptionError, require_choice
+from offpolicy.evaluation.options import LOGGED, Policies, named_policies
+from offpolicy.evaluation.result import Evaluation
+from offpolicy.files.tables import FilePath
+from offpolicy.files.writing import replacing, require_writable
+from offpolicy.logs import LogSource, as_logs
+from offpolicy.report import evidence
+from offpolicy.report.decision import decision, doubts
+from offpolicy.report.inputs import inputs_of, listing
+from offpolicy.report.outcomes import COLORS, NO_EVIDENCE, OUTCOME, lifts_of, ranked, visible
+from offpolicy.report.weights import episode_weights
+
+MOST_DETAILED = 10
+"""How many policies get charts and tables of their own."""
+
+
+def write_report(result: Evaluation, path: FilePath, **options: Any) -> None:
+    """Write the report to `path`, whole or not at all. The options are `render_report`'s."""
+    require_report_path(path)
+    page = render_report(result, **options)
+    with replacing(path) as partial:
+        partial.write_text(page, encoding="utf-8")
+
+
+def require_report_path(path: FilePath) -> None:
+    """Refuse a path that cannot be written, or whose name says that it holds something else."""
+    require_writable(path)
+    if not str(path).lower().endswith((".html", ".htm")):
+        raise FileError(f"Cannot write the report to {path}: end its name in .html.")
+
+
+def render_report(
+    result: Evaluation,
+    *,
+    title: str = "Policy evaluation",
+    inputs: Mapping[str, object] | None = None,
+    history: pl.DataFrame | None = None,
+    logs: LogSource | None = None,
+    policies: Policies = None,
+    executor: Executor | None = None,
+) -> str:
+    """An evaluation as the text of a self-contained HTML page.
+
+    Args:
+        result: What `evaluate` returned.
+        title: The page's name.
+        inputs: Inputs and options to list: text, numbers, paths, or lists and mappings of those.
+            Credentials in URLs, and values named like a secret, are hidden.
+        history: The headline rows of `estimates` for every run of a job, after the columns
+            `run` and `finished`.
+        logs: The log that was evaluated, to be listed among the inputs.
+        policies: The policies that were evaluated. With `logs`, they add the distribution of
+            their weights, which takes one more pass over the log.
+        executor: Where to make that pass; by default, in threads.
+    """
+    if not isinstance(result, Evaluation):
+        raise OptionError(f"A report needs the result of evaluate, not a {type(result).__name__}.")
+    from offpolicy.report.charts import charts
+
+    lifts, targets = ranked(lifts_of(result.comparisons)), named_policies(policies)
+    names = lifts["policy"].unique(maintain_order=True).to_list()
+    detailed = names[:MOST_DETAILED]
+    for name in targets:
+        require_choice("policy", name, names)
+    sources, weights = {}, {}
+    if logs is not None:
+        logs = as_logs(logs)
+        sources = inputs_of(logs, targets)
+        if drawn := {name: targets[name] for name in detailed if name in targets}:
+            weights = episode_weights(logs, drawn, executor)
+    elif targets:
+        raise OptionError("The weights of policies come from the log. Give logs= too.")
+    return _filled(
+        title=title,
+        result=result,
+        decision=decision(result),
+        doubts=doubts(result),
+        outcomes=set(lifts[OUTCOME]),
+        policies=names,
+        detailed=detailed,
+        charts=charts(result, detailed, weights, history),
+        inputs=listing(sources | dict(inputs or {}) | _settings(result)),
+    )
+
+
+def _settings(result: Evaluation) -> dict[str, object]:
+    headlines = result.headlines.filter(pl.col("policy") != LOGGED)
+    return {
+        "Episodes": f"{result.episodes:,}",
+        "Steps": f"{result.steps:,}",
+        "Discount (gamma)": f"{result.gamma:g}",
+        "Confidence": f"{100 * result.confidence:g}%",
+        "Segments by": result.by,
+        "Headline estimator": ", ".join(headlines["estimator"].unique(maintain_order=True)) or None,
+    }
+
+
+def _filled(**context: object) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("offpolicy.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        # Markup is a subclass of str, and is ours.
+        finalize=lambda value: visible(value) if type(value) is str else value,
+    )
+    environment.globals |= {"colors": COLORS, "no_evidence": NO_EVIDENCE, "evidence": evidence}
+    made = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+    return environment.get_template("page.html").render(context, made=made, version=__version__)

@@ -1,0 +1,138 @@
+"""What all plots share: figures, panels, colours, labels and the tables that they read."""
+
+import io
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from offpolicy.errors import OptionError, counted, listed
+from offpolicy.evaluation.options import LOGGED
+from offpolicy.report.outcomes import visible
+from offpolicy.result import Result
+
+Plottable: TypeAlias = Result | pl.DataFrame
+OwnAxes: TypeAlias = Axes | Sequence[Axes] | np.ndarray | None
+
+MOST_PANELS = 12
+GREY, FAINT = "#6b7280", "#d1d5db"
+PALETTE = (
+    *("#0b63b0", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
+    *("#56b4e9", "#6a3d9a", "#8c564b", "#9a9a00", "#e7298a"),
+)
+_DASHES = ("-", "--", ":", "-.")
+
+
+class Chart(Figure):
+    """A figure that Jupyter shows although pyplot has never heard of it."""
+
+    def __init__(self, width: float, height: float) -> None:
+        super().__init__(figsize=(width, height), layout="constrained")
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=180)
+        return image.getvalue(), {"width": round(90 * self.get_figwidth())}
+
+
+def panels(
+    count: int, ax: OwnAxes, size: tuple[float, float], across: int = 3, **options: Any
+) -> list[Axes]:
+    """The user's axes, or those of a new figure with `count` panels of `size` inches each."""
+    if ax is not None:
+        own = list(np.ravel(np.array(ax, dtype=object)))
+        if len(own) != count:
+            raise OptionError(
+                f"This plot has {counted(count, 'panel')}, and ax has {len(own)}. Match them."
+            )
+        return own
+    if count > MOST_PANELS:
+        raise OptionError(
+            f"This plot would have {count:,} panels, and {MOST_PANELS} is the most. Filter the "
+            "result's table, and plot that."
+        )
+    rows = math.ceil(count / across)
+    columns = math.ceil(count / rows)
+    figure = Chart(size[0] * columns, size[1] * rows)
+    return [figure.add_subplot(rows, columns, 1 + place, **options) for place in range(count)]
+
+
+def figure_of(axes: Axes) -> Figure:
+    figure = axes.get_figure(root=True)
+    assert figure is not None
+    return figure
+
+
+def label(text: object, longest: int = 36) -> str:
+    """A user's text as a label: never read as mathematics, and cut in the middle if long."""
+    words = visible(text)
+    if len(words) > longest:
+        words = f"{words[: longest // 2]}…{words[1 - longest // 2 :]}"
+    return words.replace("$", r"\$")
+
+
+def titled(axes: Axes, text: object) -> None:
+    axes.set_title(label(text, 44), loc="left", fontsize="medium", fontweight="bold")
+
+
+def tidy(axes: Axes, xlabel: str, ylabel: str = "") -> Axes:
+    axes.set(xlabel=xlabel, ylabel=ylabel)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_axisbelow(True)
+    return axes
+
+
+def line_styles(names: Sequence[Any]) -> dict[Any, dict[str, Any]]:
+    """A colour and a dash for each name; the logger is always grey."""
+    others = [name for name in names if name != LOGGED]
+    return {LOGGED: {"color": GREY, "linestyle": "-"}} | {
+        name: {
+            "color": PALETTE[place % len(PALETTE)],
+            "linestyle": _DASHES[place // len(PALETTE) % len(_DASHES)],
+        }
+        for place, name in enumerate(others)
+    }
+
+
+def legend_above(axes: Axes, entries: Sequence[tuple[Artist, object]]) -> None:
+    """A legend that covers no data, in as many columns as fit. It pushes the title up."""
+    texts = [label(name, 30) for _, name in entries]
+    inches = axes.get_position().width * figure_of(axes).get_figwidth()
+    columns = max(1, int(inches / (0.45 + 0.06 * max(map(len, texts)))))
+    axes.legend(
+        [handle for handle, _ in entries],
+        texts,
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=columns,
+        frameon=False,
+        fontsize="small",
+        borderaxespad=0,
+        columnspacing=1,
+        handlelength=1.5,
+    )
+    if title := axes.get_title("left"):
+        pad = 8 + 12.5 * math.ceil(len(texts) / columns)
+        axes.set_title(title, loc="left", fontsize="medium", fontweight="bold", pad=pad)
+
+
+def table_of(source: Plottable, name: str, *columns: str) -> pl.DataFrame:
+    """A result's table of that name, or a frame that stands for it."""
+    table = source.tables().get(name) if isinstance(source, Result) else source
+    if not isinstance(table, pl.DataFrame):
+        raise OptionError(
+            f"This plot needs a result that has the table {name!r}, or that table as a Polars "
+            f"frame, not a {type(source).__name__}."
+        )
+    if missing := [column for column in columns if column not in table]:
+        raise OptionError(
+            f"The {name} table lacks {listed(missing)}. Found: {listed(table.columns)}."
+        )
+    if table.is_empty():
+        raise OptionError(f"There is nothing to plot: the {name} table has no rows.")
+    return table
