@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from benchmarks.study.cells import CELLS
+from benchmarks.study.cells import CELLS, WEAK_OVERLAP
 from benchmarks.study.measure import Coverage, Outcome, measure
 from benchmarks.timing import print_table
 
@@ -51,12 +51,15 @@ def conclusions(outcomes: list[Outcome]) -> Iterator[str]:
                 f"most {max(np.median(c.widening) for c in easy):.2f} times the normal one, and "
                 f"{max(c.widening.max() for c in easy):.2f} at worst."
             )
-    if stepwise := [o for o in outcomes if o.error_ratio is not None]:
-        ratio = np.exp(np.mean(np.log([o.error_ratio for o in stepwise])))
-        yield (
-            f"Over {len(stepwise)} multi-step cells, {sum(o.is_aliased for o in stepwise)} of them "
-            f"aliased, the headline's RMSE is {ratio:.2f} of that of `wis` (geometric mean)."
-        )
+    stepwise = [outcome for outcome in outcomes if outcome.error_ratio is not None]
+    for kind, is_weak in (("main", False), ("weak-overlap", True)):
+        if group := [o for o in stepwise if (o.cell in WEAK_OVERLAP) == is_weak]:
+            ratio, ideal = np.exp(np.log([(o.error_ratio, o.ideal_ratio) for o in group]).mean(0))
+            yield (
+                f"Over {len(group)} {kind} multi-step cells, {sum(o.is_aliased for o in group)} of "
+                f"them aliased, the headline's RMSE is {ratio:.2f} of that of `wis` (geometric "
+                f"mean). With the true Q it would be {ideal:.2f}."
+            )
 
 
 def report(measured: Iterable[Outcome]) -> None:

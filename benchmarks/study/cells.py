@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.study.problems import Problem, bandit, built_in, icu_sepsis, process
+from benchmarks.study.problems import Continuous, Problem, bandit, built_in, icu_sepsis, process
 
 CLUSTERED = {"hidden": 6, "user_size": 10}
 PUBLIC_DATA = os.environ.get("OFFPOLICY_PUBLIC_DATA")
@@ -70,6 +70,7 @@ CELLS = [
         hidden_mass=0.05,
     ),
     *_cells("Clustered clicks", (1_500, 10_000), bandit, rewards="clicks", **CLUSTERED),
+    *_cells("Densities", (300, 3_000), lambda rng: Continuous(rng.uniform(0.5, 1)), True),
     *_cells("Horizon 2", (200, 5_000), process, horizon=2, share=0.3),
     *_cells("Horizon 5", (300, 3_000), process, horizon=5, share=0.3),
     *_cells(
@@ -128,5 +129,15 @@ CELLS = [
         True,
     ),
 ]
+# These are reported apart from the RMSE of the cells above, which were fixed first.
+WEAK_OVERLAP = [
+    *_cells("Weak overlap over 5 steps", (1_000, 5_000), process, horizon=5, share=0.6),
+    *_cells("Weak overlap over 20 steps", (1_000, 3_000), process, horizon=20, share=0.3),
+    *_cells(
+        "Weak overlap over 20 aliased steps", (3_000,), process, horizon=20, share=0.3, hidden=2
+    ),
+    *_cells("Weak overlap over unequal lengths", (3_000,), process, ending=0.12, share=0.35),
+]
+CELLS += WEAK_OVERLAP
 if PUBLIC_DATA:
     CELLS += _cells("ICU-Sepsis", (1_000, 5_000), _fixed(icu_sepsis, Path(PUBLIC_DATA), 0.05))

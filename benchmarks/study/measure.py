@@ -9,7 +9,7 @@ from scipy.special import bdtr, ndtri
 
 import offpolicy as op
 from benchmarks.study.cells import Cell
-from benchmarks.study.problems import Problem
+from benchmarks.study.problems import Continuous, Problem
 
 REQUIRED_COVERAGE = 0.93
 _SIMULATION_ERROR = 0.005
@@ -57,7 +57,11 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A cell's figures. `routes` are the value's coverage without a table, and by `wis` alone."""
+    """A cell's figures. `routes` are the value's coverage without a table, and by `wis` alone.
+
+    `error_ratio` is the headline's RMSE over that of `wis`. `ideal_ratio` is the same for `wdr`
+    with the true Q of the model's own states, hidden parts included: the most that a fit can give.
+    """
 
     cell: Cell
     is_easy: bool
@@ -66,22 +70,28 @@ class Outcome:
     difference: Coverage
     routes: list[Coverage]
     error_ratio: float | None
+    ideal_ratio: float | None
 
 
 def measure(cell: Cell, seed: int, count: int) -> Outcome:
     problem = cell.problem(seed)
     rng = np.random.default_rng([seed, cell.episodes, zlib.crc32(cell.name.encode())])
     options = {"gamma": problem.gamma, "cluster": "user" if problem.user_size else None}
-    table, is_bandit = problem.shown(problem.target), problem.horizon == 1
-    values, differences, wis, by_column, by_wis, leverages = [], [], [], [], [], []
+    table, is_bandit = problem.policy, problem.horizon == 1
+    values, differences, wis, by_column, by_wis, ideal, leverages = [], [], [], [], [], [], []
     for logs in problem.logs(cell.episodes, count, rng):
         result = op.evaluate(logs, table, **options)
         values.append(_headline(result))
         differences.append(result.comparisons.row(0, named=True))
         wis.append(result.estimates.filter(estimator="wis").row(0, named=True))
+        by_column.append(_headline(op.evaluate(logs, pl.col("target"), **options)))
         if not is_bandit:
-            by_column.append(_headline(op.evaluate(logs, pl.col("target"), **options)))
             by_wis.append(_headline(op.evaluate(logs, table, estimators="wis", **options)))
+            ideal.append(
+                _headline(
+                    op.evaluate(logs, table, estimators="wdr", q_hat="q", v_hat="v", **options)
+                )
+            )
         if len(leverages) < 10:
             leverages.append(_leverage(logs, problem))
     new, old = problem.truths
@@ -94,6 +104,7 @@ def measure(cell: Cell, seed: int, count: int) -> Outcome:
         difference=Coverage.of(differences, new - old),
         routes=[Coverage.of(rows, new) for rows in (by_column, by_wis)],
         error_ratio=_error_ratio(values, wis, new) if has_ratio else None,
+        ideal_ratio=_error_ratio(ideal, wis, new) if has_ratio else None,
     )
 
 
@@ -101,10 +112,11 @@ def _headline(result: op.Evaluation) -> dict:
     return result.headlines.row(1, named=True)
 
 
-def _leverage(logs: op.Logs, problem: Problem) -> float:
+def _leverage(logs: op.Logs, problem: Problem | Continuous) -> float:
     """h = Σw³ / (Σw · Σw²) of the final weights, by user if there are users."""
-    steps = op.annotate(logs, pl.col("target")).filter(step=0)
-    units = steps.group_by("user" if problem.user_size else "episode").agg(pl.sum("weight_to_go"))
+    steps = op.annotate(logs, pl.col("target"))
+    steps = steps if problem.horizon == 1 else steps.filter(step=0)
+    units = steps.group_by("user").agg(pl.sum("weight_to_go")) if problem.user_size else steps
     weights = units.collect()["weight_to_go"].to_numpy()
     return float((weights**3).sum() / (weights.sum() * (weights**2).sum()))
 

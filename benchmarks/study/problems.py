@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 from scipy.special import ndtri
+from scipy.stats import norm
 
 import offpolicy as op
 
@@ -55,6 +56,23 @@ class Problem:
             for log in rows.with_columns(log=pl.col("episode") // episodes).partition_by("log"):
                 yield op.scan_logs(log, bandit=self.horizon == 1, behavior=behavior, **self.roles)
 
+    @property
+    def policy(self) -> pl.DataFrame:
+        return self.shown(self.target)
+
+    @cached_property
+    def true_q(self) -> pl.DataFrame:
+        """The target's Q and V as the columns `q` and `v`, by step if there is a horizon."""
+
+        def solved(horizon: int | None) -> pl.DataFrame:
+            found = op.solve(self.model, policy=self.target, gamma=self.gamma, horizon=horizon)
+            v = found.values.rename({"value": "v"})
+            return found.action_values.rename({"value": "q"}).join(v, on=v.columns[:-1])
+
+        if self.horizon is None:
+            return solved(None)
+        return pl.concat(solved(self.horizon - t).with_columns(step=t) for t in range(self.horizon))
+
     def shown(self, policy: pl.DataFrame) -> pl.DataFrame:
         """A policy over the states that the log shows."""
         if self.hidden == 1:
@@ -74,7 +92,9 @@ class Problem:
             rows = self._by_users(rows, episodes, rng)
         target = self.target.rename({"probability": "target"})
         rows = rows.join(target, on=target.columns[:-1], how="left", maintain_order="left")
-        rows = rows.with_columns(pl.col("target").fill_null(0))
+        keys = [name for name in self.true_q.columns if name not in ("q", "v")]
+        rows = rows.join(self.true_q, on=keys, how="left", maintain_order="left")
+        rows = rows.with_columns(pl.col("target", "q", "v").fill_null(0))
         if self.thinned < 1:
             chance = pl.when(pl.col("reward") == 0).then(self.thinned).otherwise(1.0)
             rows = rows.with_columns(sample_weight=1 / chance).filter(
@@ -100,6 +120,28 @@ class Problem:
             .join(pool.with_columns(nth), on=["type", "nth"])
         )
         return rows.join(dealt, on="episode").with_columns(episode="index").sort("episode", "step")
+
+
+@dataclass(frozen=True)
+class Continuous:
+    """A bandit whose logger draws a from N(0, 1) and whose target from N(mean, 0.8²).
+
+    The reward is −(a − 1)² plus noise, so a policy is worth −(its mean − 1)² − its variance.
+    """
+
+    mean: float
+    horizon, gamma, hidden, user_size, policy = 1, 1.0, 1, 0, pl.col("target")
+
+    @property
+    def truths(self) -> tuple[float, float]:
+        return -((self.mean - 1) ** 2) - 0.8**2, -2.0
+
+    def logs(self, episodes: int, count: int, rng: np.random.Generator) -> Iterator[op.Logs]:
+        for _ in range(count):
+            action, noise = rng.normal(size=(2, episodes))
+            densities = {"propensity": norm.pdf(action), "target": norm.pdf(action, self.mean, 0.8)}
+            log = pl.DataFrame({"reward": noise - (action - 1) ** 2, **densities})
+            yield op.scan_logs(log, bandit=True, density=True)
 
 
 def table(probabilities: np.ndarray, hidden: int = 1) -> pl.DataFrame:

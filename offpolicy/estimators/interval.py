@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import betaincinv, ndtri, stdtrit
 
-from offpolicy.arrays import Flags, Floats, divide
+from offpolicy.arrays import Floats, divide
 from offpolicy.estimators.formulas import Estimate
 from offpolicy.estimators.trust import Trust
 
@@ -28,9 +28,12 @@ class Reach:
 
 @dataclass(frozen=True)
 class Interval:
+    """`pseudo_episode` is z times the most that one more heavy episode would move the estimate."""
+
     estimate: Estimate
     below: Reach
     above: Reach
+    pseudo_episode: Floats
 
     @classmethod
     def of(
@@ -48,7 +51,8 @@ class Interval:
             error = divide(estimate.std_error, span) * _few_buckets(estimate.freedom, alpha)
             below = _reach(divide(high - value, span), error, trust, alpha, span)
             above = _reach(divide(value - low, span), error, trust, alpha, span)
-        return cls(estimate, below, above)
+            farthest = np.maximum(high - value, value - low)
+        return cls(estimate, below, above, -float(ndtri(alpha / 2)) * trust.leverage * farthest)
 
     @property
     def lower(self) -> Floats:
@@ -65,21 +69,22 @@ def normal_width(estimate: Estimate, alpha: float) -> Floats:
     return 2 * quantile * estimate.std_error
 
 
-def difference_bounds(new: Interval, old: Interval, equal: Flags) -> tuple[Floats, Floats]:
+def difference_bounds(new: Interval, old: Interval, disagreement: Floats) -> tuple[Floats, Floats]:
     """Bounds on new − old, from the two intervals and the correlation of their estimates.
 
-    This is the method of variance estimates recovery (MOVER). Missed mass is no chance error
-    and cannot cancel, so it is added in full. Where the policies are `equal` on the log, only
-    that is left.
+    This is the method of variance estimates recovery (MOVER), with two things added that cannot
+    cancel: missed mass, and a pseudo-episode that the policies weigh differently.
+    `disagreement` runs from 0, where their weights are equal, to 1, where they are unrelated.
     """
     correlation = new.estimate.correlation(old.estimate)
+    pseudo_episode = disagreement * np.maximum(new.pseudo_episode, old.pseudo_episode)
 
     def reach(one: Reach, other: Reach) -> Floats:
         squared = one.chance**2 + other.chance**2 - 2 * correlation * one.chance * other.chance
-        total: Floats = np.sqrt(np.maximum(squared, 0)) * ~equal + one.missed + other.missed
-        return total
+        chance: Floats = np.sqrt(np.maximum(squared, 0) + pseudo_episode**2)
+        return np.where(disagreement > 0, chance, 0.0) + one.missed + other.missed
 
-    difference = (new.estimate.value - old.estimate.value) * ~equal
+    difference = np.where(disagreement > 0, new.estimate.value - old.estimate.value, 0.0)
     return difference - reach(new.below, old.above), difference + reach(new.above, old.below)
 
 

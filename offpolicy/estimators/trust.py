@@ -11,6 +11,7 @@ from offpolicy.estimators.ratios import Ratios
 from offpolicy.estimators.stepwise import StepWeights
 
 Z_LIMIT = 3.0
+_Z_LIMIT_WITH_SUPPORT = 4.5
 _HEAVY_LEVERAGE = 0.01
 _ROUNDED_PROPENSITIES = 1e-3
 
@@ -36,7 +37,7 @@ class Trust:
     stepwise: bool = False
 
     @classmethod
-    def of_final_weights(cls, paired: Ratios, policy: int, clipped: Floats) -> Self:
+    def of_final_weights(cls, paired: Ratios, policy: int, z_floor: Floats) -> Self:
         """From the ratios of `wis`, of which the first is the logger's."""
         shares, total = paired.share_products(), paired.total[:, policy]
         squares = shares[:, policy, policy]
@@ -45,10 +46,10 @@ class Trust:
             log_mean = np.log(total / paired.total[:, 0]) + paired.b_shift[:, policy]
         leverage = divide(paired.cubes[:, policy], total**3 * squares, 1.0)
         mean, z = _mean_and_z(log_mean, spread * divide(paired.units, paired.units - 1))
-        return cls(divide(1.0, squares), leverage, mean, z, _missed(mean, z, leverage, clipped))
+        return cls(divide(1.0, squares), leverage, mean, z, _missed(mean, z, leverage, z_floor))
 
     def over_steps(
-        self, weights: StepWeights, counts: Floats, stakes: Floats, logged: "Trust", clipped: Floats
+        self, weights: StepWeights, counts: Floats, stakes: Floats, logged: "Trust", z_floor: Floats
     ) -> Self:
         """The worst over the steps, each scaled by its stake.
 
@@ -60,26 +61,36 @@ class Trust:
         spread = np.einsum("gtb,gtb->gt", deviations, deviations) * buckets / (buckets - 1)
         mean, z = _mean_and_z(weights.log_total - np.log(total), spread)
 
-        def worst(by_episode: Floats, final: Floats, least: Floats) -> Floats:
-            raised = by_episode * np.maximum(final / by_episode[:, -1], 1.0)[:, None]
-            return np.maximum(np.minimum(raised, 1.0), least[:, None])
+        def by_unit(by_episode: Floats, final: Floats) -> Floats:
+            return np.minimum(by_episode * np.maximum(final / by_episode[:, -1], 1.0)[:, None], 1.0)
 
-        leverage = worst(weights.leverage(), self.leverage, np.zeros_like(self.ess))
-        inverse_ess = worst(weights.inverse_ess(), divide(1.0, self.ess, 1.0), 1 / logged.ess)
-        missed = _missed(mean, z, leverage, clipped[:, None])
+        leverage = by_unit(weights.leverage(), self.leverage)
+        inverse_ess = by_unit(weights.inverse_ess(), divide(1.0, self.ess, 1.0))
+        last_matters = stakes[:, -1] * np.abs(self.mean_weight - 1) >= _ROUNDED_PROPENSITIES
+        missed = _missed(mean, z, leverage, z_floor[:, None])
         return replace(
             self,
-            ess=1 / (stakes * inverse_ess).max(axis=1),
+            ess=np.minimum(1 / (stakes * inverse_ess).max(axis=1), logged.ess),
             leverage=np.maximum((stakes * leverage).max(axis=1), logged.leverage),
             miss=(stakes * missed).max(axis=1),
-            z=np.where(
-                stakes[:, -1] * np.abs(self.mean_weight - 1) < _ROUNDED_PROPENSITIES, 0, self.z
-            ),
+            z=np.where(last_matters, self.z, 0.0),
             stepwise=True,
         )
 
+    def with_leverage(self, leverage: Floats) -> Self:
+        return replace(self, leverage=np.maximum(self.leverage, leverage))
+
     def missing_at_least(self, share: Floats) -> Self:
         return replace(self, miss=np.maximum(self.miss, share))
+
+
+def z_floor_for(knows_support: bool, clipped: Floats) -> Floats:
+    """The z below which a mean weight under 1 counts as missed mass; any does after clipping.
+
+    Where unseen actions are looked for directly this is only a backstop, and at −3 it would
+    widen one sound interval in 700.
+    """
+    return np.where(clipped > 0, np.inf, -(_Z_LIMIT_WITH_SUPPORT if knows_support else Z_LIMIT))
 
 
 def step_stakes(gamma: float, last_rewards: Floats, early_rewards: Floats) -> Floats:
@@ -97,12 +108,11 @@ def _mean_and_z(log_mean: Floats, relative_variance: Floats) -> tuple[Floats, Fl
     with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
         mean = np.exp(log_mean)
         z = -np.expm1(-log_mean) / np.sqrt(relative_variance)
-    return np.minimum(mean, np.finfo(np.float64).max), np.where(
-        np.abs(mean - 1) < _ROUNDED_PROPENSITIES, 0.0, z
-    )
+    z[np.abs(mean - 1) < _ROUNDED_PROPENSITIES] = 0.0
+    return np.minimum(mean, np.finfo(np.float64).max), z
 
 
-def _missed(mean: Floats, z: Floats, leverage: Floats, clipped: Floats) -> Floats:
+def _missed(mean: Floats, z: Floats, leverage: Floats, z_floor: Floats) -> Floats:
     """1 − mean weight, where chance does not explain it or heavy weights may be lacking."""
-    counts = (z < -Z_LIMIT) | (leverage > _HEAVY_LEVERAGE) | (clipped > 0)
+    counts = (z < z_floor) | (leverage > _HEAVY_LEVERAGE)
     return np.where(counts, np.maximum(1 - mean, 0.0), 0.0)

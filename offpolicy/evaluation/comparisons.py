@@ -43,13 +43,15 @@ class _Sides:
             self._made[policy.name, estimator] = interval, answered
         return self._made[policy.name, estimator]
 
-    def are_equal(self, one: Judged, other: Judged, difference: Floats) -> Flags:
-        """Whether two policies give every episode the same weight."""
+    def disagreement(self, one: Judged, other: Judged, difference: Floats) -> Floats:
+        """How much two policies' shares of the weight differ, from 0 for equal ones up to 1."""
         a, b, shares = one.own.position, other.own.position, self._shares
-        distance = shares[:, a, a] + shares[:, b, b] - 2 * shares[:, a, b]
+        size = shares[:, a, a] + shares[:, b, b]
+        distance = np.sqrt(np.maximum(1 - divide(2 * shares[:, a, b], size), 0))
         lowest, highest = self._judge.totals.returns
         negligible = _ROUNDING * (highest - lowest) + _ROUNDING**2 * np.abs(highest)
-        return (distance <= _ROUNDING**2 * shares[:, a, a]) & (np.abs(difference) <= negligible)
+        equal = (distance <= _ROUNDING) & (np.abs(difference) <= negligible)
+        return np.where(equal, 0.0, np.maximum(distance, _ROUNDING))
 
 
 def _compare(new: Judged, old: Judged, sides: _Sides) -> dict[str, Any]:
@@ -59,10 +61,9 @@ def _compare(new: Judged, old: Judged, sides: _Sides) -> dict[str, Any]:
         estimator = "wis"
     (ours, ours_holds), (theirs, theirs_holds) = sides.of(new, estimator), sides.of(old, estimator)
     paired = ours.estimate.minus(theirs.estimate)
-    difference = paired.value
-    equal = sides.are_equal(new, old, difference)
-    difference[equal] = 0.0
-    lower, upper = difference_bounds(ours, theirs, equal)
+    disagreement = sides.disagreement(new, old, paired.value)
+    difference, error = np.where(disagreement > 0, [paired.value, paired.std_error], 0.0)
+    lower, upper = difference_bounds(ours, theirs, disagreement)
     lower, upper = (np.where(ours_holds & theirs_holds, bound, np.nan) for bound in (lower, upper))
     # Relative to the baseline's size, so that a gain on negative returns is positive too.
     sizes = np.abs([theirs.lower, theirs.upper])
@@ -72,7 +73,7 @@ def _compare(new: Judged, old: Judged, sides: _Sides) -> dict[str, Any]:
         "baseline": old.name,
         "estimator": estimator,
         "difference": difference,
-        "std_error": np.where(np.isfinite(difference), paired.std_error * ~equal, np.nan),
+        "std_error": np.where(np.isfinite(difference), error, np.nan),
         "lower": lower,
         "upper": upper,
         "relative": divide(difference, np.abs(theirs.estimate.value), np.nan),

@@ -14,7 +14,7 @@ from offpolicy.estimators.magic import magic
 from offpolicy.estimators.ratios import Ratios
 from offpolicy.estimators.stepwise import StepWeights
 from offpolicy.estimators.sums import Scaled, bucket_count, folded
-from offpolicy.estimators.trust import Trust
+from offpolicy.estimators.trust import Trust, z_floor_for
 from offpolicy.estimators.verdict import LEAST_ESS
 from offpolicy.evaluation.options import LOGGED
 from offpolicy.evaluation.plan import Plan
@@ -68,6 +68,11 @@ class Totals:
     def rewards_come_last(self) -> bool:
         return not self.total("early rewards").any()
 
+    @property
+    def largest_shares(self) -> Floats:
+        """By segment and paired ratio, the heaviest unit's share of the weight."""
+        return divide(self.paired.peak, self.paired.total)
+
     def logged(self) -> PolicyEstimates:
         """The logger: its mean return, also in the forms that pair with other estimators."""
         trust = self._logged_trust
@@ -83,23 +88,32 @@ class Totals:
         position = 1 + list(plan.weighting.targets).index(name)
         lost = self.total(plan.key(name, "clipped")) / self.paired.total[:, 0]
         unseen = np.minimum(self.total(plan.key(name, "unseen")) / self.paired.total[:, 0], 1.0)
-        final = Trust.of_final_weights(self.paired, position, lost)
+        z_floor = z_floor_for(name in plan.weighting.tables, lost)
+        final = Trust.of_final_weights(self.paired, position, z_floor)
         clipped = divide(lost, lost + final.mean_weight)
         weights = self._step_weights(name) if plan.key(name, "rewards") in self._sums else None
         stepwise = final
         if weights and self.horizon > 1:
             stepwise = final.over_steps(
-                weights, self._counts, self._fit.stakes, self._logged_trust, lost
+                weights, self._counts, self._fit.stakes, self._logged_trust, z_floor
             )
+        if (
+            not self.rewards_come_last
+            and (self.total("steps") < self.horizon * self.total("episodes")).any()
+        ):
+            # Long episodes have both the heaviest weights and the most extreme returns, and the
+            # log lacks the longest. `wis` covers only with a pseudo-episode as heavy as any.
+            final = final.with_leverage(self.largest_shares[:, position])
+        step_ess = np.tile(final.ess[:, None], int(self.horizon == 1))
+        if weights:
+            step_ess = weights.alive / weights.inverse_ess()
         return PolicyEstimates(
             position,
             final.missing_at_least(np.maximum(unseen, clipped)),
             stepwise.missing_at_least(np.maximum(unseen, clipped)),
             unseen if name in plan.weighting.tables else None,
             clipped,
-            weights.alive / weights.inverse_ess()
-            if weights
-            else np.tile(final.ess[:, None], int(self.horizon == 1)),
+            step_ess,
             self._sampling(name, position, weights) | self._robust(name, weights),
         )
 

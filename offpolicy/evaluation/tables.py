@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
-from offpolicy.arrays import Flags, divide
+from offpolicy.arrays import Flags
 from offpolicy.estimators.fitted_q import MOST_BACKUPS, MOST_PAIRS, MOST_STATES
 from offpolicy.evaluation.comparisons import compare_all
 from offpolicy.evaluation.frames import by_segment
@@ -67,7 +67,7 @@ def diagnostics_table(
     policies: Sequence[Judged], judge: Judge, segments: pl.DataFrame
 ) -> pl.DataFrame:
     totals = judge.totals
-    largest_share = divide(totals.paired.peak, totals.paired.total, np.nan)
+    largest_share = np.where(totals.largest_shares > 0, totals.largest_shares, np.nan)
     blocks = [
         {
             "policy": policy.name,
