@@ -2,9 +2,19 @@
 
 from dataclasses import fields
 from html import escape
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import polars as pl
+
+import offpolicy
+
+if TYPE_CHECKING:
+    from os import PathLike
+
+    from matplotlib.figure import Figure
+
+_MOST_ROWS = 30
+_POINTS = ("value", "std_error", "difference", "relative")
 
 
 class Result:
@@ -33,6 +43,14 @@ class Result:
         name, main = next(iter(self.tables().items()))
         return {name: main}
 
+    def plot(self, **options: Any) -> "Figure":
+        """The plot that suits this result best. `offpolicy.plot` has the others."""
+        return offpolicy.plot.main_plot(self, **options)
+
+    def report(self, path: "str | PathLike[str]", **options: Any) -> None:
+        """Write an evaluation as one HTML page, with the options of `offpolicy.render_report`."""
+        offpolicy.write_report(cast("offpolicy.Evaluation", self), path, **options)
+
     def _fields_of(self, *kinds: type) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in values.items() if isinstance(value, kinds)}
@@ -42,6 +60,34 @@ class Result:
         return "\n\n".join([self.summary(), *tables])
 
     def _repr_html_(self) -> str:
-        words = f'<p style="white-space: pre-wrap">{escape(self.summary())}</p>'
-        tables = [f"<h4>{name}</h4>{table._repr_html_()}" for name, table in self.shown().items()]
-        return "".join([words, *tables])
+        words = f'<p style="white-space: pre-wrap; max-width: 50em">{escape(self.summary())}</p>'
+        tables = "".join(_html_table(name, table) for name, table in self.shown().items())
+        # These classes keep Jupyter from typesetting what stands between two dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{words}{tables}</div>'
+
+
+def _html_table(name: str, table: pl.DataFrame) -> str:
+    head = table.head(_MOST_ROWS if table.height <= _MOST_ROWS else _MOST_ROWS // 3)
+    note = ""
+    if "lower" in head and ("verdict" in head or "decision" in head) and head["lower"].has_nulls():
+        # A number without an interval is no answer, and must not look like one.
+        points = pl.selectors.by_name(_POINTS, require_all=False).as_expr()
+        head = head.with_columns(pl.when(pl.col("lower").is_not_null()).then(points))
+        note = "Rows without numbers have too little evidence. "
+    if rest := table.height - head.height:
+        note += f"{rest:,} more rows are in the result's tables."
+    header = "".join(f"<th>{escape(column)}</th>" for column in head.columns)
+    rows = ("".join(f"<td>{escape(cell_text(cell))}</td>" for cell in row) for row in head.rows())
+    body = "".join(f"<tr>{row}</tr>" for row in rows)
+    return (
+        f"<h4>{escape(name.replace('_', ' ').capitalize())}</h4>"
+        f"<table><thead><tr>{header}</tr></thead><tbody>{body}</tbody></table>"
+        + (f"<small>{note.strip()}</small>" if note else "")
+    )
+
+
+def cell_text(value: object) -> str:
+    """A table's cell as a person reads it."""
+    if value is None:
+        return "-"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -18,8 +18,8 @@ from offpolicy.report.plot.canvas import Chart, figure_of
 
 MOST_HISTORIES = 8
 
-# Small enough to be read on a phone, and for two to stand side by side on paper.
-_INCHES = (4.0, 2.5)
+# Narrow enough to be read on a phone, and for two to stand side by side on paper.
+_INCHES = 4.0
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "offpolicy", "font.size": 9}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 # matplotlib numbers its groups from 1 in every file, and a page's ids must be unique.
@@ -44,7 +44,9 @@ def charts(
 ) -> Charts:
     steps = result.ess_by_step
     stepwise = policies if (steps["step"] > 0).any() else []
-    runs = {} if history is None else _by_segment(history, [LOGGED, *policies])
+    runs = (
+        {} if history is None or history.is_empty() else _by_segment(history, [LOGGED, *policies])
+    )
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The text is drawn by the browser, which has the fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
@@ -58,7 +60,7 @@ def charts(
                 for name in stepwise
             },
             {
-                name: _svg(series.draw_history(_axes(0.7), rows))
+                name: _svg(series.draw_history(_axes(series.history_height(rows)), rows))
                 for name, rows in list(runs.items())[:MOST_HISTORIES]
             },
             len(runs),
@@ -70,8 +72,8 @@ def _by_segment(history: pl.DataFrame, policies: Sequence[str]) -> dict[str, pl.
     return series.history_panels(rows)
 
 
-def _axes(taller: float = 0.0) -> Axes:
-    return Chart(_INCHES[0], _INCHES[1] + taller).subplots()
+def _axes(height: float = 2.5) -> Axes:
+    return Chart(_INCHES, height).subplots()
 
 
 def _svg(axes: Axes) -> Markup:

@@ -6,11 +6,18 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from offpolicy.errors import counted, listed
+from offpolicy.errors import counted, described, listed
 from offpolicy.evaluation.options import LOGGED
 from offpolicy.evaluation.result import Evaluation
-from offpolicy.evaluation.wording import Row, decision_sentence, value_sentence
-from offpolicy.report.outcomes import INSUFFICIENT, OUTCOME, lifts_of, ranked, segment_name
+from offpolicy.evaluation.wording import Row, decision_sentence, segments_sentence, value_sentence
+from offpolicy.report.outcomes import (
+    INSUFFICIENT,
+    OUTCOME,
+    POINT,
+    lifts_of,
+    ranked,
+    segment_columns,
+)
 
 _NAMED = 5
 _FIGURE = re.compile(r"\d[\d.,e+-]*")
@@ -72,7 +79,7 @@ def doubts(result: Evaluation) -> list[Doubt]:
         kind = row["policy"], row["verdict"], _FIGURE.sub("", row["reason"])
         doubt = kinds.setdefault(kind, Doubt(row["policy"], row["verdict"], row["reason"], []))
         if result.by:
-            doubt.segments.append(segment_name(row, result.by))
+            doubt.segments.append(described({key: row[key] for key in result.by}))
     return sorted(kinds.values(), key=lambda doubt: doubt.verdict != INSUFFICIENT)
 
 
@@ -102,18 +109,26 @@ def _over_segments(result: Evaluation, lifts: pl.DataFrame) -> Decision:
         return Decision(
             f"What the logged policy earned, in {segments}.", ["No other policy was evaluated."]
         )
-    gains, losses = (
-        lifts.filter(decision=kind)["policy"].unique(maintain_order=True).to_list()
-        for kind in ("better", "worse")
+    # The rows' own order, so that segments are named as they are in the tables.
+    by_policy = lifts_of(result.comparisons).partition_by("policy", maintain_order=True)
+    best = max(
+        by_policy,
+        key=lambda rows: (_count(rows, "better") - _count(rows, "worse"), rows[POINT].sum()),
     )
-    safe = [name for name in gains if name not in losses]
-    outcome = "better" if safe else "undecided"
+    gains, losses = _count(best, "better"), _count(best, "worse")
+    outcome = "undecided" if bool(gains) == bool(losses) else "better" if gains else "worse"
+    sentence = segments_sentence(best.to_dicts(), segment_columns(best))
     if policies == 1:
-        return Decision(result.answers()[0], [], "worse" if losses and not gains else outcome)
-    who = f"{listed(safe, _NAMED)} {'is' if len(safe) == 1 else 'are'}" if safe else "none is"
-    return Decision(
-        f"Of {policies} policies over {segments}, {who} shown to be better than the logged policy "
-        "in some segment without being shown to be worse in another.",
-        [],
-        outcome,
-    )
+        return Decision(sentence, [], outcome)
+    if not _count(lifts, "better"):
+        return Decision(
+            f"None of the {policies} policies is shown to be better than the logged policy in any "
+            f"of {segments}.",
+            [],
+        )
+    lead = f"Of the {policies} policies, none has a better balance of segments won and lost."
+    return Decision(sentence, [lead], outcome)
+
+
+def _count(lifts: pl.DataFrame, outcome: str) -> int:
+    return int((lifts[OUTCOME] == outcome).sum())

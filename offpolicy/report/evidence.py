@@ -1,7 +1,8 @@
 """The report's tables, as rows of text and the places of their interval bars."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import polars as pl
 
@@ -13,15 +14,18 @@ from offpolicy.report.outcomes import (
     INSUFFICIENT,
     OUTCOME,
     POINT,
+    extent,
     judged,
     lifts_of,
     ranked,
+    segment_columns,
     segment_name,
 )
 
 MOST_ROWS = 2_000
-"""Over all policies; a longer table of segments keeps its two ends."""
-_IN_THEIR_OWN_ORDER = 24
+"""The most segments in the appendix, over all policies."""
+_ROWS_AT_A_GLANCE, _LEAST_ROWS = 24, 10
+_HEAVY = 0.01
 _WEAK_SPOTS = 5
 
 
@@ -33,6 +37,7 @@ class Bar:
     outcome: str
     caution: bool
     number: str = ""
+    relative: str = ""
     interval: str = ""
     places: tuple[float, ...] = ()
 
@@ -44,7 +49,6 @@ class Intervals:
     bars: list[Bar]
     reference: float | None
     left_out: int = 0
-    unanswered: Sequence[str] = ()
 
 
 def overall_lifts(result: Evaluation) -> Intervals:
@@ -56,20 +60,22 @@ def overall_values(result: Evaluation) -> Intervals:
     return _intervals(ranked(rows), _policy, rows.filter(policy=LOGGED)[POINT].item())
 
 
-def by_segment(result: Evaluation) -> dict[str, Intervals]:
-    """Each policy's lift in each segment; without a policy, the logger's values."""
-    rows, reference = _lifts(result), 0.0
-    if is_logger_alone := rows.is_empty():
-        rows = judged(result.headlines)
-    policies = rows.partition_by("policy", maintain_order=True, as_dict=True)
+def by_segment(result: Evaluation, *, in_full: bool = False) -> dict[str, Intervals]:
+    """Each policy's lift by segment, on one scale; without a policy, the logger's values."""
+    rows = _lifts(result) if result.comparisons.height else judged(result.headlines)
+    policies = rows.partition_by("policy", maintain_order=True)
+    most = max(_LEAST_ROWS, (MOST_ROWS if in_full else _ROWS_AT_A_GLANCE) // len(policies))
+    shown = [_surest(own, most) for own in policies]
+    reference = 0.0 if result.comparisons.height else None
+    name, scale = (
+        partial(segment_name, by=segment_columns(rows)),
+        extent(pl.concat(shown), reference),
+    )
     return {
-        str(name): _segments(
-            own,
-            result.by,
-            max(10, MOST_ROWS // len(policies)),
-            None if is_logger_alone else reference,
+        own["policy"][0]: replace(
+            _intervals(kept, name, reference, scale), left_out=own.height - kept.height
         )
-        for (name,), own in policies.items()
+        for own, kept in zip(policies, shown, strict=True)
     }
 
 
@@ -101,8 +107,9 @@ def weights_in_figures(result: Evaluation) -> list[dict[str, str | None]]:
     return [
         {
             "Policy": row["policy"],
-            **({"Weakest segment": segment_name(row, result.by)} if result.by else {}),
-            "Effective episodes": f"{row['ess']:,.1f} of {row['episodes']:,}",
+            **({"Weakest segment": segment_name(row, segment_columns(rows))} if result.by else {}),
+            "Episodes": f"{row['episodes']:,}",
+            "Effective": f"{row['ess']:,.{int(row['ess'] < 100)}f}",
             "Mean weight": None if row["mean_weight"] is None else f"{row['mean_weight']:.3g}",
             "Heaviest episode": _percent(row["max_weight_share"]),
             "On unseen actions": _percent(row["unseen"]),
@@ -112,8 +119,9 @@ def weights_in_figures(result: Evaluation) -> list[dict[str, str | None]]:
 
 
 def heaviest(result: Evaluation, policy: str) -> list[dict[str, str | None]]:
-    table = result.heaviest_episodes
-    keys = table.columns[: table.columns.index("policy")]
+    """The policy's episodes that hold a large share of its weight."""
+    table = result.heaviest_episodes.filter(pl.col("weight_share") >= _HEAVY)
+    keys = segment_columns(table)
     return [
         {
             ", ".join(keys): ", ".join(without_credentials(str(row[key])) for key in keys),
@@ -140,40 +148,26 @@ def unsupported(result: Evaluation, policy: str) -> list[dict[str, str | None]]:
 
 
 def _lifts(result: Evaluation) -> pl.DataFrame:
-    """The comparisons with the logger, each with the verdict on its policy."""
-    keys = [*result.by, "policy"]
-    verdicts = result.headlines.select(pl.selectors.by_name(*keys, "verdict"))
-    return lifts_of(result.comparisons).join(
-        verdicts, on=keys, how="left", nulls_equal=True, maintain_order="left"
-    )
+    return lifts_of(result.comparisons, result.estimates)
 
 
-def _segments(
-    rows: pl.DataFrame, by: Sequence[str], most: int, reference: float | None
-) -> Intervals:
-    def name(row: Row) -> str:
-        return segment_name(row, by)
-
-    if rows.height <= min(most, _IN_THEIR_OWN_ORDER):
-        return _intervals(rows, name, reference)
-    shown = answered = ranked(rows.drop_nulls(POINT))
-    if answered.height > most:
-        # Decided segments matter most, then the largest gains and losses.
-        place = pl.int_range(pl.len())
-        from_an_end = pl.min_horizontal(place, place.reverse())
-        rank = (from_an_end + (pl.col(OUTCOME) == "undecided") * pl.len()).rank("ordinal")
-        shown = answered.filter(rank <= most)
-    table = _intervals(shown, name, reference)
-    unanswered = [name(row) for row in rows.filter(pl.col(POINT).is_null()).iter_rows(named=True)]
-    return Intervals(table.bars, table.reference, answered.height - shown.height, unanswered)
+def _surest(rows: pl.DataFrame, most: int) -> pl.DataFrame:
+    """Every segment in its own order, or else the `most` that are surest to be high or low."""
+    if rows.height <= most:
+        return rows
+    # By their bounds: the most extreme points are those of the noisiest segments.
+    surety = pl.min_horizontal(pl.col("lower").rank(descending=True), pl.col("upper").rank())
+    rank = (surety + (pl.col(OUTCOME) == "undecided") * pl.len()).rank("ordinal")
+    return ranked(rows.drop_nulls(POINT)).filter(rank <= most)
 
 
 def _intervals(
-    rows: pl.DataFrame, name: Callable[[Row], str], reference: float | None
+    rows: pl.DataFrame,
+    name: Callable[[Row], str],
+    reference: float | None,
+    scale: tuple[float, float] | None = None,
 ) -> Intervals:
-    ends = [*rows["lower"].drop_nulls(), *rows["upper"].drop_nulls()]
-    ends += [] if reference is None else [reference]
-    lowest, highest = min(ends, default=0.0), max(ends, default=0.0)
+    lowest, highest = scale or extent(rows, reference)
 
     def place(value: float) -> float:
         return round(3 + 94 * (value - lowest) / (highest - lowest), 2) if highest > lowest else 50
@@ -183,11 +177,12 @@ def _intervals(
             return Bar(name(row), INSUFFICIENT, caution=False)
         is_lift = "difference" in row
         number = amount(row[POINT], row["upper"] - row["lower"], signed=is_lift)
-        if row.get("relative_lower") is not None:
-            number += f" ({row['relative']:+.1%})"
+        relative = "" if row.get("relative_lower") is None else f"{row['relative']:+.1%}"
         places = tuple(place(row[key]) for key in ("lower", POINT, "upper"))
         caution = is_lift and row["verdict"] == "caution"
-        return Bar(name(row), row[OUTCOME], caution, number, span(row, signed=is_lift), places)
+        return Bar(
+            name(row), row[OUTCOME], caution, number, relative, span(row, signed=is_lift), places
+        )
 
     bars = [bar(row) for row in rows.iter_rows(named=True)]
     return Intervals(bars, None if reference is None else place(reference))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from offpolicy.errors import counted
+from offpolicy.errors import counted, listed
 from offpolicy.logs import Logs
 from offpolicy.logs.weighting import TargetSource
 
@@ -22,7 +22,8 @@ _SECRET_NAME = re.compile(
 
 def inputs_of(logs: Logs, policies: Mapping[str, TargetSource]) -> dict[str, object]:
     """The files of a log, the columns that were given a role, and where each policy is from."""
-    inputs: dict[str, object] = {"Logs": logs.files}
+    sources = [p.data if isinstance(p.data, pl.DataFrame) else p.label for p in logs.parts]
+    inputs: dict[str, object] = {"Logs": sources}
     inputs |= {f"Policy {name!r}": policy for name, policy in policies.items()}
     inputs |= {f"Column for {role}": list(sources) for role, sources in logs.roles.items()}
     return inputs | {"Bandit": logs.bandit, "Density": logs.density, "Behavior": logs.behavior}
@@ -68,7 +69,8 @@ def _words(value: object) -> str:
     if isinstance(value, pl.LazyFrame):
         return "a Polars query"
     if isinstance(value, pl.Expr):
-        return f"column {value.meta.output_name()}" if value.meta.is_column() else str(value)
+        kind = "the column" if value.meta.is_column() else "an expression of"
+        return f"{kind} {listed(dict.fromkeys(value.meta.root_names())) or 'constants'}"
     if shape := getattr(getattr(value, "table", value), "shape", None):
         return f"a table of {counted(shape[0], 'row')}"
     return str(value)

@@ -39,9 +39,21 @@ def judged(table: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def lifts_of(comparisons: pl.DataFrame) -> pl.DataFrame:
-    """The comparisons with the logger."""
-    return judged(comparisons.filter(baseline=LOGGED))
+def lifts_of(comparisons: pl.DataFrame, estimates: pl.DataFrame | None = None) -> pl.DataFrame:
+    """The comparisons with the logger; given the estimates, with the verdict on each policy."""
+    lifts = judged(comparisons.filter(baseline=LOGGED))
+    if estimates is None:
+        return lifts
+    # Both tables list the policies in one order, segment by segment.
+    verdicts = estimates.filter("headline", pl.col("policy") != LOGGED)["verdict"]
+    return lifts.with_columns(verdicts)
+
+
+def extent(rows: pl.DataFrame, reference: float | None) -> tuple[float, float]:
+    """The ends of a scale that holds all intervals and the reference."""
+    ends = [*rows["lower"], *rows["upper"], reference]
+    known = [end for end in ends if end is not None] or [0.0]
+    return min(known), max(known)
 
 
 def ranked(rows: pl.DataFrame) -> pl.DataFrame:

@@ -10,6 +10,7 @@ import polars as pl
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from offpolicy.errors import OptionError, counted, listed
 from offpolicy.evaluation.options import LOGGED
@@ -77,7 +78,7 @@ def label(text: object, longest: int = 36) -> str:
 
 
 def titled(axes: Axes, text: object) -> None:
-    axes.set_title(label(text, 44), loc="left", fontsize="medium", fontweight="bold")
+    axes.set_title(label(text, 32), loc="left", fontsize="medium", fontweight="bold")
 
 
 def tidy(axes: Axes, xlabel: str, ylabel: str = "") -> Axes:
@@ -99,12 +100,18 @@ def line_styles(names: Sequence[Any]) -> dict[Any, dict[str, Any]]:
     }
 
 
+def marker_key(marker: str, color: str, *, hollow: bool = False) -> Line2D:
+    face = "white" if hollow else color
+    return Line2D([], [], marker=marker, markersize=5, linestyle="", color=color, mfc=face)
+
+
 def legend_above(axes: Axes, entries: Sequence[tuple[Artist, object]]) -> None:
     """A legend that covers no data, in as many columns as fit. It pushes the title up."""
     texts = [label(name, 30) for _, name in entries]
     inches = axes.get_position().width * figure_of(axes).get_figwidth()
-    columns = max(1, int(inches / (0.45 + 0.06 * max(map(len, texts)))))
-    axes.legend(
+    widths = sorted((0.35 + 0.062 * len(text) for text in texts), reverse=True)
+    columns = max(1, int(np.searchsorted(np.cumsum(widths), inches)))
+    legend = axes.legend(
         [handle for handle, _ in entries],
         texts,
         loc="lower left",
@@ -117,7 +124,7 @@ def legend_above(axes: Axes, entries: Sequence[tuple[Artist, object]]) -> None:
         handlelength=1.5,
     )
     if title := axes.get_title("left"):
-        pad = 8 + 12.5 * math.ceil(len(texts) / columns)
+        pad = 4 + 72 * legend.get_window_extent().height / figure_of(axes).dpi
         axes.set_title(title, loc="left", fontsize="medium", fontweight="bold", pad=pad)
 
 

@@ -1,5 +1,6 @@
 """Plots along time: the runs of a job, and learning curves."""
 
+from collections.abc import Mapping
 from datetime import UTC, timedelta
 
 import polars as pl
@@ -8,7 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 
+from offpolicy.errors import OptionError
 from offpolicy.report.outcomes import (
     NO_EVIDENCE,
     OUTCOME,
@@ -22,17 +25,25 @@ from offpolicy.report.plot.canvas import (
     OwnAxes,
     Plottable,
     figure_of,
+    label,
     legend_above,
     line_styles,
+    marker_key,
     panels,
     table_of,
     tidy,
     titled,
 )
 
+_EPISODES = "episodes"
+_MEASURES = {
+    "rmse": "Root mean squared error",
+    "mean_return": "Mean return",
+    "start_value": "Estimated value of the start",
+}
 _MOST_MARKED_RUNS = 40
-_LANE = 0.045
-"""The share of the height that one policy's runs without an answer take."""
+# The shares of the height for one policy's runs without an answer, and for all policies'.
+_LANE, _ALL_LANES = 0.045, 0.3
 
 
 def history(runs: Plottable, *, ax: OwnAxes = None) -> Figure:
@@ -40,8 +51,10 @@ def history(runs: Plottable, *, ax: OwnAxes = None) -> Figure:
 
     A run with too little evidence breaks the line, and is a cross under the chart.
     """
-    segments = history_panels(history_rows(runs))
-    axes = panels(len(segments), ax, (6.4, 3.6) if len(segments) == 1 else (4.4, 3.2))
+    everything = history_rows(runs)
+    segments = history_panels(everything)
+    size = 6.4 if len(segments) == 1 else 4.4, history_height(everything)
+    axes = panels(len(segments), ax, size)
     for own, (name, rows) in zip(axes, segments.items(), strict=True):
         titled(own, name)
         draw_history(own, rows)
@@ -53,34 +66,33 @@ def history_rows(runs: Plottable) -> pl.DataFrame:
     return judged(table_of(runs, "history", *columns)).sort("finished", maintain_order=True)
 
 
+def history_height(rows: pl.DataFrame) -> float:
+    """Inches that leave room for the legend."""
+    return 2.7 + 0.2 * rows["policy"].n_unique()
+
+
 def history_panels(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """The rows of each segment, by its name."""
     by = segment_columns(rows, after="finished")
     segments = rows.partition_by(by, maintain_order=True) if by else [rows]
-    return {segment_name(own.row(0, named=True), by): own for own in segments}
+    return {segment_name(own.row(0, named=True), by): own for own in segments if own.height}
 
 
 def draw_history(axes: Axes, rows: pl.DataFrame) -> Axes:
     styles = line_styles(rows["policy"].unique(maintain_order=True).to_list())
     entries: list[tuple[Artist, object]] = []
-    lanes = 0
+    lanes, lane = 0, min(_LANE, _ALL_LANES / len(styles))
     for (name,), own in rows.group_by("policy", maintain_order=True):
         entries.append((_draw_runs(axes, own, styles[name]), name))
         if len(unanswered := own.filter(pl.col(POINT).is_null())["finished"]):
             lanes += 1
             place = {"transform": axes.get_xaxis_transform(), "color": styles[name]["color"]}
-            axes.plot(unanswered, [_LANE * lanes] * len(unanswered), "x", markersize=4, **place)
+            axes.plot(unanswered, [lane * lanes] * len(unanswered), "x", markersize=4, **place)
     if (rows[OUTCOME] == "caution").any():
-        entries.append(
-            (Line2D([], [], marker="o", ms=4, mfc="white", ls="", color=GREY), "caution")
-        )
+        entries.append((marker_key("o", GREY, hollow=True), "caution"))
     if lanes:
-        entries.append((Line2D([], [], marker="x", ms=4, ls="", color=GREY), NO_EVIDENCE))
-        lowest, highest = axes.get_ylim()
-        kept = max(0.3, 1 - _LANE * (lanes + 1))
-        axes.set_ylim(highest - (highest - lowest) / kept, highest)
-        ticks = axes.get_yticks() if rows[POINT].count() else []
-        axes.set_yticks([tick for tick in ticks if lowest <= tick <= highest])
+        entries.append((marker_key("x", GREY), NO_EVIDENCE))
+        _clear_lanes(axes, lane * (lanes + 1), has_values=rows[POINT].count() > 0)
     _tick_dates(axes, rows["finished"])
     legend_above(axes, entries)
     return tidy(axes, "Run finished (UTC)", "Value per episode")
@@ -91,8 +103,8 @@ def _draw_runs(axes: Axes, runs: pl.DataFrame, style: dict[str, str]) -> Line2D:
     point, lower, upper = (
         runs[key].cast(pl.Float64).to_numpy() for key in (POINT, "lower", "upper")
     )
-    marked = runs[POINT].shift(1).is_null() & runs[POINT].shift(-1).is_null()
-    marked = (marked | (runs.height <= _MOST_MARKED_RUNS)).to_numpy()
+    alone = runs[POINT].shift(1).is_null() & runs[POINT].shift(-1).is_null()
+    marked = (alone | (runs.height <= _MOST_MARKED_RUNS)).to_numpy()
     axes.fill_between(when, lower, upper, color=color, alpha=0.15, linewidth=0)
     axes.vlines(when[marked], lower[marked], upper[marked], color=color, alpha=0.5, linewidth=1)
     (line,) = axes.plot(when, point, color=color, linestyle=style["linestyle"], linewidth=1.3)
@@ -106,6 +118,47 @@ def _tick_dates(axes: Axes, finished: pl.Series) -> None:
     first, last = finished[0], finished[-1]
     margin = max((last - first) / 20, timedelta(seconds=2)) if last > first else timedelta(days=2)
     axes.set_xlim(first - margin, last + margin)
-    locator = AutoDateLocator(tz=UTC, minticks=3, maxticks=7)
+    locator = AutoDateLocator(tz=UTC, minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=UTC))
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=UTC))  # type: ignore[no-untyped-call]
+
+
+def _clear_lanes(axes: Axes, share: float, *, has_values: bool) -> None:
+    """Shade the foot of the chart and keep the scale out of it, so no cross reads as a value."""
+    lowest, highest = axes.get_ylim()
+    axes.set_ylim(highest - (highest - lowest) / (1 - share), highest)
+    axes.set_yticks([y for y in axes.get_yticks() if has_values and lowest <= y <= highest])
+    axes.add_patch(Rectangle((0, 0), 1, share, transform=axes.transAxes, color="#f0f1f3", zorder=0))
+
+
+def learning_curve(
+    results: Plottable | Mapping[str, Plottable], measure: str | None = None, *, ax: OwnAxes = None
+) -> Figure:
+    """A measure against the number of episodes, for one result or for several by name.
+
+    Args:
+        results: Results that have a `curve`, or those tables. Where a table holds several runs,
+            the line is their mean.
+        measure: The column to draw: by default `rmse` if there is one, else the mean return,
+            else the last.
+        ax: Axes to draw on.
+    """
+    named = results if isinstance(results, Mapping) else {"": results}
+    curves = {name: table_of(own, "curve", _EPISODES) for name, own in named.items()}
+    if not curves:
+        raise OptionError("There is nothing to plot: no result was given.")
+    columns = next(iter(curves.values())).columns
+    measure = measure or next((name for name in _MEASURES if name in columns), columns[-1])
+    (axes,) = panels(1, ax, (6.4, 3.6))
+    styles, entries = line_styles(list(curves)), []
+    for name, curve in curves.items():
+        runs = table_of(curve, "curve", measure).group_by(_EPISODES)
+        means = runs.agg(pl.selectors.by_name(measure).mean().alias("mean")).sort(_EPISODES)
+        marker = "o" if means.height == 1 else ""
+        (line,) = axes.plot(means[_EPISODES], means["mean"], marker=marker, **styles[name])
+        entries.append((line, name))
+    if isinstance(results, Mapping):
+        legend_above(axes, entries)
+    axes.xaxis.set_major_formatter("{x:,.10g}")
+    axes.locator_params(axis="x", nbins=6, integer=True)
+    return figure_of(tidy(axes, "Episodes", _MEASURES.get(measure, label(measure))))

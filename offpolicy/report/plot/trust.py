@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator, PercentFormatter
+from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 
 from offpolicy.errors import OptionError
 from offpolicy.estimators.verdict import LEAST_ESS
@@ -56,7 +56,7 @@ def weights(logs: LogSource, policies: Policies = None, *, ax: OwnAxes = None) -
         )
     rows = logs.lazy().filter(pl.col("log_weight").is_not_nan())
     bins = table_of(binned(rows, pl.lit(1.0)), "annotated")
-    return figure_of(draw_weights(*panels(1, ax, (6.4, 3.4)), bins=bins, unit="step"))
+    return figure_of(draw_weights(panels(1, ax, (6.4, 3.4))[0], bins, "step"))
 
 
 def draw_weights(axes: Axes, bins: pl.DataFrame, unit: str) -> Axes:
@@ -80,11 +80,11 @@ def draw_weights(axes: Axes, bins: pl.DataFrame, unit: str) -> Axes:
     weight = np.histogram(places, edges, weights=masses / masses.sum())[0]
     entries = [
         (axes.stairs(units, decades, fill=True, color=FAINT), f"Share of {unit}s"),
-        (axes.stairs(weight, decades, color=PALETTE[0], linewidth=1.6), "Share of the weight"),
+        (axes.stairs(weight, decades, color=PALETTE[0], linewidth=1.6), "Share of weight"),
     ]
     axes.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
     _tick_powers(axes, decades[0], decades[-1])
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     legend_above(axes, entries)
     return tidy(axes, xlabel)
@@ -92,13 +92,14 @@ def draw_weights(axes: Axes, bins: pl.DataFrame, unit: str) -> Axes:
 
 def _tick_powers(axes: Axes, lowest: float, highest: float) -> None:
     """Label an axis of logarithms. A log scale would not do: weights can pass 1e308."""
-    if highest - lowest >= 2.5:
+    if highest - lowest >= 2.2:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    else:
-        round_weights = [0.8, 0.9, 1, 1.1, 1.25]
-        if highest - lowest > 0.5:
-            round_weights = [m * 10.0**e for e in range(-3, 3) for m in (1, 2, 5)]
+    elif highest - lowest >= 0.8:
+        round_weights = [m * 10.0**e for e in range(-3, 3) for m in (1, 2, 5)]
         axes.xaxis.set_major_locator(FixedLocator(np.log10(round_weights).tolist()))
+    else:
+        ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5]).tick_values(10**lowest, 10**highest))
+        axes.xaxis.set_major_locator(FixedLocator(np.log10(ticks[ticks > 0]).tolist()))
     axes.xaxis.set_major_formatter(
         lambda power, _: f"{10**power:g}" if abs(power) <= 3 else f"1e{power:.0f}"
     )
@@ -110,7 +111,7 @@ def ess_by_step(result: Plottable, *, ax: OwnAxes = None) -> Figure:
     Over segments, a line is their median and its band reaches from the lowest to the highest.
     """
     rows = table_of(result, "ess_by_step", "policy", "step", "ess")
-    return figure_of(draw_ess(*panels(1, ax, (6.4, 3.6)), rows=rows, legend=True))
+    return figure_of(draw_ess(panels(1, ax, (6.4, 3.6))[0], rows, legend=True))
 
 
 def draw_ess(axes: Axes, rows: pl.DataFrame, *, legend: bool) -> Axes:
