@@ -97,7 +97,7 @@ def policy_map(
         grid.describe(own, number)
     names = [*map(str, actions), "tie"]
     used = np.unique(codes[np.isfinite(codes)]).astype(int)
-    if actions.dtype.is_numeric() and len(actions) > 2:
+    if actions.dtype.is_numeric():
         bar = figure_of(axes[0]).colorbar(image, ax=axes, label=label(action), shrink=0.85)
         ticks = used[:: 1 + len(used) // _MOST_COLORS]
         bar.set_ticks(ticks.tolist(), labels=[names[code] for code in ticks])
@@ -128,10 +128,10 @@ def _likeliest(
 
 
 def _colors(actions: pl.Series) -> list[Any]:
-    if actions.dtype.is_numeric() and len(actions) > 2:
+    if actions.dtype.is_numeric():
         numbers = actions.cast(pl.Float64).to_numpy()
-        if numbers[0] < 0 < numbers[-1]:
-            return list(colormaps["RdBu_r"](0.5 + 0.45 * numbers / np.abs(numbers).max()))
+        if numbers[0] < 0 or not numbers.any():
+            return list(colormaps["RdBu_r"](0.5 + 0.45 * numbers / (np.abs(numbers).max() or 1)))
         return list(colormaps["viridis"](np.linspace(0, 1, len(numbers))))
     if len(actions) > _MOST_COLORS:
         raise OptionError(
