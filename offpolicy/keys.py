@@ -83,7 +83,7 @@ class KeyIndex:
 
     def __init__(self, keys: pl.DataFrame) -> None:
         self.keys = keys
-        self._columns = [_ColumnIndex(column.unique(maintain_order=True)) for column in keys]
+        self._columns = [_ColumnIndex(c if keys.width == 1 else _distinct(c)) for c in keys]
         self._combined: list[IntIndex] = []
         if keys.width > 1:
             codes = self._columns[0].positions(keys.to_series(0))
@@ -97,6 +97,8 @@ class KeyIndex:
     @classmethod
     def of(cls, rows: pl.DataFrame) -> "KeyIndex":
         """The index of the distinct rows, in sorted order."""
+        if rows.width == 1:
+            return cls(_distinct(rows.to_series()).to_frame())
         return cls(rows.unique().sort(pl.all()) if rows.width else rows)
 
     def __len__(self) -> int:
@@ -126,12 +128,24 @@ class _ColumnIndex:
     def positions(self, column: pl.Series) -> Ints:
         column = plain(column)
         if column.dtype not in self._encoders:
-            self._encoders[column.dtype] = _encoder(recast(self._values, column.dtype))
+            is_own_type = column.dtype == self._values.dtype and not self._values.has_nulls()
+            prepare = _finder if is_own_type else _encoder
+            self._encoders[column.dtype] = prepare(recast(self._values, column.dtype))
         return self._encoders[column.dtype](column)
 
     def extend(self, codes: Ints, column: pl.Series) -> Ints:
         """Mixed-radix codes of (code, value); a missing part makes a number that no key has."""
         return codes * (len(self._values) + 1) + self.positions(column)
+
+
+def _distinct(column: pl.Series) -> pl.Series:
+    """The distinct values, sorted. Integers that lie close together are counted, not hashed."""
+    if column.dtype == pl.Int64 and len(column) and not column.has_nulls():
+        values = column.to_numpy()
+        low = int(values.min())
+        if int(values.max()) - low < 4 * len(values):
+            return pl.Series(column.name, np.flatnonzero(np.bincount(values - low)) + low)
+    return column.unique().sort()
 
 
 def plain(column: pl.Series) -> pl.Series:

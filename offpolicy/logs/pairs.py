@@ -124,6 +124,10 @@ def _like(policy: Policy, table: pl.DataFrame, state: Sequence[str]) -> Policy:
 
 
 def _union(keys: list[pl.DataFrame]) -> KeyIndex:
-    if not keys[0].width:
-        return KeyIndex(keys[0])
-    return KeyIndex.of(pl.concat([frame.unique() for frame in keys], how="vertical_relaxed"))
+    first = KeyIndex.of(keys[0])
+    others = [KeyIndex.of(frame).keys for frame in keys[1:] if not frame.equals(keys[0])]
+    return (
+        KeyIndex.of(pl.concat([first.keys, *others], how="vertical_relaxed"))
+        if others and first.keys.width
+        else first
+    )

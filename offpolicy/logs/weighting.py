@@ -205,8 +205,12 @@ def is_estimated(logs: Logs) -> bool:
 def read_policy(logs: Logs, source: PolicySource) -> Policy:
     """A policy table under the log's names for its state and action."""
     (action,) = logs.labels("action")
-    policy = Policy(source, logs.labels("state") if logs.has("state") else None, action)
-    if policy.state and not logs.has("state"):
+    state = logs.labels("state") if logs.has("state") else None
+    if isinstance(source, Policy) and (list(source.state), source.action) == (state, action):
+        policy = source
+    else:
+        policy = Policy(source, state, action)
+    if policy.state and state is None:
         raise PolicyError(
             f"{policy.label} depends on {list(policy.state)}, but the log has no column 'state'. "
             f"Name the log's state columns, as in --state {policy.state[0]} (state=)."
