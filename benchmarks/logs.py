@@ -1,5 +1,6 @@
 """Seeded logs and policies of any size, written without holding them in memory."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,24 +35,47 @@ class Shape:
 
     def frames(self, size: int = _ROWS_PER_FILE) -> Iterator[pl.DataFrame]:
         """The log's rows in order, `size` at a time."""
+        for start in range(0, self.rows, size):
+            yield self.steps(np.arange(start, min(start + size, self.rows)), start)
+
+    def steps(self, row: np.ndarray, draw: int) -> pl.DataFrame:
+        """Random steps for these rows of the ordered log; `draw` seeds them."""
         # Each state's cumulative probabilities are offset by its number, so one search draws all.
         thresholds = (self.logger.cumsum(axis=1) + np.arange(self.states)[:, None]).ravel()
-        for start in range(0, self.rows, size):
-            rng = np.random.default_rng([self.seed, 2, start])
-            row = np.arange(start, min(start + size, self.rows))
-            draws = rng.uniform(0, self.states - 1e-6, len(row))
-            pair = thresholds.searchsorted(draws)
-            state, action = np.divmod(pair, self.actions)
-            yield pl.DataFrame(
-                {
-                    "episode": row // self.length,
-                    "step": row % self.length,
-                    "state": state,
-                    "action": action,
-                    "reward": (pair * 7919 % 100) / 100 + rng.normal(0, 0.5, len(row)),
-                    "propensity": self.logger.ravel()[pair],
-                }
-            )
+        rng = np.random.default_rng([self.seed, 2, draw])
+        pair = thresholds.searchsorted(rng.uniform(0, self.states - 1e-6, len(row)))
+        state, action = np.divmod(pair, self.actions)
+        return pl.DataFrame(
+            {
+                "episode": row // self.length,
+                "step": row % self.length,
+                "state": state,
+                "action": action,
+                "reward": (pair * 7919 % 100) / 100 + rng.normal(0, 0.5, len(row)),
+                "propensity": self.logger.ravel()[pair],
+            }
+        )
+
+    def ordered(self, position: np.ndarray) -> np.ndarray:
+        """The row of the ordered log that is stored at each position."""
+        return position
+
+    def interleaved(self, position: np.ndarray, pause: int = 100) -> np.ndarray:
+        """The same when episodes overlap: `pause` others start between two steps of one."""
+        started, step = np.divmod(position, self.length)
+        episodes = self.rows // self.length
+        # The last episodes would run past the end, and lend their late steps to the first.
+        return (started - step * pause) % episodes * self.length + step
+
+    def shuffled(self, position: np.ndarray) -> np.ndarray:
+        """The same in random order, by a Feistel network on two digits of the position."""
+        base = math.gcd(self.rows, 10_000)
+        high, low = np.divmod(position, base)
+        for turn in range(4):
+            rng = np.random.default_rng([self.seed, 3, turn])
+            low = (low + rng.integers(base, size=self.rows // base)[high]) % base
+            high = (high + rng.integers(self.rows // base, size=base)[low]) % (self.rows // base)
+        return high * base + low
 
     def frame(self) -> pl.DataFrame:
         return pl.concat(self.frames())

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from offpolicy.evaluation.check import check as check
     from offpolicy.evaluation.evaluate import evaluate as evaluate
     from offpolicy.evaluation.result import Evaluation as Evaluation
+    from offpolicy.jobs.result import Run as Run
+    from offpolicy.jobs.run import run as run
     from offpolicy.logs import Logs as Logs
     from offpolicy.logs import scan_logs as scan_logs
     from offpolicy.logs.converters import Conversion as Conversion
@@ -40,6 +42,8 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "scan_logs": "logs",
     "split": "logs.holdout",
+    "Run": "jobs.result",
+    "run": "jobs.run",
     "Conversion": "logs.converters",
     "convert": "logs.converters",
     "Policy": "policy",

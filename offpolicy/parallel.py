@@ -1,33 +1,82 @@
 """Mapping work over an executor, in order and with a bounded number of results waiting."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
+from offpolicy.errors import OptionError
+
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-# A caller's executor does not tell its size, so keep enough tasks in flight for a large one.
-_TASKS_IN_FLIGHT = 64
+# A caller's executor does not tell its size, so keep enough calls in flight for a large one.
+_CALLS_IN_FLIGHT = 64
+# A call to a cluster costs milliseconds, so a long list goes out several items at a time.
+_MOST_ITEMS_PER_CALL = 4
+_LEAST_CALLS = 32
+_SECONDS_TO_WAIT_FOR_A_WORKER = 120
 
 
 def ordered_map(
-    work: Callable[[Item], Outcome], items: Sequence[Item], executor: Executor | None = None
+    work: Callable[[Item], Outcome],
+    items: Iterable[Item],
+    executor: Executor | None = None,
+    count: int | None = None,
 ) -> Iterator[Outcome]:
-    """`map(work, items)` on the executor, or else on as many threads as Polars has."""
-    threads = pl.thread_pool_size()
-    _keep_freed_memory()
+    """`map(work, items)` on the executor, or else on as many threads as Polars has.
+
+    `count` is the number of items, if they are made only as they are needed.
+    """
+    threads, count = pl.thread_pool_size(), len(items) if isinstance(items, Sized) else count
+    assert count is not None
     if executor is not None:
-        yield from _windowed(work, items, executor, _TASKS_IN_FLIGHT)
-    elif len(items) <= 1 or threads == 1:
+        size, rest = min(max(1, count // _LEAST_CALLS), _MOST_ITEMS_PER_CALL), iter(items)
+        groups = iter(lambda: list(islice(rest, size)), [])
+        calls = (partial(_on_worker, work, group) for group in groups)
+        yield from chain.from_iterable(_windowed(calls, executor, _CALLS_IN_FLIGHT))
+        return
+    _keep_freed_memory()
+    if count <= 1 or threads == 1:
         yield from map(work, items)
     else:
         with ThreadPoolExecutor(threads) as pool:
-            yield from _windowed(work, items, pool, threads + 1)
+            yield from _windowed((partial(work, item) for item in items), pool, threads + 1)
+
+
+@contextmanager
+def connected(scheduler: str | None) -> Iterator[Executor | None]:
+    """The executor of the Dask cluster whose scheduler has this address, if one is given."""
+    if scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise OptionError("A scheduler needs Dask: pip install 'offpolicy[dask]'.") from None
+    fix = "Give a running scheduler's address, such as tcp://127.0.0.1:8786."
+    if not scheduler.strip():
+        raise OptionError(f"The scheduler's address is empty. {fix}")
+    try:
+        client = Client(scheduler, set_as_default=False)
+    except ValueError as error:
+        raise OptionError(f"The scheduler's address cannot be used ({error}). {fix}") from None
+    except OSError as error:
+        raise ConnectionError(f"The scheduler does not answer ({error}). {fix}") from None
+    with client:
+        client.wait_for_workers(1, _SECONDS_TO_WAIT_FOR_A_WORKER)
+        yield client.get_executor(pure=False)
+
+
+def _on_worker(work: Callable[[Item], Outcome], items: list[Item]) -> list[Outcome]:
+    _keep_freed_memory()
+    return [work(item) for item in items]
 
 
 def _keep_freed_memory() -> None:
@@ -39,12 +88,12 @@ def _keep_freed_memory() -> None:
 
 
 def _windowed(
-    work: Callable[[Item], Outcome], items: Sequence[Item], executor: Executor, window: int
+    calls: Iterable[Callable[[], Outcome]], executor: Executor, window: int
 ) -> Iterator[Outcome]:
     waiting: deque[Future[Outcome]] = deque()
     try:
-        for item in items:
-            waiting.append(executor.submit(work, item))
+        for call in calls:
+            waiting.append(executor.submit(call))
             if len(waiting) > window:
                 yield waiting.popleft().result()
         while waiting:

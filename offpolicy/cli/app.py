@@ -1,6 +1,7 @@
 """The commands, and the exit codes that their failures map to."""
 
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from io import TextIOWrapper
@@ -23,6 +24,7 @@ COMMANDS = {
     "solve": "Find the best policy of a known model, or a policy's exact values.",
     "simulate": "Run a policy on a model, and write a log.",
     "convert": "Rewrite a log of RLlib or Vowpal Wabbit as a standard log.",
+    "run": "Run a job file: evaluate what is new, judge the gates and publish.",
 }
 
 app = App(
@@ -62,4 +64,6 @@ def _fail(error: Exception, code: int) -> int:
 def main() -> NoReturn:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Leaving by an exception lets temporary files be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.exit(run(sys.argv[1:]))

@@ -18,6 +18,7 @@ def evaluate(
     v_hat: list[str] | None = None,
     clip: float | None = None,
     report: str | None = None,
+    scheduler: str | None = None,
     format: Format = "table",
     columns: LogFlags = DEFAULT_COLUMNS,
 ) -> None:
@@ -32,10 +33,12 @@ def evaluate(
         v_hat: A column of that prediction's mean under the policy, as COLUMN or NAME=COLUMN.
         clip: A cap on the weights. The intervals widen by what it removes.
         report: An HTML file to write, with the decision, the evidence and its limits.
+        scheduler: The address of a Dask scheduler, whose workers are to read the log.
     """
     import offpolicy as op
     from offpolicy.cli.output import emit
     from offpolicy.cli.policies import typed_columns, typed_policies
+    from offpolicy.parallel import connected
 
     if report is not None:
         from offpolicy.report.page import require_report_path
@@ -43,19 +46,23 @@ def evaluate(
         require_report_path(report)
     scanned = columns.scan(logs)
     policies = typed_policies(scanned, policy, target)
-    result = op.evaluate(
-        scanned,
-        policies,
-        gamma=gamma,
-        estimators=estimator,
-        confidence=confidence,
-        by=by,
-        cluster=cluster,
-        q_hat=typed_columns("--q-hat", q_hat),
-        v_hat=typed_columns("--v-hat", v_hat),
-        clip=clip,
-    )
-    if report is not None:
-        inputs = {"Cluster": cluster, "Q-hat": q_hat, "V-hat": v_hat, "Clip": clip}
-        op.write_report(result, report, logs=scanned, policies=policies, inputs=inputs)
+    with connected(scheduler) as executor:
+        result = op.evaluate(
+            scanned,
+            policies,
+            gamma=gamma,
+            estimators=estimator,
+            confidence=confidence,
+            by=by,
+            cluster=cluster,
+            q_hat=typed_columns("--q-hat", q_hat),
+            v_hat=typed_columns("--v-hat", v_hat),
+            clip=clip,
+            executor=executor,
+        )
+        if report is not None:
+            inputs = {"Cluster": cluster, "Q-hat": q_hat, "V-hat": v_hat, "Clip": clip}
+            op.write_report(
+                result, report, logs=scanned, policies=policies, inputs=inputs, executor=executor
+            )
     emit(result, format)

@@ -1,14 +1,8 @@
-"""`evaluate`: map, merge, fit, map again if the fit calls for it, and conclude."""
+"""`evaluate`: what policies would have earned."""
 
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from dataclasses import replace
-from functools import partial, reduce
 
-from offpolicy.estimators.sums import Summary
-from offpolicy.estimators.transitions import halvings_for
-from offpolicy.evaluation.conclusion import conclude
-from offpolicy.evaluation.first_pass import first_pass
 from offpolicy.evaluation.options import (
     Options,
     Policies,
@@ -16,11 +10,9 @@ from offpolicy.evaluation.options import (
     named_policies,
     predictions_by_policy,
 )
-from offpolicy.evaluation.plan import Plan
+from offpolicy.evaluation.passes import assess
 from offpolicy.evaluation.result import Evaluation
-from offpolicy.evaluation.second_pass import Fit, second_pass
-from offpolicy.evaluation.view import require_size
-from offpolicy.logs import Batches, LogSource, as_logs
+from offpolicy.logs import LogSource, as_logs
 from offpolicy.logs.scan import Sources, as_list
 
 
@@ -66,22 +58,4 @@ def evaluate(
         predictions=predictions_by_policy(list(targets), q_hat, v_hat),
         clip=clip,
     )
-    plan = Plan.of(logs, targets, options, executor)
-    with Batches(logs, plan.columns, executor) as batches:
-        plan = replace(plan, halvings=halvings_for(batches.reader.rows))
-        merge = partial(merge_within_limits, plan=plan)
-        first = reduce(merge, batches.map(partial(first_pass, plan=plan), "Weighing episodes"))
-        fit, second = Fit.of(first, plan), None
-        if fit.needs_pass:
-            work = partial(second_pass, plan=plan, fit=fit)
-            second = reduce(Summary.merge, batches.map(work, "Applying the fit"))
-        return conclude(plan, first, fit, second, batches.reader.file_of)
-
-
-def merge_within_limits(left: Summary, right: Summary, plan: Plan) -> Summary:
-    """The merge of two summaries of the first pass, refused before it outgrows the limits."""
-    if left.segments.width:
-        sizes = [part.sums.get("last rewards") for part in (left, right)]
-        steps = max(1 if size is None else size.values.shape[1] for size in sizes)
-        require_size(left.segments.vstack(right.segments).n_unique(), steps, plan)
-    return left.merge(right)
+    return assess(logs, targets, options, executor).evaluation

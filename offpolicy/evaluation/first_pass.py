@@ -1,5 +1,6 @@
 """The first pass over a batch: every sum that needs nothing from the rest of the log."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,16 @@ from offpolicy.estimators.sums import Summary, Total
 from offpolicy.estimators.support import propensity_range
 from offpolicy.estimators.terms import clipped, logged_sums, sampling_sums
 from offpolicy.estimators.transitions import Transitions
+from offpolicy.evaluation.activity import Activity
 from offpolicy.evaluation.heaviest import Heaviest
 from offpolicy.evaluation.plan import Plan
 from offpolicy.evaluation.view import View, episode_hashes
 from offpolicy.logs import Batch
 from offpolicy.logs.fingerprint import Fingerprint
 from offpolicy.logs.weighting import Probabilities
+from offpolicy.logs.window import CLOCK
+
+ACTIVITY = "activity"
 
 
 def first_pass(batch: Batch, plan: Plan) -> Summary:
@@ -40,7 +45,16 @@ def first_pass(batch: Batch, plan: Plan) -> Summary:
         if name in plan.learned:
             shared[plan.key(name, "fingerprint")] = Fingerprint.of(batch, plan.learned[name])
     sums["paired"] = episodes.ratios(paired)
+    if batch.has(CLOCK):
+        shared[ACTIVITY] = Activity.of(batch)
     return Summary(view.segments, sums, shared)
+
+
+def moved(summary: Summary, rows: int, plan: Plan) -> Summary:
+    """The summary of the same batch, if it lay so many rows further on in the log."""
+    keys = [plan.key(name, "heaviest") for name in plan.weighting.targets] if plan.bandit else []
+    tops = {key: replace(summary.shared[key], keys=summary.shared[key].keys + rows) for key in keys}
+    return replace(summary, shared=summary.shared | tops)
 
 
 def _largest(episodes: Episodes, by_row: Floats) -> Total:

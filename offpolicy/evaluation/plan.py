@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import polars as pl
 
@@ -98,6 +98,23 @@ class Plan:
     def indexes(self) -> list[PairIndex]:
         return list(dict.fromkeys(table.index for table in self.weighting.tables.values()))
 
+    @property
+    def facts(self) -> object:
+        """All that the summary of a batch depends on, as plain data."""
+        sources = [*self.weighting.targets.values(), self.weighting.logger]
+        return (
+            replace(self.options, confidence=0.5),
+            list(self.weighting.targets),
+            [_table_facts(source) if isinstance(source, Table) else source for source in sources],
+            [getattr(self, f.name) for f in fields(self) if f.name not in ("options", "weighting")],
+        )
+
+    @property
+    def hashes_row_numbers(self) -> bool:
+        """Whether a bandit's folds, or its likeness to another log, go by its row numbers."""
+        is_timed = any(column.role == "time" for column in self.columns)
+        return self.bandit and bool(self.learned or (self.modelled and not is_timed))
+
     def key(self, name: str, quantity: str) -> str:
         """The name of one of a policy's sums."""
         return f"{list(self.weighting.targets).index(name)}/{quantity}"
@@ -105,6 +122,12 @@ class Plan:
     def index_key(self, index: PairIndex, quantity: str) -> str:
         """The name of one of the sums that the policies on one index share."""
         return f"index {self.indexes.index(index)}/{quantity}"
+
+
+def _table_facts(table: Table) -> object:
+    index = table.index
+    keys = index.states.keys, index.actions.keys
+    return table.probabilities, *keys, index.state_of, index.action_of
 
 
 def _weighting(

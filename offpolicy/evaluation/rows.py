@@ -16,8 +16,8 @@ def rows_with(
 ) -> pl.LazyFrame:
     """All the log's columns and those that `added` computes, which replace any of their names.
 
-    The log is checked now. Rows keep their order, except that in a log of several batches the
-    episodes that are scattered over them come last.
+    The log is checked now. Rows keep their order, except that the rows of an episode that is
+    scattered over several batches are moved into one.
     """
     kept = logs.assign(KEPT, logs.names)
     work = partial(_rows, added=added)

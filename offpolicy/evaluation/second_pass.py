@@ -14,9 +14,7 @@ from offpolicy.estimators.terms import clipped, robust_sums
 from offpolicy.estimators.trust import step_stakes
 from offpolicy.evaluation.options import LOGGED, NEED_Q
 from offpolicy.evaluation.plan import Plan
-from offpolicy.evaluation.view import View
-from offpolicy.logs import Batch
-from offpolicy.logs.weighting import Probabilities
+from offpolicy.evaluation.weighed import Weighed
 from offpolicy.parallel import ordered_map
 
 _PAIRS_WORTH_A_THREAD = 1_000
@@ -62,34 +60,42 @@ class Fit:
 
     @property
     def needs_pass(self) -> bool:
-        return bool(self.robust or self.unseen)
+        return bool(self.policies)
+
+    @property
+    def policies(self) -> list[str]:
+        """The policies that need the second pass."""
+        return list(dict.fromkeys([*self.robust, *self.unseen]))
 
 
-def second_pass(batch: Batch, plan: Plan, fit: Fit) -> Summary:
-    probabilities = Probabilities(batch, plan.weighting)
-    view = View.of(batch, plan)
+def second_pass(batch: Weighed, plan: Plan, fit: Fit) -> Summary:
+    batch = batch.widened()
+    view = batch.view
     episodes, tables = view.episodes, plan.weighting.tables
     sums: dict[str, Any] = {}
     paired = []
-    for name in dict.fromkeys([*fit.robust, *fit.unseen]):
-        log_weights = batch.running_sum(probabilities.log_ratio(name))
-        codes = probabilities.codes[tables[name].index] if name in tables else None
+    for name in fit.policies:
+        log_weights = batch.log_weights[name]
+        if name in tables:
+            index = tables[name].index
+            pairs = batch.pairs[plan.indexes.index(index)]
         own: dict[str, Any] = {}
-        if codes and name in fit.unseen:
+        if name in fit.unseen:
             segment = segment_codes(view.segments, fit.segments, episodes.segments)[
                 episodes.segment
             ]
             own["unseen"] = fit.unseen[name].sums(
-                episodes, segment, codes.states, log_weights, fit.stakes
+                episodes, segment, index.state_of.take(pairs), log_weights, fit.stakes
             )
         if name in fit.robust:
-            if codes and (model := fit.models.get(name)):
-                q_hat, v_hat = model.predict(episodes, codes.pairs)
+            if model := fit.models.get(name):
+                q_hat, v_hat = model.predict(episodes, pairs)
                 if model.start is not None:
-                    starts = model.start.take(episodes.first(codes.states)) * episodes.counts
+                    states = index.state_of.take(episodes.first(pairs))
+                    starts = model.start.take(states) * episodes.counts
                     own["model"] = Total(episodes.by_segment(starts))
             else:
-                q_hat, v_hat = (batch.numbers(column.name) for column in plan.predictions[name])
+                q_hat, v_hat = batch.predictions[name]
             if plan.options.clip is not None:
                 log_weights, _ = clipped(episodes, log_weights, plan.options.clip)
             robust = robust_sums(episodes, log_weights, q_hat, v_hat)

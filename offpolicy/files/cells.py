@@ -46,6 +46,11 @@ def is_timestamp(cell: pl.Expr) -> pl.Expr:
     return _local_time(cell).is_not_null() | _zoned_time(cell).is_not_null()
 
 
+def any_time(cell: pl.Expr) -> pl.Expr:
+    """The ISO 8601 time in UTC; one without an offset is taken to be in UTC."""
+    return pl.coalesce(_local_time(cell), _zoned_time(cell).dt.replace_time_zone(None))
+
+
 def time_reading(example: str | None) -> Reading | None:
     """The reading of ISO 8601 times that are like the example, with or without an offset."""
     for reading in (_local_time, _zoned_time):

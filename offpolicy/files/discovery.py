@@ -8,6 +8,8 @@ from pathlib import Path, PurePath
 from urllib.parse import unquote
 
 from offpolicy.errors import FileError
+from offpolicy.files.formats import reading
+from offpolicy.files.storage import is_url, list_objects, require_plain_url
 from offpolicy.files.tables import FilePath
 
 _NOT_DATA = re.compile(r"\.(crc|md|tmp|partial|inprogress)$|^(readme|licen[cs]e)\b", re.IGNORECASE)
@@ -18,7 +20,8 @@ def find_files(sources: Iterable[FilePath]) -> list[str]:
     """Every data file once. Markers, checksums and hidden files in folders are not data."""
     found: dict[str, str] = {}
     for source in sources:
-        paths = list(_expand(os.fspath(Path(source).expanduser())))
+        name = os.fspath(source)
+        paths = _objects(name) if is_url(name) else list(_expand(str(Path(name).expanduser())))
         if not paths:
             what = "holds no data files" if Path(source).is_dir() else "matches no file"
             raise FileError(f"{source} {what}. Check the path.")
@@ -46,6 +49,12 @@ def is_data(name: str) -> bool:
     """Whether a file or folder that a search came across may hold rows."""
     hidden = name.startswith((".", "_", "~$")) and "=" not in name
     return not hidden and not _NOT_DATA.search(name)
+
+
+def _objects(url: str) -> list[str]:
+    require_plain_url(url)
+    with reading(url):
+        return [path for path, names in list_objects(url) if all(map(is_data, names))]
 
 
 def _expand(source: str) -> Iterator[str]:

@@ -9,6 +9,7 @@ import polars as pl
 
 from offpolicy.errors import FileError
 from offpolicy.files.formats import reading
+from offpolicy.files.storage import scan_options
 
 LINE, NUMBER = "line", "number"
 
@@ -36,7 +37,9 @@ def reading_text(path: str) -> Iterator[None]:
 
 def scan_lines(path: str) -> pl.LazyFrame:
     """Each line's number, from 1, and its text without a byte-order mark."""
-    lines = pl.scan_lines(path, name=LINE, row_index_name=NUMBER, row_index_offset=1, glob=False)
+    lines = pl.scan_lines(
+        path, name=LINE, row_index_name=NUMBER, row_index_offset=1, **scan_options(path)
+    )
     return lines.with_columns(pl.col(LINE).str.strip_prefix("\ufeff"))
 
 

@@ -8,8 +8,9 @@ from typing import Any, Protocol, TypeAlias
 import polars as pl
 
 from offpolicy.errors import FileError, InputError, OptionError
-from offpolicy.files.formats import format_of, reading
+from offpolicy.files.formats import format_of, known_format, reading
 from offpolicy.files.names import folded
+from offpolicy.files.storage import is_url, require_plain_url, scan_options
 from offpolicy.files.text import TextTable
 
 
@@ -41,14 +42,18 @@ def read_table(
     if not isinstance(source, str | os.PathLike):
         return as_frame(source)
     path = os.fspath(source)
-    if Path(path).is_dir():
+    if is_url(path):
+        require_plain_url(path)
+    if Path(path).is_dir() or (is_url(path) and not known_format(path)):
         return _read_folder(path, lambda file: read_table(file, expected, amounts))
     with reading(path):
         match format_of(path):
             case "parquet":
-                return pl.read_parquet(path, glob=False)
+                return pl.scan_parquet(
+                    path, hive_partitioning=False, **scan_options(path)
+                ).collect()
             case "ipc":
-                return pl.scan_ipc(path, glob=False).collect()
+                return pl.scan_ipc(path, hive_partitioning=False, **scan_options(path)).collect()
             case _:
                 table = TextTable(path, expected)
                 keys = set(table.columns).difference(amounts(table.columns))
@@ -60,6 +65,8 @@ def _read_folder(folder: str, read: Callable[[str], pl.DataFrame]) -> pl.DataFra
     from offpolicy.files.discovery import find_files, hive_partitions
 
     files = find_files([folder])
+    for file in files:
+        format_of(file)
     if any(hive_partitions(os.path.relpath(file, folder)) for file in files):
         raise FileError(f"{folder} is partitioned by a column. Save the table unpartitioned.")
     with reading(folder):

@@ -21,6 +21,7 @@ from offpolicy.files.lines import (
     scan_lines,
 )
 from offpolicy.files.names import UNNAMED, folded
+from offpolicy.files.storage import located, scan_options
 
 _HEAD_LINES = 50
 
@@ -32,10 +33,14 @@ class TextTable:
     """
 
     def __init__(self, path: str, expected: Collection[str] = ()) -> None:
-        self._path = path
+        self._path, self._expected = path, expected
         with reading_text(path):
             self._file = (_JsonLines if format_of(path) == "jsonl" else _Csv)(path, expected)
         self.columns: list[str] = list(dict.fromkeys(self._file.names))
+
+    def __reduce__(self) -> tuple[type, tuple[str, Collection[str]]]:
+        """A worker opens the file itself, with its own credentials."""
+        return TextTable, (located(self._path), self._expected)
 
     def scan(self, columns: Sequence[str], keys: Collection[str] = ()) -> pl.LazyFrame:
         """The columns, typed by all their values. Those in `keys` are labels, not amounts.
@@ -74,7 +79,7 @@ class _Csv:
             skip_lines=self._header.line,
             eol_char=line_end,
             truncate_ragged_lines=True,
-            glob=False,
+            **scan_options(path),
         )
         cells = scan(infer_schema=False).head(1).collect().row(0)
         names = pl.select(trimmed(pl.lit(pl.Series(cells, dtype=pl.String)))).to_series()

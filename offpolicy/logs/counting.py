@@ -9,6 +9,7 @@ from offpolicy.errors import LogError
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.batches import Batches
 from offpolicy.logs.columns import Column
+from offpolicy.logs.reuse import Reuse
 from offpolicy.logs.scan import Logs
 from offpolicy.policy import PROBABILITY, Policy
 
@@ -43,10 +44,10 @@ def _count(
     logs: Logs, columns: list[Column], most: int, executor: Executor | None
 ) -> pl.DataFrame | None:
     # Filters pick whole episodes; without them, rows can be counted wherever they lie.
-    rows = logs if logs.filters else replace(logs, bandit=True)
+    rows = logs if logs.filters or logs.window else replace(logs, bandit=True)
     parts: list[pl.DataFrame] = []
     with Batches(rows, columns, executor) as batches:
-        for counts in batches.map(_count_batch, "Counting states"):
+        for counts in batches.map(_count_batch, "Counting states", Reuse("counts")):
             parts.append(counts)
             if sum(part.height for part in parts) >= 2 * parts[0].height or len(parts) == 1:
                 parts = [_summed(pl.concat(parts))]

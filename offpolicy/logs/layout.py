@@ -1,24 +1,32 @@
-"""Where a log can be cut between episodes, and which episodes are scattered over the cuts."""
+"""Where a log can be cut between episodes, and where the rows of scattered episodes must go.
 
-import tempfile
+An episode's home is the first piece that holds any of it, and later pieces send their rows
+there. So a file that is added to a log changes only the pieces whose episodes it continues.
+"""
+
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
 from offpolicy.arrays import Hashes, Ints, run_starts
-from offpolicy.files.tables import FilePath
 from offpolicy.hashing import stable_hash
 from offpolicy.keys import MISSING, IntIndex
 from offpolicy.logs.batch import key_starts, take
 from offpolicy.logs.reader import Piece
+from offpolicy.logs.scratch import Scratch
+from offpolicy.logs.window import CLOCK, EARLIEST, LATEST, Span, joined, span_of
 
 _RANGES = 1024
 _RANGE_FLOORS = np.arange(_RANGES, dtype=np.uint64) * np.uint64(2**64 // _RANGES)
-_HASHES_IN_MEMORY = 8_000_000
-_HASHES_PER_ROUND = 2_000_000
+_HASHES_PER_ROUND = 1_000_000
+# A log counts as shuffled if its rows lie, on average, this share of it from their homes.
+_SHUFFLED_DISTANCE = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -27,106 +35,179 @@ class Outline:
 
     Attributes:
         episodes: The distinct hashes, sorted.
+        rows: How many rows each has.
         head: The first row's episode.
         head_rows: How many rows that episode has at the start, or 0 if it has more further on.
         tail: The last row's episode.
+        span: The times of its rows, if the log has a window.
     """
 
     episodes: Hashes
+    rows: NDArray[np.uint32]
     head: int
     head_rows: int
     tail: int
+    span: Span
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Row numbers at which to cut, and for each range its episodes that others hold too.
+class Moves:
+    """The episodes that leave a piece, and the home of each."""
 
-    `scattered` is None when so many are that every row is best repartitioned.
-    """
-
-    cuts: list[int]
-    scattered: list[Hashes] | None
+    episodes: Hashes
+    homes: NDArray[np.uint32]
 
 
-def outline(piece: Piece, episode: Sequence[str]) -> Outline:
-    keys = piece.read(episode)
-    starts = key_starts(keys)
-    runs = stable_hash(keys if len(starts) == keys.height else take(keys, starts))
-    ordered = np.sort(runs)
-    head_rows = int(starts[1]) if len(starts) > 1 else keys.height
-    is_one_run = np.count_nonzero(runs == runs[0]) == 1
-    return Outline(
-        ordered[run_starts(ordered)], int(runs[0]), head_rows * is_one_run, int(runs[-1])
-    )
-
-
-def find_layout(
-    cuts: Sequence[int], outlines: Iterable[Outline], scratch: FilePath | None
-) -> Layout:
-    """Moves each cut past the episode that it would split, then looks for episodes seen twice.
-
-    Two episodes with one hash count as scattered, which costs time and changes no result.
-    """
-    moved: list[int] = []
-    tail, folder = None, None if scratch is None else str(scratch)
-    with tempfile.SpooledTemporaryFile(8 * _HASHES_IN_MEMORY, dir=folder) as file:
-        store = _HashStore(file)
-        for start, piece in zip(cuts[:-1], outlines, strict=True):
-            episodes = piece.episodes
-            if piece.head == tail and piece.head_rows:
-                start += piece.head_rows
-                episodes = episodes[episodes != piece.head]
-            if len(episodes):
-                moved.append(start)
-                store.append(episodes)
-            tail = piece.tail
-        return Layout([*moved, cuts[-1]], _scattered(store))
-
-
-class _HashStore:
-    """Sorted arrays of hashes in one file, to be read back a range of values at a time."""
+class _Shelves:
+    """Rows of (hash, number) that are written in runs, and read across all runs by section."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self._offsets: list[Ints] = []
+        self._runs: list[tuple[int, Ints]] = []
         self.size = 0
 
-    def append(self, hashes: Hashes) -> None:
-        self._offsets.append(self.size + np.append(hashes.searchsorted(_RANGE_FLOORS), len(hashes)))
+    def append(self, hashes: Hashes, numbers: NDArray[np.uint32], section_starts: Ints) -> None:
+        self._runs.append((12 * self.size, np.append(section_starts, len(hashes))))
         self._file.write(hashes.data)
+        self._file.write(numbers.data)
         self.size += len(hashes)
 
-    def read(self, first_range: int, stop_range: int) -> list[Hashes]:
-        arrays = []
-        for offsets in self._offsets:
-            start, stop = int(offsets[first_range]), int(offsets[stop_range])
-            self._file.seek(8 * start)
-            arrays.append(np.frombuffer(self._file.read(8 * (stop - start)), dtype=np.uint64))
-        return arrays
+    def read(self, first: int, stop: int) -> tuple[Hashes, NDArray[np.uint32], list[int]]:
+        """The hashes and numbers of these sections, and how many each run has."""
+        sizes = [int(starts[stop] - starts[first]) for _, starts in self._runs]
+        hashes, numbers = np.empty(sum(sizes), np.uint64), np.empty(sum(sizes), np.uint32)
+        filled = 0
+        for (place, starts), size in zip(self._runs, sizes, strict=True):
+            self._fill(hashes[filled : filled + size], place + 8 * starts[first])
+            self._fill(numbers[filled : filled + size], place + 8 * starts[-1] + 4 * starts[first])
+            filled += size
+        return hashes, numbers, sizes
+
+    def _fill(self, array: NDArray[Any], place: int) -> None:
+        self._file.seek(int(place))
+        self._file.readinto(array.data)  # type: ignore[attr-defined]
 
 
-def _scattered(store: _HashStore) -> list[Hashes] | None:
+@dataclass
+class Layout:
+    """Row numbers at which to cut, and what the pieces between them exchange.
+
+    Attributes:
+        spans: The times of each piece's rows.
+        is_shuffled: Whether homes are of no use, so that every row is to be dealt by its hash.
+        sent: The number of rows that go to a home from a later piece, by (home, piece).
+        departures: By piece, the sum of the hashes of the episodes that leave it.
+    """
+
+    cuts: list[int]
+    spans: list[Span]
+    is_shuffled: bool = False
+    sent: Counter[tuple[int, int]] = field(default_factory=Counter)
+    departures: Counter[int] = field(default_factory=Counter)
+    shelves: _Shelves | None = None
+
+    def moves(self, piece: int) -> Moves:
+        assert self.shelves is not None
+        return Moves(*self.shelves.read(piece, piece + 1)[:2])
+
+
+def outline(piece: Piece, episode: Sequence[str], has_clock: bool) -> Outline:
+    rows = piece.read([*episode, CLOCK] if has_clock else episode)
+    span = span_of(rows[CLOCK]) if has_clock else (EARLIEST, LATEST)
+    if not episode:
+        return Outline(np.empty(0, np.uint64), np.empty(0, np.uint32), 0, 0, 0, span)
+    runs, lengths = hashed_runs(rows[list(episode)])
+    if len(runs) == rows.height:
+        ordered = np.sort(runs)
+        sizes = np.diff(starts := run_starts(ordered), append=len(runs))
+    else:
+        ordered = runs[order := np.argsort(runs)]
+        sizes = np.add.reduceat(lengths[order], starts := run_starts(ordered))
+    head_rows = int(np.argmax(np.append(runs, ~runs[0]) != runs[0]))
+    is_one_run = np.count_nonzero(runs == runs[0]) == head_rows
+    head = int(runs[0]), int(lengths[:head_rows].sum()) * int(is_one_run)
+    return Outline(ordered[starts], sizes.astype(np.uint32), *head, int(runs[-1]), span)
+
+
+def hashed_runs(keys: pl.DataFrame) -> tuple[Hashes, Ints]:
+    """The hash and the length of each run of equal keys, or of each row if runs are short."""
+    starts = key_starts(keys)
+    if 2 * len(starts) > keys.height:
+        return stable_hash(keys), np.broadcast_to(1, keys.height)
+    return stable_hash(take(keys, starts)), np.diff(starts, append=keys.height)
+
+
+def find_layout(cuts: Sequence[int], outlines: Iterable[Outline], scratch: Scratch) -> Layout:
+    """Moves each cut past the episode that it would split, then looks for episodes seen twice.
+
+    Two episodes with one hash share a home, which costs time and changes no result.
+    """
+    layout, tail = Layout([], []), None
+    with scratch.new_file() as file:
+        seen = _Shelves(file)
+        for (start, stop), piece in zip(pairwise(cuts), outlines, strict=True):
+            episodes, rows = piece.episodes, piece.rows
+            if piece.head == tail and piece.head_rows:
+                start += piece.head_rows
+                others = episodes != piece.head
+                episodes, rows = episodes[others], rows[others]
+                layout.spans[-1] = joined([layout.spans[-1], piece.span])
+            if start < stop:
+                layout.cuts.append(start)
+                layout.spans.append(piece.span)
+                seen.append(episodes, rows, episodes.searchsorted(_RANGE_FLOORS))
+            tail = piece.tail
+        layout.cuts.append(cuts[-1])
+        layout.shelves = _Shelves(scratch.new_file())
+        _find_homes(seen, layout)
+    return layout
+
+
+def _find_homes(seen: _Shelves, layout: Layout) -> None:
+    """Fills in the layout, a range of hashes at a time."""
+    assert layout.shelves is not None
+    count = len(layout.spans)
+    width = max(1, _RANGES * _HASHES_PER_ROUND // max(1, seen.size))
     # The small first round is a fair sample, and settles the matter for a shuffled log.
-    width = max(1, _RANGES * _HASHES_PER_ROUND // store.size)
     edges = [0, *range(min(width, _RANGES // 32), _RANGES, width), _RANGES]
-    found: list[list[Hashes]] = []
-    seen = repeated = 0
     for first, stop in pairwise(edges):
-        pieces = store.read(first, stop)
-        found.append(_in_several(pieces))
-        seen += sum(map(len, pieces))
-        repeated += sum(map(len, found[-1]))
-        if repeated > min(seen * 0.6, _HASHES_IN_MEMORY):
-            return None
-    return [np.concatenate(ranges) for ranges in zip(*found, strict=True)]
+        hashes, rows, sizes = seen.read(first, stop)
+        leaving, pieces, homes = _leaving(hashes, np.cumsum(sizes))
+        distance = float((pieces - homes) @ rows[leaving].astype(float)) / max(1, rows.sum())
+        if first == 0 and distance > max(2, _SHUFFLED_DISTANCE * count):
+            layout.is_shuffled = True
+            return
+        hashes, starts = hashes[leaving], pieces.searchsorted(np.arange(count))
+        layout.shelves.append(hashes, homes.astype(np.uint32), starts)
+        routes = pl.DataFrame({"home": homes, "piece": pieces, "rows": rows[leaving]})
+        for home, piece, sent in routes.group_by("home", "piece").sum().iter_rows():
+            layout.sent[home, piece] += sent
+        starts = run_starts(pieces)
+        for piece, total in zip(pieces[starts], np.add.reduceat(hashes, starts), strict=True):
+            layout.departures[int(piece)] = (layout.departures[int(piece)] + int(total)) % 2**64
 
 
-def _in_several(pieces: list[Hashes]) -> list[Hashes]:
-    pooled = np.concatenate(pieces)
-    pooled.sort()
-    repeats = pooled[1:][pooled[1:] == pooled[:-1]]
+def _leaving(hashes: Hashes, piece_ends: Ints) -> tuple[Ints, Ints, Ints]:
+    """The positions of hashes that an earlier piece has too, their pieces, and those homes."""
+    ordered = np.sort(hashes)
+    repeats = ordered[1:][ordered[1:] == ordered[:-1]]
     if not len(repeats):
-        return [repeats] * len(pieces)
-    index = IntIndex(repeats[run_starts(repeats)].view(np.int64))
-    return [hashes[index.positions(hashes.view(np.int64)) != MISSING] for hashes in pieces]
+        return np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int64)
+    repeats = repeats[run_starts(repeats)]
+    shared, codes = found_in(repeats, hashes)
+    pieces = piece_ends.searchsorted(shared, side="right")
+    homes = np.full(len(repeats), len(piece_ends))
+    np.minimum.at(homes, codes, pieces)
+    is_away = homes[codes] != pieces
+    return shared[is_away], pieces[is_away], homes[codes[is_away]]
+
+
+def found_in(known: Hashes, hashes: Hashes) -> tuple[Ints, Ints]:
+    """The positions of the hashes that are known, and their positions in `known`."""
+    # Most are not, and a table of their low bits tells that at a fraction of a lookup's cost.
+    low_bits = np.uint64((1 << (32 * len(known)).bit_length()) - 1)
+    may_be_known = np.zeros(int(low_bits) + 1, dtype=bool)
+    may_be_known[(known & low_bits).view(np.int64)] = True
+    candidates = np.flatnonzero(may_be_known.take((hashes & low_bits).view(np.int64)))
+    codes = IntIndex(known.view(np.int64)).positions(hashes[candidates].view(np.int64))
+    return candidates[codes != MISSING], codes[codes != MISSING]

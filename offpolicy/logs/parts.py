@@ -4,18 +4,47 @@ import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import polars as pl
 
-from offpolicy.errors import OptionError
+from offpolicy.errors import LogError, OptionError
 from offpolicy.files.discovery import find_files, hive_partitions
 from offpolicy.files.formats import format_of, reading
 from offpolicy.files.names import find_column
+from offpolicy.files.storage import Stamp, located, scan_options, stamp_of
 from offpolicy.files.tables import as_frame
 from offpolicy.files.text import TextTable
 from offpolicy.parallel import ordered_map
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Rows of a Parquet or Arrow file. A worker opens it itself, with its own credentials."""
+
+    path: str
+    is_parquet: bool = True
+    offset: int = 0
+    length: int | None = None
+
+    def lazy(self) -> pl.LazyFrame:
+        scan = pl.scan_parquet if self.is_parquet else pl.scan_ipc
+        rows = scan(self.path, hive_partitioning=False, **scan_options(self.path))
+        return rows if self.length is None else rows.slice(self.offset, self.length)
+
+    def slice(self, offset: int, length: int) -> "Stored":
+        return replace(self, offset=self.offset + offset, length=length)
+
+
+class Deferred:
+    """Rows whose types and number a cache has told, and which are staged only if they are read."""
+
+    def __init__(self, stage: Callable[[], "Part"]) -> None:
+        self.staged = cache(stage)
+
+    def lazy(self) -> pl.LazyFrame:
+        return self.staged().scan([])
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +57,17 @@ class Part:
         schema: The stored types by name; a text file has names only, until it is staged.
         rows: The number of rows, or None when they cannot be reached by position.
         partitions: The constant columns that its folders give it.
+        stamp: A file's size and times when it was found.
+        contents: A name for what the file holds, if there is a cache.
     """
 
     label: str
-    data: pl.DataFrame | pl.LazyFrame | TextTable
+    data: pl.DataFrame | pl.LazyFrame | Stored | Deferred | TextTable
     schema: dict[str, pl.DataType]
     rows: int | None
     partitions: dict[str, pl.Expr] = field(default_factory=dict)
+    stamp: Stamp | None = None
+    contents: str | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -48,7 +81,22 @@ class Part:
 
     def sliced(self, offset: int, length: int) -> "Part":
         assert not isinstance(self.data, TextTable), "text is staged before it is cut"
-        return self if length == self.rows else replace(self, data=self.data.slice(offset, length))
+        if isinstance(self.data, Deferred):
+            staged = self.data.staged()
+            if staged.rows != self.rows:
+                raise changed_while_read(self.label)
+            return replace(self, data=staged.data).sliced(offset, length)
+        if length == self.rows:
+            return self
+        return replace(self, data=self.data.slice(offset, length), rows=length)
+
+    def has_changed(self) -> bool:
+        with reading(self.label):
+            return self.stamp is not None and stamp_of(self.label) != self.stamp
+
+
+def changed_while_read(label: str) -> LogError:
+    return LogError(f"{label} changed while it was being read. Run again.")
 
 
 def open_parts(source: Any, expected: Collection[str]) -> list[Part]:
@@ -65,12 +113,12 @@ def open_parts(source: Any, expected: Collection[str]) -> list[Part]:
     return _with_partitions(parts)
 
 
-def scan_part(label: str, scan: pl.LazyFrame) -> Part:
-    """The part for a Parquet or Arrow scan, whose footer tells its types and length."""
+def stored_part(label: str, stored: Stored) -> Part:
+    """The part for a Parquet or Arrow file, whose footer tells its types and length."""
     with reading(label):
-        return Part(
-            label, scan, dict(scan.collect_schema()), scan.select(pl.len()).collect().item()
-        )
+        scan = stored.lazy()
+        schema = dict(scan.collect_schema())
+        return Part(label, stored, schema, scan.select(pl.len()).collect().item())
 
 
 def _frame_part(source: Any) -> Part:
@@ -81,15 +129,13 @@ def _frame_part(source: Any) -> Part:
 
 
 def _file_part(path: str, expected: Collection[str]) -> Part:
-    match format_of(path):
-        case "parquet":
-            return scan_part(path, pl.scan_parquet(path, glob=False, hive_partitioning=False))
-        case "ipc":
-            return scan_part(path, pl.scan_ipc(path, glob=False, hive_partitioning=False))
-        case _:
-            with reading(path):
-                table = TextTable(path, expected)
-            return Part(path, table, dict.fromkeys(table.columns, pl.Unknown()), None)
+    kind = format_of(path)
+    with reading(path):
+        stamp = stamp_of(path)
+        if kind in ("csv", "jsonl"):
+            table = TextTable(path, expected)
+            return Part(path, table, dict.fromkeys(table.columns, pl.Unknown()), None, stamp=stamp)
+    return replace(stored_part(path, Stored(located(path), kind == "parquet")), stamp=stamp)
 
 
 def _with_partitions(parts: list[Part]) -> list[Part]:

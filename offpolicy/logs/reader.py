@@ -1,62 +1,79 @@
 """Reading any range of a log's rows, with one name and one type for each column."""
 
+import uuid
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
 import polars as pl
 
 from offpolicy.errors import LogError, suggestion
+from offpolicy.files.cache import digest
 from offpolicy.files.cells import time_reading
 from offpolicy.files.formats import reading
 from offpolicy.files.names import find_column
 from offpolicy.logs.columns import ROW, Column, column_expr, converted, working_type
-from offpolicy.logs.parts import Part
+from offpolicy.logs.parts import Part, changed_while_read
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch
 from offpolicy.logs.staging import staged, with_whole_log_expressions
+from offpolicy.logs.window import CLOCK, Window
+
+# With a cache, small files are grouped into this share of a batch, since a change redoes a group.
+_GROUP_SHARE = 1 / 4
 
 
 @dataclass(frozen=True)
 class Piece:
-    """A range of rows that one task reads: a labelled query for each file that it touches."""
+    """A range of rows that one task reads: those of each file that it touches, and its columns."""
 
     start: int
     stop: int
-    queries: tuple[tuple[str, pl.LazyFrame], ...]
+    parts: tuple[tuple[Part, Sequence[pl.Expr]], ...]
 
     def read(self, names: Sequence[str] | None = None) -> pl.DataFrame:
         """The named columns, or else all of them and the row numbers."""
         frames = []
-        for label, query in self.queries:
-            with reading(label):
+        for part, selection in self.parts:
+            with reading(part.label):
+                query = _select(part, selection)
                 frames.append((query if names is None else query.select(names)).collect())
+            if frames[-1].height != part.rows:
+                raise changed_while_read(part.label)
         frame = pl.concat(frames, rechunk=True).rechunk()
-        if frame.height != self.stop - self.start:
-            raise LogError(f"{self.queries[0][0]} changed while it was being read. Run again.")
         if names is None:
             frame.insert_column(frame.width, pl.Series(ROW, np.arange(self.start, self.stop)))
         return frame
+
+    def narrowed(self, first: int, stop: int) -> "Piece":
+        """The piece of some of its rows, counted from its start."""
+        ranges = _overlaps(_starts([part for part, _ in self.parts]), first, stop)
+        parts = tuple((self.parts[i][0].sliced(*rows), self.parts[i][1]) for i, *rows in ranges)
+        return Piece(self.start + first, self.start + stop, parts)
 
 
 class Reader:
     """The wanted columns of a log, as one long table whose rows are numbered in file order."""
 
-    def __init__(self, logs: Logs, columns: Sequence[Column], scratch: Scratch) -> None:
-        parts = [part for part in staged(logs.parts, columns, scratch) if part.rows]
+    def __init__(
+        self, logs: Logs, columns: Sequence[Column], scratch: Scratch, executor: Executor | None
+    ) -> None:
+        parts = [part for part in staged(logs, columns, scratch, executor) if part.rows]
         if not parts:
             raise LogError(f"{logs.label} has no rows. Check the path, and the job that writes it.")
         self._labels = [part.label for part in parts]
         self._file_starts = _starts(parts)
         self.rows = self._file_starts[-1]
-        self._parts, columns = with_whole_log_expressions(parts, columns, scratch)
+        self._parts, self.columns = with_whole_log_expressions(parts, columns, scratch)
         self._starts = _starts(self._parts)
+        self._is_cached = logs.cache is not None
         examples = {_layout(part): part for part in reversed(self._parts)}
-        self._selections = dict(
-            zip(examples, _selections(list(examples.values()), columns), strict=True)
-        )
+        selections = _selections(list(examples.values()), self.columns, logs.window)
+        self._selections = dict(zip(examples, selections, strict=True))
 
     def file_of(self, row: int) -> tuple[str, int]:
         """The file that holds a row, and the row's number there, from 1."""
@@ -64,26 +81,53 @@ class Reader:
         return self._labels[index], row - self._file_starts[index] + 1
 
     def cuts(self, size: int) -> list[int]:
-        """Row numbers that cut the log into ranges of about `size`, at files' edges if possible."""
+        """Row numbers that cut the log into ranges of about `size`, at files' edges if possible.
+
+        With a cache, a file's name also decides whether a range starts there, so that most
+        ranges stay the same when files come and go.
+        """
         cuts = [0]
-        for start, stop in pairwise(self._starts):
-            if stop - cuts[-1] > size and start > cuts[-1]:
+        for part, (start, stop) in zip(self._parts, pairwise(self._starts), strict=True):
+            chance = (stop - start) / (size * _GROUP_SHARE)
+            is_anchor = self._is_cached and int(digest(part.label), 16) < chance * 2**128
+            if (is_anchor or stop - cuts[-1] > size) and start > cuts[-1]:
                 cuts.append(start)
             if (shares := -((start - stop) // size)) > 1:
                 cuts += [start + (stop - start) * share // shares for share in range(1, shares + 1)]
         return cuts if cuts[-1] == self.rows else [*cuts, self.rows]
 
     def piece(self, start: int, stop: int) -> Piece:
-        queries = []
-        for index in range(
-            bisect_right(self._starts, start) - 1, bisect_right(self._starts, stop - 1)
-        ):
-            part, first = self._parts[index], max(start, self._starts[index])
-            rows = part.sliced(
-                first - self._starts[index], min(stop, self._starts[index + 1]) - first
-            )
-            queries.append((part.label, _select(rows, self._selections[_layout(part)])))
-        return Piece(start, stop, tuple(queries))
+        ranges = ((self._parts[i], rows) for i, *rows in _overlaps(self._starts, start, stop))
+        parts = ((part.sliced(*rows), self._selections[_layout(part)]) for part, rows in ranges)
+        return Piece(start, stop, tuple(parts))
+
+    def facts(self, start: int, stop: int) -> object:
+        """All that the values in a range of rows depend on."""
+        return [(self._digests[i], *rows) for i, *rows in _overlaps(self._starts, start, stop)]
+
+    def require_unchanged(self, ranges: Iterable[tuple[int, int]]) -> None:
+        """Refuse to go on if a file with these rows is not as it was found."""
+        for index in {i for rows in ranges for i, _, _ in _overlaps(self._starts, *rows)}:
+            if self._parts[index].has_changed():
+                raise changed_while_read(self._parts[index].label)
+
+    @cached_property
+    def _digests(self) -> list[str]:
+        readings = {
+            layout: digest(layout, self.columns, selection)
+            for layout, selection in self._selections.items()
+        }
+        return [
+            digest(part.contents or uuid.uuid4().hex, part.partitions, readings[_layout(part)])
+            for part in self._parts
+        ]
+
+
+def _overlaps(starts: Sequence[int], start: int, stop: int) -> Iterator[tuple[int, int, int]]:
+    """The parts that a range of rows touches: the index, and the offset and length in each."""
+    for index in range(bisect_right(starts, start) - 1, bisect_right(starts, stop - 1)):
+        first = max(start, starts[index])
+        yield index, first - starts[index], min(stop, starts[index + 1]) - first
 
 
 def _starts(parts: Sequence[Part]) -> list[int]:
@@ -98,20 +142,32 @@ def _select(part: Part, selection: Sequence[pl.Expr]) -> pl.LazyFrame:
     return part.scan([]).select(selection)
 
 
-def _selections(parts: Sequence[Part], columns: Sequence[Column]) -> list[list[pl.Expr]]:
+def _selections(
+    parts: Sequence[Part], columns: Sequence[Column], window: Window | None
+) -> list[list[pl.Expr]]:
     """For each part, the expressions that give every column its name and its working type."""
     selections: list[list[pl.Expr]] = [[] for _ in parts]
     for column in columns:
         values, stored = zip(*(_stored(part, column) for part in parts), strict=True)
-        working = working_type(column, dict(zip(stored, (p.label for p in parts), strict=True)))
-        typed = [converted(column, *pair, working) for pair in zip(values, stored, strict=True)]
-        is_text_time = column.role == "time" and working == pl.String
-        # Text with offsets or fractions does not sort by time.
-        if is_text_time and (as_time := time_reading(_first(parts[0], typed[0]))):
-            typed = [as_time(value) for value in typed]
+        if window and column.role == CLOCK:
+            typed = list(map(window.microseconds, values, stored, (part.label for part in parts)))
+        else:
+            typed = _typed(parts, column, values, stored)
         for selection, value in zip(selections, typed, strict=True):
             selection.append(value.alias(column.name))
     return selections
+
+
+def _typed(
+    parts: Sequence[Part], column: Column, values: Sequence[pl.Expr], stored: Sequence[pl.DataType]
+) -> list[pl.Expr]:
+    working = working_type(column, dict(zip(stored, (p.label for p in parts), strict=True)))
+    typed = [converted(column, *pair, working) for pair in zip(values, stored, strict=True)]
+    is_text_time = column.role == "time" and working == pl.String
+    # Text with offsets or fractions does not sort by time.
+    if is_text_time and (as_time := time_reading(_first(parts[0], typed[0]))):
+        return [as_time(value) for value in typed]
+    return typed
 
 
 def _stored(part: Part, column: Column) -> tuple[pl.Expr, pl.DataType]:

@@ -9,11 +9,13 @@ import polars as pl
 
 from offpolicy.arrays import Flags
 from offpolicy.errors import LogError, OptionError, suggestion
+from offpolicy.files.cache import Cache
 from offpolicy.files.names import find_column
 from offpolicy.files.tables import FilePath, TableSource
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.columns import Column, ColumnSource, column_expr
 from offpolicy.logs.parts import Part, open_parts
+from offpolicy.logs.window import CLOCK, Window
 from offpolicy.policy import PolicySource
 
 Sources: TypeAlias = ColumnSource | Sequence[ColumnSource]
@@ -21,6 +23,7 @@ Sources: TypeAlias = ColumnSource | Sequence[ColumnSource]
 BATCH_ROWS = 500_000
 _COMPOSITE = ("episode", "state", "next_state")
 _HOW_TO_NAME = {
+    CLOCK: 'Name the column that dates each row, as column = "NAME" under [window].',
     "episode": "Name the column that identifies an episode with --episode (episode=), or pass "
     "--bandit (bandit=True) if every row is its own episode.",
     "propensity": "Name the logger's probability of each action with --propensity (propensity=) "
@@ -42,7 +45,10 @@ class EpisodeFilter(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Logs:
-    """A log that has been found but not read. Make one with `scan_logs`."""
+    """A log that has been found but not read. Make one with `scan_logs`.
+
+    A job adds a `window`, outside which nothing is checked, and a `cache`.
+    """
 
     parts: Sequence[Part]
     roles: Mapping[str, Sequence[ColumnSource]]
@@ -52,6 +58,8 @@ class Logs:
     batch_rows: int
     scratch: FilePath | None
     filters: tuple[EpisodeFilter, ...] = ()
+    window: Window | None = None
+    cache: Cache | None = None
 
     @cached_property
     def names(self) -> list[str]:

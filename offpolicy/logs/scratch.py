@@ -3,11 +3,15 @@
 import shutil
 import tempfile
 import uuid
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 from offpolicy.errors import FileError
 from offpolicy.files.tables import FilePath
+
+_BYTES_IN_MEMORY = 100_000_000
 
 
 class Scratch:
@@ -16,7 +20,8 @@ class Scratch:
     def __init__(self, parent: FilePath | None) -> None:
         if parent is not None and not Path(parent).is_dir():
             raise FileError(f"The scratch folder {parent} does not exist. Create it.")
-        self.parent = parent
+        self.parent = Path(tempfile.gettempdir() if parent is None else parent)
+        self._open_files = ExitStack()
 
     @cached_property
     def folder(self) -> Path:
@@ -25,6 +30,21 @@ class Scratch:
     def new_path(self) -> Path:
         return self.folder / uuid.uuid4().hex
 
+    def new_file(self) -> IO[bytes]:
+        """A file without a name, which stays in memory while it is small."""
+        file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY, dir=str(self.parent))  # noqa: SIM115
+        return self._open_files.enter_context(file)
+
     def close(self) -> None:
         if folder := self.__dict__.pop("folder", None):
             shutil.rmtree(folder, ignore_errors=True)
+        self._open_files.close()
+
+
+def require_shared(folder: Path) -> None:
+    """Refuse to work on a machine that does not have the scratch folder."""
+    if not folder.is_dir():
+        raise FileError(
+            f"A worker cannot see the scratch folder {folder.parent}. Choose one that all machines "
+            "of the cluster share, with the variable TMPDIR or with scratch=."
+        )

@@ -18,7 +18,10 @@ class Bundle:
 
     data: pl.DataFrame | Path
     offsets: Ints
-    rows: int
+
+    def only(self, partition: int) -> "Bundle":
+        """The bundle of one partition, which is numbered 0 in it."""
+        return Bundle(self.data, self.offsets[partition : partition + 2])
 
     def read(self, first: int, stop: int) -> list[pl.DataFrame]:
         """The rows of a run of partitions."""
@@ -37,14 +40,14 @@ def deal(rows: pl.DataFrame, partitions: Ints, count: int, folder: Path | None) 
     rows = rows[np.argsort(partitions.astype(np.min_scalar_type(count)), kind="stable")]
     starts = np.append(0, np.bincount(partitions, minlength=count).cumsum())
     if folder is None:
-        return Bundle(rows, starts, rows.height)
+        return Bundle(rows, starts)
     path, offsets = folder / uuid.uuid4().hex, [0]
     with path.open("wb") as file:
         for start, stop in pairwise(starts.tolist()):
             if start < stop:
                 file.write(rows.slice(start, stop - start).write_ipc_stream(None).getbuffer())
             offsets.append(file.tell())
-    return Bundle(path, np.array(offsets), rows.height)
+    return Bundle(path, np.array(offsets))
 
 
 @dataclass(frozen=True)

@@ -1,42 +1,73 @@
 """Copying what cannot be read by position (text, queries) into a form that can."""
 
+import uuid
 from collections.abc import Collection, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
+from offpolicy.files.cache import Cache
 from offpolicy.files.formats import reading
 from offpolicy.files.names import find_column
 from offpolicy.logs.columns import KEPT, KEYS, Column
-from offpolicy.logs.parts import Part, scan_part
-from offpolicy.logs.scratch import Scratch
+from offpolicy.logs.parts import Deferred, Part, Stored, stored_part
+from offpolicy.logs.scan import Logs
+from offpolicy.logs.scratch import Scratch, require_shared
 from offpolicy.parallel import ordered_map
 
 _TEXT_BYTES_IN_MEMORY = 200_000_000
 
 
-def staged(parts: Sequence[Part], columns: Sequence[Column], scratch: Scratch) -> list[Part]:
-    """The parts, each with known types and a known number of rows."""
+def staged(
+    logs: Logs, columns: Sequence[Column], scratch: Scratch, executor: Executor | None
+) -> list[Part]:
+    """The log's parts, each with known types and a known number of rows."""
+    parts, cache = list(logs.parts), logs.cache
+    if cache is not None:
+        parts = list(ordered_map(partial(_identified, cache=cache), parts))
     waiting = [part for part in parts if part.rows is None]
     if not waiting:
-        return list(parts)
-    sizes = [Path(p.label).stat().st_size if Path(p.label).is_file() else None for p in waiting]
-    in_memory = None not in sizes and sum(filter(None, sizes)) < _TEXT_BYTES_IN_MEMORY
-    folder = None if in_memory else scratch.folder
+        return parts
+    size = sum(part.stamp.size if part.stamp else _TEXT_BYTES_IN_MEMORY for part in waiting)
+    in_memory = size < _TEXT_BYTES_IN_MEMORY and executor is None
+    stage = partial(_staged, columns=columns, folder=None if in_memory else scratch.folder)
+    copies: dict[Part, Part] = {}
+    for part in waiting if cache else ():
+        if known := part.contents and cache and cache.load(_key(cache, part, columns)):
+            deferred = Deferred(partial(stage, part))
+            copies[part] = replace(part, data=deferred, schema=dict(known[0].schema), rows=known[1])
+    unknown = [part for part in waiting if part not in copies]
+    # A query may hold anything, so only files go to other machines.
+    on = executor if all(part.stamp for part in unknown) else None
+    for part, copy in zip(unknown, ordered_map(stage, unknown, on), strict=True):
+        # The copy stays as it is, whatever happens to the file.
+        contents = None if part.contents is None or part.has_changed() else part.contents
+        copies[part] = replace(copy, partitions=part.partitions, contents=contents)
+        if cache and contents:
+            cache.save(_key(cache, part, columns), (pl.DataFrame(schema=copy.schema), copy.rows))
+    return [copies.get(part, part) for part in parts]
+
+
+def _identified(part: Part, cache: Cache) -> Part:
+    contents = cache.contents(part.label, part.stamp) if part.stamp else None
+    return part if part.has_changed() else replace(part, contents=contents)
+
+
+def _key(cache: Cache, part: Part, columns: Sequence[Column]) -> str:
+    return cache.key("staged", part.contents, part.columns, columns)
+
+
+def _staged(part: Part, columns: Sequence[Column], folder: Path | None) -> Part:
+    if folder:
+        require_shared(folder)
     keys = [c.source for c in columns if c.role in (*KEYS, KEPT) and isinstance(c.source, str)]
-
-    def stage(numbered: tuple[int, Part]) -> Part:
-        number, part = numbered
-        if part.rows is not None:
-            return part
-        names = stored_names(part, columns)
-        with reading(part.label):
-            rows = part.scan(names, _spellings(keys, part)).select(pl.selectors.by_name(names))
-            copy = _copy(part.label, rows, folder and folder / f"staged-{number}")
-        return replace(copy, partitions=part.partitions)
-
-    return list(ordered_map(stage, list(enumerate(parts))))
+    names = stored_names(part, columns)
+    with reading(part.label):
+        rows = part.scan(names, _spellings(keys, part)).select(pl.selectors.by_name(names))
+        return _copy(part.label, rows, folder and folder / uuid.uuid4().hex)
 
 
 def with_whole_log_expressions(
@@ -98,4 +129,4 @@ def _copy(label: str, rows: pl.LazyFrame, path: Path | None) -> Part:
         frame = rows.collect()
         return Part(label, frame, dict(frame.schema), frame.height)
     rows.sink_parquet(path, compression="lz4", statistics=False)
-    return scan_part(label, pl.scan_parquet(path, glob=False, hive_partitioning=False))
+    return stored_part(label, Stored(str(path)))

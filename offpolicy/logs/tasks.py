@@ -1,113 +1,169 @@
 """Cutting a log into tasks, each of which reads whole episodes and no others."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import polars as pl
 
-from offpolicy.arrays import Flags, Hashes
-from offpolicy.hashing import stable_hash
-from offpolicy.keys import MISSING, IntIndex
-from offpolicy.logs.batch import key_starts, take
-from offpolicy.logs.layout import find_layout, outline
-from offpolicy.logs.reader import Piece, Reader
+from offpolicy.files.cache import digest
+from offpolicy.logs.exchange import Gatherer, Sender, Sent
+from offpolicy.logs.layout import Layout, Outline, find_layout, outline
+from offpolicy.logs.reader import Reader
+from offpolicy.logs.reuse import Memo, cached_map
+from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch
-from offpolicy.logs.spill import Bundle, Partition, deal
+from offpolicy.logs.window import EARLIEST, LATEST, joined
 from offpolicy.parallel import ordered_map
 from offpolicy.progress import tracked
 
 _ROWS_DEALT_IN_MEMORY = 4_000_000
 _ROWS_WORTH_A_THREAD = 200_000
-
-
-class Task(Protocol):
-    def read(self) -> pl.DataFrame:
-        """Whole episodes, in any order; possibly none."""
+_OVERSIZE = 1.5
 
 
 @dataclass(frozen=True)
-class Mixed:
-    """A piece some of whose episodes, or all if `scattered` is None, have rows elsewhere too."""
+class Task:
+    """The episodes of a home, or a share of them if they are too many for one batch.
 
-    piece: Piece
-    episode: Sequence[str]
-    scattered: Hashes | None
+    Attributes:
+        number: Its place among all tasks, with those that a window leaves out.
+        pieces: The pieces that hold its rows, the home first.
+        origin: The number of the home's first row.
+        rows: About how many rows it has.
+        facts: All that its rows depend on, if there is a cache. Row numbers count from `origin`.
+    """
 
-    def read(self) -> pl.DataFrame:
-        """The episodes that this piece alone holds."""
-        rows = self.piece.read()
-        return rows.filter(~self._is_scattered(self._hashes(rows)))
+    number: int
+    pieces: Sequence[int]
+    origin: int
+    rows: int
+    facts: object
 
-    def deal(self, count: int, folder: Path | None) -> Bundle:
-        """The rows of the other episodes, dealt by episode."""
-        rows = self.piece.read()
-        hashes = self._hashes(rows)
-        if self.scattered is not None:
-            leaving = self._is_scattered(hashes)
-            rows, hashes = rows.filter(leaving), hashes[leaving]
-        partitions = (hashes >> np.uint64(32)) * np.uint64(count) >> np.uint64(32)
-        return deal(rows, partitions.view(np.int64), count, folder)
 
-    def _hashes(self, rows: pl.DataFrame) -> Hashes:
-        keys = rows.select(self.episode)
-        starts = key_starts(keys)
-        if 2 * len(starts) > keys.height:
-            return stable_hash(keys)
-        return np.repeat(stable_hash(take(keys, starts)), np.diff(starts, append=keys.height))
+class Tasks(Sequence[Task]):
+    """A log's tasks in file order. Rows are sent to a task only when it is to be read."""
 
-    def _is_scattered(self, hashes: Hashes) -> Flags:
-        assert self.scattered is not None
-        found: Flags = (
-            IntIndex(self.scattered.view(np.int64)).positions(hashes.view(np.int64)) != MISSING
+    def __init__(
+        self, logs: Logs, reader: Reader, scratch: Scratch, executor: Executor | None
+    ) -> None:
+        self._logs, self._reader, self._scratch, self._executor = logs, reader, scratch, executor
+        self._episode = [column.name for column in reader.columns if column.role == "episode"]
+        size = logs.batch_rows
+        if logs.cache is None:
+            size = min(size, max(_ROWS_WORTH_A_THREAD, -(-reader.rows // pl.thread_pool_size())))
+        self.layout = self._find_layout(reader.cuts(size))
+        self._ranges = list(pairwise(self.layout.cuts))
+        self._holders, rows = self._homes()
+        self._shares = np.where(rows > _OVERSIZE * size, -(-rows // size), rows > 0)
+        self._first_tasks = np.append(0, self._shares.cumsum())
+        self._tasks = [t for home, n in enumerate(rows) if n for t in self._tasks_of(home, int(n))]
+        dealt = self.layout.sent.total() + rows[self._shares > 1].sum()
+        self._deals_in_memory = dealt <= _ROWS_DEALT_IN_MEMORY and executor is None
+        self._sent: dict[int, Sent] = {}
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def __getitem__(self, index: int) -> Task:  # type: ignore[override]
+        return self._tasks[index]
+
+    @property
+    def newest(self) -> int:
+        """The latest time in a log that has a window, in or out of it."""
+        return max((time for _, time in self.layout.spans if time < LATEST), default=EARLIEST)
+
+    def gatherers(self, tasks: Sequence[Task]) -> Iterator[Gatherer]:
+        """What reads each of these tasks, once the rows that they need have been sent."""
+        pieces = {piece for task in tasks for piece in task.pieces}
+        waiting = sorted(piece for piece in pieces - self._sent.keys() if self._sends(piece))
+        sent = ordered_map(Sender.send, map(self._sender, waiting), self._executor, len(waiting))
+        self._sent |= zip(waiting, tracked(sent, "Gathering episodes", len(waiting)), strict=True)
+        return map(self._gatherer, tasks)
+
+    def require_unchanged(self, task: Task) -> None:
+        self._reader.require_unchanged(self._ranges[piece] for piece in task.pieces)
+
+    def _find_layout(self, cuts: list[int]) -> Layout:
+        reader, cache, has_clock = self._reader, self._logs.cache, self._logs.window is not None
+        ranges = list(pairwise(cuts))
+        if not has_clock and (len(ranges) == 1 or not self._episode):
+            return Layout(cuts, [(EARLIEST, LATEST)] * len(ranges))
+        memo: Memo[tuple[int, int], Outline, Outline] | None = None
+        if cache:
+            keys = [cache.key("outline", reader.facts(*rows)) for rows in ranges]
+            memo = Memo(cache, keys, lambda rows: reader.require_unchanged([rows]))
+        outlines = cached_map(
+            partial(outline, episode=self._episode, has_clock=has_clock),
+            ranges,
+            lambda wanted: (reader.piece(*rows) for rows in wanted),
+            self._executor,
+            memo,
         )
-        return found
+        return find_layout(cuts, tracked(outlines, "Finding episodes", len(ranges)), self._scratch)
 
+    def _homes(self) -> tuple[dict[int, list[int]], np.ndarray]:
+        """By home, the later pieces that hold its episodes, and its number of rows."""
+        rows, holders = np.diff(self.layout.cuts), defaultdict(list)
+        if self.layout.is_shuffled:
+            return {0: list(range(1, len(rows)))}, rows.sum(keepdims=True)
+        for (home, piece), sent in sorted(self.layout.sent.items()):
+            holders[home].append(piece)
+            rows[home] += sent
+            rows[piece] -= sent
+        return holders, rows
 
-def cut_into_tasks(
-    reader: Reader, episode: Sequence[str], size: int, scratch: Scratch, executor: Executor | None
-) -> list[Task]:
-    """Tasks of up to `size` rows, in file order; scattered episodes are repartitioned, and last."""
-    size = min(size, max(_ROWS_WORTH_A_THREAD, -(-reader.rows // pl.thread_pool_size())))
-    cuts = reader.cuts(size)
-    pieces = [reader.piece(*span) for span in pairwise(cuts)]
-    if len(pieces) == 1 or not episode:
-        return list(pieces)
-    outlines = ordered_map(partial(outline, episode=episode), pieces, executor)
-    layout = find_layout(cuts, tracked(outlines, "Finding episodes", len(pieces)), scratch.parent)
-    if layout.cuts != cuts:
-        pieces = [reader.piece(*span) for span in pairwise(layout.cuts)]
-    if layout.scattered is None:
-        everything = [Mixed(piece, episode, None) for piece in pieces]
-        return _repartition(everything, reader.rows, size, scratch, executor)
-    tasks: list[Task] = [
-        Mixed(piece, episode, scattered) if len(scattered) else piece
-        for piece, scattered in zip(pieces, layout.scattered, strict=True)
-    ]
-    mixed = [task for task in tasks if isinstance(task, Mixed)]
-    most_rows = sum(task.piece.stop - task.piece.start for task in mixed)
-    return tasks + _repartition(mixed, most_rows, size, scratch, executor)
+    def _tasks_of(self, home: int, rows: int) -> list[Task]:
+        pieces, origin = [home, *self._holders.get(home, [])], self.layout.cuts[home]
+        window, spans, shares = self._logs.window, self.layout.spans, int(self._shares[home])
+        if window:
+            everywhere = joined(spans[piece] for piece in pieces)
+            takes = window.decides(
+                everywhere if self.layout.is_shuffled else spans[home], everywhere
+            )
+            if takes is False:
+                return []
+            window = None if takes else window
+        facts = self._logs.cache and digest(
+            [(self._ranges[p][0] - origin, self._reader.facts(*self._ranges[p])) for p in pieces],
+            self.layout.is_shuffled,
+            self.layout.departures[home],
+            window,
+        )
+        first = int(self._first_tasks[home])
+        return [
+            Task(first + share, pieces, origin, rows // shares, (facts, share, shares))
+            for share in range(shares)
+        ]
 
+    def _sends_all(self, piece: int) -> bool:
+        return self.layout.is_shuffled or self._shares[piece] > 1
 
-def _repartition(
-    mixed: Sequence[Mixed], most_rows: int, size: int, scratch: Scratch, executor: Executor | None
-) -> list[Task]:
-    if not mixed:
-        return []
-    count = -(-most_rows // size)
-    folder = None if most_rows <= _ROWS_DEALT_IN_MEMORY and executor is None else scratch.folder
-    dealt = ordered_map(partial(Mixed.deal, count=count, folder=folder), mixed, executor)
-    bundles = list(tracked(dealt, "Gathering episodes", len(mixed)))
-    return [Partition(bundles, first, stop) for first, stop in _spans(bundles, count, size)]
+    def _sends(self, piece: int) -> bool:
+        return self._sends_all(piece) or piece in self.layout.departures
 
+    def _sender(self, piece: int) -> Sender:
+        home = 0 if self.layout.is_shuffled else piece
+        return Sender(
+            self._reader.piece(*self._ranges[piece]),
+            self._episode,
+            self.layout.moves(piece) if piece in self.layout.departures else None,
+            home if self._sends_all(piece) else None,
+            self._first_tasks,
+            None if self._deals_in_memory else self._scratch.folder,
+        )
 
-def _spans(bundles: Sequence[Bundle], count: int, size: int) -> list[tuple[int, int]]:
-    """Runs of partitions that together have about `size` rows."""
-    rows = sum(bundle.rows for bundle in bundles)
-    width = max(1, size * count // rows)
-    return [(first, min(first + width, count)) for first in range(0, count, width)]
+    def _gatherer(self, task: Task) -> Gatherer:
+        received = []
+        for sent in (self._sent[piece] for piece in task.pieces if piece in self._sent):
+            place = int(sent.tasks.searchsorted(task.number))
+            if place < len(sent.tasks) and sent.tasks[place] == task.number:
+                received.append(sent.bundle.only(place))
+        if self._sends_all(home := task.pieces[0]):
+            return Gatherer(None, None, received)
+        stayed = self._sent[home].stayed if home in self._sent else None
+        return Gatherer(self._reader.piece(*self._ranges[home]), stayed, received)

@@ -1,0 +1,44 @@
+"""When the episodes that have not ended were last heard of, which tells if they still run."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from offpolicy.logs import Batch
+from offpolicy.logs.window import CLOCK
+
+_SECOND = 1_000_000
+
+
+@dataclass(frozen=True)
+class Activity:
+    """Of the episodes that no flag has ended, how many had their last step in each second.
+
+    `longest_pause` is the longest time between two steps of any episode, in microseconds.
+    """
+
+    open_ends: tuple[pl.DataFrame, ...]
+    longest_pause: int
+
+    @classmethod
+    def of(cls, batch: Batch) -> Self:
+        times = batch.frame[CLOCK].to_numpy()
+        is_open = np.full(len(batch.starts), batch.has("episode"))
+        for flag in filter(batch.has, ("terminated", "truncated")):
+            is_open &= ~batch.frame[flag].gather(batch.ends).to_numpy()
+        seconds, counts = np.unique(times[batch.ends[is_open]] // _SECOND, return_counts=True)
+        pause = (np.diff(times) * batch.continues).max(initial=0)
+        return cls((pl.DataFrame({"second": seconds, "episodes": counts}),), int(pause))
+
+    def merge(self, other: Self) -> Self:
+        blocks = self.open_ends + other.open_ends
+        if sum(block.height for block in blocks[1:]) >= blocks[0].height + 100_000:
+            blocks = (pl.concat(blocks).group_by("second").sum(),)
+        return type(self)(blocks, max(self.longest_pause, other.longest_pause))
+
+    def running(self, newest: int) -> int:
+        """How many were silent for no longer than the longest pause, when the log stopped."""
+        is_recent = pl.col("second") >= (newest - self.longest_pause) // _SECOND
+        return int(pl.concat(self.open_ends).filter(is_recent)["episodes"].sum())

@@ -1,0 +1,142 @@
+"""Object stores, and what tells whether a file there or on disk has changed."""
+
+import os
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from offpolicy.errors import FileError
+
+_URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://")
+_SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss")
+_SECRET_NAME = re.compile(r"(AWS|AZURE|GOOGLE)_.*(KEY|SECRET|TOKEN|SAS)")
+# A user and password before the host, or a query that may hold a signature.
+_URL_SECRET = re.compile(r"(?<=://)[^/:@]*:[^@]*@|\?[^/]*=.*")
+_S3_SETTINGS = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """A file's size, and in nanoseconds when it was modified and when anything about it changed.
+
+    Programs can set the first time, but not the second.
+    """
+
+    size: int
+    modified: int
+    changed: int
+
+
+def is_url(path: str) -> bool:
+    return _URL.match(path) is not None
+
+
+def located(path: str) -> str:
+    """The path as a process with another working folder can open it."""
+    return path if is_url(path) else str(Path(path).absolute())
+
+
+def require_plain_url(url: str) -> None:
+    """Refuse a URL of no object store, or one whose credentials would end up in the output."""
+    shown = _URL_SECRET.sub("…", url)
+    if shown != url:
+        raise FileError(
+            f"{shown} holds credentials or options. Give the plain URL, and set them in the "
+            "environment, as in AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+        )
+    if url.partition("://")[0] not in _SCHEMES:
+        raise FileError(f"{url} cannot be read. Give a path, or an s3://, gs:// or abfs:// URL.")
+
+
+def without_secrets(text: str) -> str:
+    """A server's or a library's message, without the credentials that it may quote."""
+    for name, value in os.environ.items():
+        if _SECRET_NAME.match(name) and len(value) > 3:
+            text = text.replace(value, "…")
+    return re.sub(r"<\?xml.*|\b(AKIA|ASIA)[A-Z0-9]{16}\b", "…", text)
+
+
+def stamp_of(path: str) -> Stamp:
+    if not is_url(path):
+        found = Path(path).stat()
+        return Stamp(found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+    store, key = _store_of(path)
+    info = store.get_file_info(key)
+    if not info.is_file:
+        raise FileNotFoundError(path)
+    return Stamp(info.size, info.mtime_ns, info.mtime_ns)
+
+
+def scan_options(path: str) -> dict[str, Any]:
+    """The arguments with which Polars scans exactly this file."""
+    if not path.startswith("s3://"):
+        return {"glob": False}
+    endpoint, region = _s3_address()
+    settings = {"aws_endpoint_url": endpoint, "aws_region": region}
+    settings |= {"aws_allow_http": "true"} if (endpoint or "").startswith("http://") else {}
+    options: dict[str, Any] = {"glob": False}
+    if os.environ.get("AWS_ACCESS_KEY_ID"):
+        settings |= {name: os.environ.get(name.upper()) for name in _S3_SETTINGS}
+        options["credential_provider"] = None
+    return options | {"storage_options": {name: text for name, text in settings.items() if text}}
+
+
+def list_objects(url: str) -> list[tuple[str, list[str]]]:
+    """The objects that a file's, a folder's or a glob's URL names.
+
+    Each comes with the names of its folders and itself that the URL did not spell out.
+    """
+    from pyarrow.fs import FileSelector
+
+    fixed = re.split(r"[*?\[]", url)[0]
+    base = (url if fixed == url else fixed.rpartition("/")[0]).rstrip("/")
+    store, root = _store_of(base)
+    if fixed == url and store.get_file_info(root).is_file:
+        return [(url, [])]
+    pattern = [name for name in url[len(base) :].split("/") if name]
+    infos = store.get_file_info(FileSelector(root, allow_not_found=True, recursive=True))
+    found = (info.path[len(root) + 1 :].split("/") for info in infos if info.is_file)
+    return [("/".join([base, *names]), names) for names in found if _matches(names, pattern)]
+
+
+def _matches(names: list[str], pattern: list[str]) -> bool:
+    """Whether the pattern matches the path or one of its folders."""
+    if not pattern or not names:
+        return not pattern
+    if pattern[0] == "**":
+        return _matches(names, pattern[1:]) or _matches(names[1:], pattern)
+    return fnmatchcase(names[0], pattern[0]) and _matches(names[1:], pattern[1:])
+
+
+def _store_of(url: str) -> tuple[Any, str]:
+    from pyarrow.fs import FileSystem
+
+    require_plain_url(url)
+    if not url.startswith("s3://"):
+        store, key = FileSystem.from_uri(url)
+        return store, key
+    key = url.removeprefix("s3://")
+    login = tuple(os.environ.get(name.upper()) for name in _S3_SETTINGS)
+    return _s3(key.partition("/")[0], *_s3_address(), login), key
+
+
+def _s3_address() -> tuple[str | None, str | None]:
+    setting = os.environ.get
+    return (
+        setting("AWS_ENDPOINT_URL_S3") or setting("AWS_ENDPOINT_URL"),
+        setting("AWS_REGION") or setting("AWS_DEFAULT_REGION"),
+    )
+
+
+@lru_cache(maxsize=8)
+def _s3(
+    bucket: str, endpoint: str | None, region: str | None, login: tuple[str | None, ...]
+) -> Any:
+    from pyarrow.fs import S3FileSystem, resolve_s3_region
+
+    keys = dict(zip(("access_key", "secret_key", "session_token"), login, strict=True))
+    region = region or ("us-east-1" if endpoint else resolve_s3_region(bucket))
+    return S3FileSystem(endpoint_override=endpoint, region=region, **keys if login[1] else {})

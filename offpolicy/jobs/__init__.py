@@ -1,0 +1,1 @@
+"""Scheduled jobs: their files, gates, and published results."""

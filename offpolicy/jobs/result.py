@@ -1,0 +1,49 @@
+"""The result of `run`."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from offpolicy.errors import counted
+from offpolicy.evaluation.result import Evaluation
+
+
+@dataclass(frozen=True, repr=False)
+class Run(Evaluation):
+    """An evaluation that a job has published.
+
+    Attributes:
+        gates: Each gate's outcome for each policy and segment.
+        history: The headlines of every run so far, after the columns `run` and `finished`.
+        run: Its name, which is that of its folder under `runs`.
+        out: The job's output folder.
+        passed: Whether it passed every gate.
+        since: The start of the window, in ISO 8601; None if it has none.
+        before: Its end, which is not included.
+        running: How many of the episodes are still running; None without a window.
+        batches: In how many batches the episodes were summarised.
+        reused: How many of those summaries came from the cache.
+    """
+
+    gates: pl.DataFrame
+    history: pl.DataFrame
+    run: str
+    out: str
+    passed: bool
+    since: str | None
+    before: str | None
+    running: int | None
+    batches: int
+    reused: int
+
+    def summary(self) -> str:
+        words = f"Published in {self.out}, with {self.reused:,} of {self.batches:,} batches reused."
+        if self.gates.height:
+            checks = counted(self.gates.height, "check")
+            failed = self.gates.height - int(self.gates["passed"].sum())
+            words += f" The gates {f'FAILED in {failed:,} of' if failed else 'passed'} {checks}."
+        return f"{super().summary()}\n\n{words}"
+
+    def shown(self) -> dict[str, pl.DataFrame]:
+        gates = self.gates.sort("passed", maintain_order=True)
+        return super().shown() | ({"gates": gates} if gates.height else {})

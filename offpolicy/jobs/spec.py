@@ -1,0 +1,220 @@
+"""What a job file may say. Its paths are resolved against the folder in the validation context."""
+
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time, timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from offpolicy.errors import require_choice
+from offpolicy.evaluation.options import Options, unique_names
+from offpolicy.files.storage import is_url, require_plain_url
+
+_MOST_DAYS = 36_500
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _no_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("Give a number, not true or false.")
+    return value
+
+
+def _path(text: str, info: ValidationInfo) -> str:
+    if is_url(text):
+        require_plain_url(text)
+        return text
+    if not text.strip() or not text.isprintable():
+        raise ValueError(f"{text!r} is not a path. Write folders with / and not with \\.")
+    assert info.context is not None
+    return str(info.context["folder"] / Path(text).expanduser())
+
+
+def _local_path(text: str, info: ValidationInfo) -> str:
+    if is_url(text):
+        raise ValueError("Give a local or mounted folder; an object store cannot swap a whole set.")
+    return _path(text, info)
+
+
+def _table_path(text: str, info: ValidationInfo) -> str:
+    path = _path(text, info)
+    if not is_url(path) and not Path(path).exists():
+        raise ValueError(f"{path}: no such file. Paths are relative to the job file.")
+    return path
+
+
+def _moment(value: object) -> datetime:
+    if isinstance(value, str):
+        try:
+            value = datetime.fromisoformat(value)
+        except ValueError:
+            value = None
+    if not isinstance(value, date):
+        raise ValueError("Give a date such as 2025-01-31, or a time such as 2025-01-31T06:00:00Z.")
+    moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _option(name: str, wrap: Callable[[Any], Any] = lambda value: value) -> AfterValidator:
+    """Holds a value to the rule that `evaluate` has for its option."""
+
+    def checked(value: Any) -> Any:
+        Options(**{name: wrap(value)})
+        return value
+
+    return AfterValidator(checked)
+
+
+Names: TypeAlias = Annotated[list[str], BeforeValidator(_as_list)]
+Number: TypeAlias = Annotated[float, BeforeValidator(_no_flag), Field(allow_inf_nan=False)]
+Count: TypeAlias = Annotated[int, BeforeValidator(_no_flag)]
+Moment: TypeAlias = Annotated[datetime, BeforeValidator(_moment)]
+Folder: TypeAlias = Annotated[str, AfterValidator(_local_path)]
+Estimator: TypeAlias = Annotated[str, _option("estimators", lambda name: (name,))]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Columns(Section):
+    """The roles of `scan_logs`."""
+
+    episode: Names | None = None
+    step: str | None = None
+    time: str | None = None
+    state: Names | None = None
+    action: str | None = None
+    reward: str | None = None
+    propensity: str | None = None
+    log_propensity: str | None = None
+    terminated: str | None = None
+    truncated: str | None = None
+    next_state: Names | None = None
+    sample_weight: str | None = None
+
+
+class Dates(Section):
+    """When the selected episodes start. `days` and `lag_days` make the window move each night."""
+
+    column: str | None = None
+    unit: Literal["s", "ms", "us", "ns"] | None = None
+    since: Moment | None = None
+    before: Moment | None = None
+    days: Annotated[Count, Field(ge=1, le=_MOST_DAYS)] | None = None
+    lag_days: Annotated[Count, Field(ge=0, le=_MOST_DAYS)] | None = None
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.since and self.days:
+            raise ValueError("Give either since or days, not both.")
+        if self.before and self.lag_days is not None:
+            raise ValueError("Give either before or lag_days, not both.")
+        if self.since and self.before and self.since >= self.before:
+            raise ValueError("since must be earlier than before, which is not itself included.")
+        return self
+
+    def bounds(self, now: datetime) -> tuple[datetime | None, datetime | None]:
+        """Since and before. A moving window ends at the last midnight in UTC, less the lag."""
+        before = self.before
+        if before is None and (self.days or self.lag_days is not None):
+            before = _moment(now.astimezone(UTC).date()) - timedelta(self.lag_days or 0)
+        return before - timedelta(self.days) if before and self.days else self.since, before
+
+
+class Gate(Section):
+    """What a policy, or else every policy, must show in every segment."""
+
+    policy: str | None = None
+    least_verdict: Literal["ok", "caution"] | None = None
+    lift_above: Number | None = None
+    value_above: Number | None = None
+    ess_above: Number | None = None
+
+    @model_validator(mode="after")
+    def _asks_something(self) -> Self:
+        if not self.conditions:
+            raise ValueError("Give least_verdict, lift_above, value_above or ess_above.")
+        return self
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"policy"}, exclude_none=True)
+
+
+class Job(Section):
+    """The keys of a job file: the options of `evaluate` and `scan_logs`, and the job's own."""
+
+    logs: Annotated[list[Annotated[str, AfterValidator(_path)]], BeforeValidator(_as_list)]
+    out: Folder
+    gamma: Annotated[Number, _option("gamma")] = 1.0
+    estimators: Annotated[list[Estimator], BeforeValidator(_as_list)] = []
+    confidence: Annotated[Number, _option("confidence")] = 0.95
+    by: Names = []
+    cluster: Names = []
+    q_hat: str | dict[str, str] | None = None
+    v_hat: str | dict[str, str] | None = None
+    clip: Annotated[Number, _option("clip")] | None = None
+    bandit: bool = False
+    density: bool = False
+    behavior: str | None = None
+    batch_rows: Annotated[Count, Field(ge=1)] | None = None
+    scratch: Folder | None = None
+    scheduler: str | None = None
+    cache: bool | str = True
+    keep: Annotated[Count, Field(ge=2)] = 30
+    report: bool | str = False
+    columns: Columns = Field(default_factory=Columns)
+    policies: dict[str, Annotated[str, AfterValidator(_table_path)]] = {}
+    targets: dict[str, str] = {}
+    window: Dates | None = None
+    gates: Annotated[list[Gate], BeforeValidator(_as_list)] = []
+
+    @field_validator("behavior")
+    @classmethod
+    def _logger(cls, text: str, info: ValidationInfo) -> str:
+        return text if text == "estimate" else _table_path(text, info)
+
+    @field_validator("cache")
+    @classmethod
+    def _cache(cls, value: bool | str, info: ValidationInfo) -> bool | str:
+        if isinstance(value, str) and value.strip().lower() in ("true", "false", "yes", "no"):
+            raise ValueError("Write true or false without quotes, or name a folder.")
+        return value if isinstance(value, bool) else _local_path(value, info)
+
+    @field_validator("report")
+    @classmethod
+    def _report(cls, value: bool | str) -> bool | str:
+        if isinstance(value, str) and not (Path(value).name == value and value.endswith(".html")):
+            raise ValueError("Give true, or a name without folders such as 'nightly.html'.")
+        return value
+
+    @field_validator("policies", "targets")
+    @classmethod
+    def _names(cls, named: dict[str, str], info: ValidationInfo) -> dict[str, str]:
+        unique_names([*info.data.get("policies", {}).items(), *named.items()])
+        return named
+
+    @field_validator("gates")
+    @classmethod
+    def _have_policies(cls, gates: list[Gate], info: ValidationInfo) -> list[Gate]:
+        if "policies" in info.data and "targets" in info.data:
+            names = [*info.data["policies"], *info.data["targets"]]
+            if gates and not names:
+                raise ValueError("A gate needs a policy. Add one under [policies] or [targets].")
+            for name in filter(None, (gate.policy for gate in gates)):
+                require_choice("policy", name, names)
+        return gates

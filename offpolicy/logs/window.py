@@ -1,0 +1,87 @@
+"""Selecting whole episodes by the time at which they start."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+
+from offpolicy.arrays import Flags
+from offpolicy.errors import LogError
+from offpolicy.files.cells import any_time
+from offpolicy.keys import plain_type
+from offpolicy.logs.batch import Batch
+from offpolicy.logs.columns import Column
+
+CLOCK = "clock"
+"""The role of the column that dates each row. It is worked on as microseconds since 1970, UTC."""
+
+EARLIEST, LATEST = -(2**63), 2**63 - 1
+_MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+
+Span: TypeAlias = tuple[int, int]
+"""The earliest and the latest time of some rows."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """The episodes whose earliest row is at or after `since`, and before `before`.
+
+    `unit` is what the column counts since 1970, if it holds numbers.
+    """
+
+    column: Column
+    since: int = EARLIEST
+    before: int = LATEST
+    unit: str | None = None
+
+    @property
+    def columns(self) -> Sequence[Column]:
+        return [self.column]
+
+    def __call__(self, batch: Batch) -> Flags:
+        times = batch.frame[CLOCK]
+        starts = np.minimum.reduceat(times.fill_null(LATEST).to_numpy(), batch.starts)
+        keep: Flags = (starts >= self.since) & (starts < self.before)
+        if times.has_nulls():
+            # A missing time may be the start; the episode is kept, for the rules to report it.
+            is_undated = np.logical_or.reduceat(times.is_null().to_numpy(), batch.starts)
+            keep |= is_undated & (starts >= self.since)
+        return keep
+
+    def decides(self, home: Span, everywhere: Span) -> bool | None:
+        """Whether all or none of some episodes are selected, or None if that cannot be told.
+
+        Each has a row within `home`, and all its rows within `everywhere`.
+        """
+        if home[1] < self.since or everywhere[0] >= self.before:
+            return False
+        return True if everywhere[0] >= self.since and home[1] < self.before else None
+
+    def microseconds(self, value: pl.Expr, stored: pl.DataType, file: str) -> pl.Expr:
+        """The column in its working form. A time without a zone counts as UTC."""
+        if stored.is_numeric() and self.unit:
+            return (value.cast(pl.Float64) * _MICROSECONDS[self.unit]).cast(pl.Int64, strict=False)
+        if stored == pl.Date or isinstance(stored, pl.Datetime):
+            return value.dt.epoch("us")
+        if plain_type(stored) in (pl.String, pl.Null):
+            return any_time(value.cast(pl.String)).dt.epoch("us")
+        raise LogError(
+            f"{file}: column {self.column.label!r} has type {stored}, which tells no date. Name a "
+            "column of dates or times. If it counts time since 1970, give the window's unit: "
+            "s, ms, us or ns."
+        )
+
+
+def span_of(times: pl.Series) -> Span:
+    """The span of a clock column; a missing time could be any."""
+    if times.has_nulls():
+        return EARLIEST, LATEST
+    values = times.to_numpy()
+    return int(values.min()), int(values.max())
+
+
+def joined(spans: Iterable[Span]) -> Span:
+    earliest, latest = zip(*spans, strict=True)
+    return min(earliest), max(latest)
