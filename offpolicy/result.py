@@ -63,7 +63,8 @@ class Result:
         words = f'<p style="white-space: pre-wrap; max-width: 50em">{escape(self.summary())}</p>'
         tables = "".join(_html_table(name, table) for name, table in self.shown().items())
         # These classes keep Jupyter from typesetting what stands between two dollar signs.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{words}{tables}</div>'
+        inert = "tex2jax_ignore mathjax_ignore"
+        return f'<div class="{inert}" style="overflow-x: auto">{words}{tables}</div>'
 
 
 def _html_table(name: str, table: pl.DataFrame) -> str:

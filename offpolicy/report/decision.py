@@ -109,25 +109,30 @@ def _over_segments(result: Evaluation, lifts: pl.DataFrame) -> Decision:
         return Decision(
             f"What the logged policy earned, in {segments}.", ["No other policy was evaluated."]
         )
-    # The rows' own order, so that segments are named as they are in the tables.
-    by_policy = lifts_of(result.comparisons).partition_by("policy", maintain_order=True)
-    best = max(
-        by_policy,
-        key=lambda rows: (_count(rows, "better") - _count(rows, "worse"), rows[POINT].sum()),
-    )
-    gains, losses = _count(best, "better"), _count(best, "worse")
-    outcome = "undecided" if bool(gains) == bool(losses) else "better" if gains else "worse"
-    sentence = segments_sentence(best.to_dicts(), segment_columns(best))
-    if policies == 1:
-        return Decision(sentence, [], outcome)
-    if not _count(lifts, "better"):
+    if policies > 1 and not _count(lifts, "better"):
         return Decision(
             f"None of the {policies} policies is shown to be better than the logged policy in any "
             f"of {segments}.",
             [],
         )
-    lead = f"Of the {policies} policies, none has a better balance of segments won and lost."
-    return Decision(sentence, [lead], outcome)
+    best = _leader(result)
+    # The colour must not promise more than all the segments show.
+    outcome = next((o for o in ("better", "worse") if _count(best, o) == best.height), "undecided")
+    lead = (
+        f"Of the {policies} policies, this is the one with the largest estimated gain over the "
+        "segments, among those that are better in any. Evaluate without segments to test that."
+    )
+    sentence = segments_sentence(best.to_dicts(), segment_columns(best))
+    return Decision(sentence, [lead] if policies > 1 else [], outcome)
+
+
+def _leader(result: Evaluation) -> pl.DataFrame:
+    """The lifts of the policy that gains most, each segment counted by its episodes."""
+    episodes = result.diagnostics.filter(policy=LOGGED)["episodes"]
+    return max(
+        lifts_of(result.comparisons).partition_by("policy", maintain_order=True),
+        key=lambda rows: (_count(rows, "better") > 0, (rows[POINT] * episodes).sum()),
+    )
 
 
 def _count(lifts: pl.DataFrame, outcome: str) -> int:

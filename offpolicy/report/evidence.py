@@ -11,9 +11,11 @@ from offpolicy.evaluation.result import Evaluation
 from offpolicy.evaluation.wording import Row, amount, span
 from offpolicy.report.inputs import without_credentials
 from offpolicy.report.outcomes import (
+    CAUTION,
     INSUFFICIENT,
     OUTCOME,
     POINT,
+    compares,
     extent,
     judged,
     lifts_of,
@@ -169,19 +171,25 @@ def _intervals(
 ) -> Intervals:
     lowest, highest = scale or extent(rows, reference)
 
+    is_lift = compares(rows)
+
     def place(value: float) -> float:
         return round(3 + 94 * (value - lowest) / (highest - lowest), 2) if highest > lowest else 50
 
     def bar(row: Row) -> Bar:
         if row[POINT] is None:
             return Bar(name(row), INSUFFICIENT, caution=False)
-        is_lift = "difference" in row
         number = amount(row[POINT], row["upper"] - row["lower"], signed=is_lift)
         relative = "" if row.get("relative_lower") is None else f"{row['relative']:+.1%}"
         places = tuple(place(row[key]) for key in ("lower", POINT, "upper"))
-        caution = is_lift and row["verdict"] == "caution"
         return Bar(
-            name(row), row[OUTCOME], caution, number, relative, span(row, signed=is_lift), places
+            name(row),
+            row[OUTCOME],
+            row[CAUTION],
+            number,
+            relative,
+            span(row, signed=is_lift),
+            places,
         )
 
     bars = [bar(row) for row in rows.iter_rows(named=True)]

@@ -9,7 +9,7 @@ from offpolicy.evaluation.options import LOGGED
 from offpolicy.evaluation.wording import Row
 
 # Named so that no column of a user's is likely to be in their way.
-POINT, OUTCOME = "point to show", "outcome to show"
+POINT, OUTCOME, CAUTION = "point to show", "outcome to show", "caution to show"
 INSUFFICIENT = "insufficient"
 NO_EVIDENCE = "too little evidence"
 
@@ -26,27 +26,35 @@ COLORS = {
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
+def compares(table: pl.DataFrame) -> bool:
+    """Whether a table holds comparisons, and not estimates."""
+    return {"baseline", "difference", "decision"} <= set(table.columns)
+
+
 def judged(table: pl.DataFrame) -> pl.DataFrame:
-    """Estimates or comparisons, with the `point` to show and its `outcome`.
+    """Estimates or comparisons, with the point to show, its outcome and whether it needs caution.
 
     A row without an interval has no point: its number is no answer, and must not look like one.
     """
-    point, outcome = ("difference", "decision") if "difference" in table else ("value", "verdict")
+    point, outcome = ("difference", "decision") if compares(table) else ("value", "verdict")
     answered = pl.col("lower").is_not_null()
     return table.with_columns(
         pl.when(answered).then(point).alias(POINT),
         pl.when(answered).then(outcome).otherwise(pl.lit(INSUFFICIENT)).alias(OUTCOME),
+        (answered & (pl.col(outcome) == "caution")).alias(CAUTION),
     )
 
 
 def lifts_of(comparisons: pl.DataFrame, estimates: pl.DataFrame | None = None) -> pl.DataFrame:
-    """The comparisons with the logger; given the estimates, with the verdict on each policy."""
+    """The comparisons with the logger; given the estimates, with each policy's caution."""
     lifts = judged(comparisons.filter(baseline=LOGGED))
     if estimates is None:
         return lifts
     # Both tables list the policies in one order, segment by segment.
     verdicts = estimates.filter("headline", pl.col("policy") != LOGGED)["verdict"]
-    return lifts.with_columns(verdicts)
+    return lifts.with_columns(
+        (pl.col(POINT).is_not_null() & (verdicts == "caution")).alias(CAUTION)
+    )
 
 
 def extent(rows: pl.DataFrame, reference: float | None) -> tuple[float, float]:

@@ -53,10 +53,23 @@ def test_the_largest_gain_is_not_called_the_best_without_proof():
 
 def test_the_opening_sentence_over_segments():
     log = coin_log(segments=3)
-    both = opening({"bad": leaning(0.1), "good": leaning(0.9)}, log, by="shop")
+    both = opening(
+        {"bad": leaning(0.1), "timid": leaning(0.55), "good": leaning(0.9)}, log, by="shop"
+    )
     assert "'good' is better in 3." in both
     neither = opening({"bad": leaning(0.1), "poor": leaning(0.2)}, log, by="shop")
     assert neither.startswith("None of the 2 policies")
+
+
+@pytest.mark.parametrize("name", ["value", "verdict", "difference", "decision", "policy"])
+def test_a_segment_column_may_have_one_of_our_names(name):
+    log = coin_log(segments=2).rename({"shop": name})
+    assert "'a' is better in 2." in opening({"a": leaning(0.9)}, log, by=name)
+
+
+def test_caution_stands_beside_the_decision():
+    bars = evidence.overall_lifts(evaluated("ten")[0]).bars
+    assert [bar.name for bar in bars if bar.caution] == ["tries a third"]
 
 
 def test_too_small_a_log_cannot_tell():

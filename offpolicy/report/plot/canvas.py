@@ -20,13 +20,13 @@ from offpolicy.result import Result
 Plottable: TypeAlias = Result | pl.DataFrame
 OwnAxes: TypeAlias = Axes | Sequence[Axes] | np.ndarray | None
 
-MOST_PANELS = 12
+MOST_PANELS, MOST_LINES = 12, 20
 GREY, FAINT = "#6b7280", "#d1d5db"
 PALETTE = (
     *("#0b63b0", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
     *("#56b4e9", "#6a3d9a", "#8c564b", "#9a9a00", "#e7298a"),
 )
-_DASHES = ("-", "--", ":", "-.")
+_DASHES = ("-", "--")
 
 
 class Chart(Figure):
@@ -91,10 +91,15 @@ def tidy(axes: Axes, xlabel: str, ylabel: str = "") -> Axes:
 def line_styles(names: Sequence[Any]) -> dict[Any, dict[str, Any]]:
     """A colour and a dash for each name; the logger is always grey."""
     others = [name for name in names if name != LOGGED]
+    if len(others) > MOST_LINES:
+        raise OptionError(
+            f"This plot would have {len(others):,} lines, and {MOST_LINES} is the most. Filter "
+            "the result's table, and plot that."
+        )
     return {LOGGED: {"color": GREY, "linestyle": "-"}} | {
         name: {
             "color": PALETTE[place % len(PALETTE)],
-            "linestyle": _DASHES[place // len(PALETTE) % len(_DASHES)],
+            "linestyle": _DASHES[place // len(PALETTE)],
         }
         for place, name in enumerate(others)
     }

@@ -12,11 +12,13 @@ from matplotlib.figure import Figure
 from offpolicy.errors import OptionError, require_choice
 from offpolicy.evaluation.options import LOGGED
 from offpolicy.report.outcomes import (
+    CAUTION,
     COLORS,
     INSUFFICIENT,
     NO_EVIDENCE,
     OUTCOME,
     POINT,
+    compares,
     extent,
     judged,
     lifts_of,
@@ -78,7 +80,7 @@ def segments(
     """
     if of is None:
         table = result.tables().get("comparisons") if isinstance(result, Result) else result
-        of = "lift" if table is not None and "difference" in table and len(table) else "value"
+        of = "lift" if table is not None and compares(table) and len(table) else "value"
     require_choice("of", of, ("lift", "value"))
     rows = _lifts(result) if of == "lift" else _values(result)
     if not segment_columns(rows):
@@ -102,7 +104,7 @@ def _lifts(result: Plottable) -> pl.DataFrame:
 
 
 def _segments(rows: pl.DataFrame, ax: OwnAxes) -> Figure:
-    by, reference = segment_columns(rows), 0.0 if "difference" in rows else None
+    by, reference = segment_columns(rows), 0.0 if compares(rows) else None
     policies = rows.partition_by("policy", maintain_order=True)
     most = max(own.height for own in policies)
     is_named = most <= MOST_NAMED_SEGMENTS
@@ -162,9 +164,7 @@ def _draw_ranking(axes: Axes, rows: pl.DataFrame, reference: float | None) -> No
 
 def _draw_intervals(axes: Axes, rows: pl.DataFrame, reference: float | None, size: float) -> None:
     point, lower, upper = (rows[key].to_numpy() for key in (POINT, "lower", "upper"))
-    caution = np.zeros(rows.height, dtype=bool)
-    if "verdict" in rows:
-        caution = (rows["verdict"] == "caution").to_numpy() & ~np.isnan(point)
+    caution = rows[CAUTION].to_numpy()
     entries: list[tuple[Artist, object]] = []
     for outcome, color in COLORS.items():
         places = np.flatnonzero(rows[OUTCOME] == outcome)
@@ -181,7 +181,7 @@ def _draw_intervals(axes: Axes, rows: pl.DataFrame, reference: float | None, siz
         for own, face in ((places[~caution[places]], color), (places[caution[places]], "white")):
             axes.plot(point[own], own, "o", markersize=size, color=color, mfc=face, mew=size / 5)
         entries.append((marker_key("o", color, hollow=outcome == "caution"), outcome))
-    if caution.any() and "difference" in rows:
+    if caution.any() and compares(rows):
         entries.append((marker_key("o", GREY, hollow=True), "caution"))
     if reference is not None:
         axes.axvline(reference, color=GREY, linewidth=0.8, zorder=1)
@@ -192,7 +192,7 @@ def _draw_intervals(axes: Axes, rows: pl.DataFrame, reference: float | None, siz
         axes.set_xticks([])
     margin = 0.6 + rows.height / 100
     axes.set_ylim(rows.height - 1 + margin, -margin)
-    tidy(axes, _LIFT if "difference" in rows else _VALUE).spines["left"].set_visible(False)
+    tidy(axes, _LIFT if compares(rows) else _VALUE).spines["left"].set_visible(False)
 
 
 def _share_scale(axes: Sequence[Axes], rows: pl.DataFrame, reference: float | None) -> None:

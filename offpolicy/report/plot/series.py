@@ -13,8 +13,8 @@ from matplotlib.patches import Rectangle
 
 from offpolicy.errors import OptionError
 from offpolicy.report.outcomes import (
+    CAUTION,
     NO_EVIDENCE,
-    OUTCOME,
     POINT,
     judged,
     segment_columns,
@@ -88,7 +88,7 @@ def draw_history(axes: Axes, rows: pl.DataFrame) -> Axes:
             lanes += 1
             place = {"transform": axes.get_xaxis_transform(), "color": styles[name]["color"]}
             axes.plot(unanswered, [lane * lanes] * len(unanswered), "x", markersize=4, **place)
-    if (rows[OUTCOME] == "caution").any():
+    if rows[CAUTION].any():
         entries.append((marker_key("o", GREY, hollow=True), "caution"))
     if lanes:
         entries.append((marker_key("x", GREY), NO_EVIDENCE))
@@ -108,7 +108,7 @@ def _draw_runs(axes: Axes, runs: pl.DataFrame, style: dict[str, str]) -> Line2D:
     axes.fill_between(when, lower, upper, color=color, alpha=0.15, linewidth=0)
     axes.vlines(when[marked], lower[marked], upper[marked], color=color, alpha=0.5, linewidth=1)
     (line,) = axes.plot(when, point, color=color, linestyle=style["linestyle"], linewidth=1.3)
-    caution = (runs[OUTCOME] == "caution").to_numpy()
+    caution = runs[CAUTION].to_numpy()
     for chosen, face in ((marked & ~caution, color), (caution, "white")):
         axes.plot(when[chosen], point[chosen], "o", markersize=4, color=color, mfc=face)
     return line
