@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from offpolicy.evaluation.annotate import annotate as annotate
     from offpolicy.evaluation.check import check as check
     from offpolicy.evaluation.evaluate import evaluate as evaluate
+    from offpolicy.evaluation.learn import learn as learn
     from offpolicy.evaluation.result import Evaluation as Evaluation
     from offpolicy.jobs.result import Run as Run
     from offpolicy.jobs.run import run as run
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from offpolicy.report.page import render_report as render_report
     from offpolicy.report.page import write_report as write_report
     from offpolicy.tabular import policies as policies
+    from offpolicy.tabular.learning.control.result import Learned as Learned
     from offpolicy.tabular.learning.prediction.result import Values as Values
     from offpolicy.tabular.learning.prediction.values import values as values
     from offpolicy.tabular.models.model import Model as Model
@@ -54,6 +56,8 @@ _HOMES = {
     "Solution": "tabular.planning.solution",
     "simulate": "tabular.sampling.simulate",
     "solve": "tabular.planning.solve",
+    "Learned": "tabular.learning.control.result",
+    "learn": "evaluation.learn",
     "Values": "tabular.learning.prediction.result",
     "values": "tabular.learning.prediction.values",
 }

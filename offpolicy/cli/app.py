@@ -20,6 +20,8 @@ COMMANDS = {
     "evaluate": "Estimate what policies would have earned.",
     "check": "List every rule that a log breaks, and profile it.",
     "annotate": "Write the log with its returns, first visits and weights.",
+    "values": "Estimate the value of each state, or of each state and action.",
+    "learn": "Learn a better policy from a log, or by playing in a model.",
     "split": "Hold out whole episodes, to test a learned policy on.",
     "solve": "Find the best policy of a known model, or a policy's exact values.",
     "simulate": "Run a policy on a model, and write a log.",

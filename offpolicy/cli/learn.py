@@ -1,0 +1,80 @@
+"""`offpolicy learn`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, LogFlags
+from offpolicy.errors import OptionError
+
+
+def learn(
+    logs: Annotated[list[str] | None, Parameter(help="Files, folders, globs or URLs.")] = None,
+    /,
+    *,
+    model: str | None = None,
+    method: str | None = None,
+    out: str | None = None,
+    gamma: float | None = None,
+    alpha: str | None = None,
+    epsilon: float | None = None,
+    min_visits: int = 30,
+    passes: int | None = None,
+    holdout: float | None = None,
+    confidence: float | None = None,
+    cluster: list[str] | None = None,
+    seed: int | None = None,
+    episodes: int | None = None,
+    final_epsilon: float | None = None,
+    start: str | None = None,
+    max_steps: int | None = None,
+    format: Format = "table",
+    columns: LogFlags = DEFAULT_COLUMNS,
+) -> None:
+    """Learn a better policy from a log, or by playing in a model.
+
+    Args:
+        model: In place of logs, a model table or the name of a built-in model.
+        method: From logs: mc (default), mc-incremental, q-learning, sarsa, expected-sarsa, model
+            or safe. In a model: q-learning (default), sarsa, expected-sarsa, mc-es, mc-soft or
+            mc-off-policy.
+        out: The file to write the policy to.
+        gamma: The discount for each step; by default the model's own, or 1.
+        alpha: A constant step size, or 1/n.
+        epsilon: How often the agent, or the target of expected-sarsa, acts at random.
+        min_visits: Fewer visits are little data, and safe leaves such actions as they were.
+        passes: The passes over the log; for mc, the most.
+        holdout: The share of episodes that safe tests on; 0.5 by default.
+        confidence: The level of the interval in that test; 0.95 by default.
+        cluster: For safe, a column that groups episodes which are not independent.
+        seed: The seed of the model's episodes, or of the split that safe makes.
+        episodes: How many episodes to play in the model.
+        final_epsilon: Let epsilon move in a straight line to this.
+        start: A table of states and their probability, or one state, its parts joined by commas.
+        max_steps: Cut the model's episodes off here; at 1,000 by default.
+    """
+    import offpolicy as op
+    from offpolicy.cli.output import emit
+
+    if not logs and columns != DEFAULT_COLUMNS:
+        raise OptionError("The column flags describe a log, and none was given. Leave them out.")
+    result = op.learn(
+        columns.scan(logs) if logs else None,
+        model=model,
+        method=method,
+        gamma=gamma,
+        alpha=alpha,
+        epsilon=epsilon,
+        min_visits=min_visits,
+        passes=passes,
+        holdout=holdout,
+        confidence=confidence,
+        cluster=cluster,
+        seed=seed,
+        episodes=episodes,
+        final_epsilon=final_epsilon,
+        start=start,
+        max_steps=max_steps,
+        out=out,
+    )
+    emit(result, format)

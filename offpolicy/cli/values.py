@@ -1,0 +1,85 @@
+"""`offpolicy values`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, Gamma, LogFlags, Sources
+
+
+def values(
+    logs: Sources,
+    /,
+    *,
+    method: str = "mc",
+    of: str = "state",
+    policy: str | None = None,
+    target: str | None = None,
+    gamma: Gamma = 1.0,
+    visit: str | None = None,
+    weighting: str | None = None,
+    drop_truncated: bool = False,
+    alpha: str | None = None,
+    n: int | None = None,
+    lambda_: Annotated[float | None, Parameter(name="--lambda")] = None,
+    traces: str | None = None,
+    offline: bool = False,
+    initial: str | None = None,
+    curve: int | None = None,
+    reference: str | None = None,
+    out: str | None = None,
+    format: Format = "table",
+    columns: LogFlags = DEFAULT_COLUMNS,
+) -> None:
+    """Estimate the value of each state, or of each state and action.
+
+    Args:
+        method: mc, batch-mc, batch-td, or online: mc-incremental, td, n-step or td-lambda.
+        of: state or action.
+        policy: The table of the policy whose values are wanted; by default the logger's are.
+        target: In its place, a column of that policy's probability of the logged action.
+        visit: first or every, for Monte Carlo.
+        weighting: weighted or ordinary importance sampling, for Monte Carlo.
+        drop_truncated: Let Monte Carlo leave out incomplete returns, however many there are.
+        alpha: A constant step size, or 1/n.
+        n: The steps before n-step TD bootstraps; 4 by default.
+        lambda_: The decay of the traces of td-lambda; 0.8 by default.
+        traces: accumulating or replacing.
+        offline: Let td-lambda apply an episode's updates only at its end.
+        initial: An earlier table to carry on from, or a first guess for every value.
+        curve: Record a learning curve, with this many episodes between its points.
+        reference: A table of true values, to give the curve an error.
+        out: A file to write the table to.
+    """
+    import offpolicy as op
+    from offpolicy.cli.output import emit
+    from offpolicy.cli.policies import one_policy
+
+    scanned = columns.scan(logs)
+    result = op.values(
+        scanned,
+        one_policy(scanned, policy, target),
+        method=method,
+        of=of,
+        gamma=gamma,
+        visit=visit,
+        weighting=weighting,
+        drop_truncated=drop_truncated,
+        alpha=alpha,
+        n=n,
+        lambda_=lambda_,
+        traces=traces,
+        offline=offline,
+        initial=_number_or_path(initial),
+        curve=False if curve is None else curve,
+        reference=reference,
+        out=out,
+    )
+    emit(result, format)
+
+
+def _number_or_path(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text

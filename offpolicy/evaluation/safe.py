@@ -1,0 +1,83 @@
+"""`learn --method safe`: improve on the logger where counts support it, and prove it.
+
+SPIBB learns on one part of the log. How far to move from the logger toward its policy is chosen
+on that same part, so that the held-out part is spent on one test of one candidate.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from offpolicy.errors import counted
+from offpolicy.evaluation.evaluate import evaluate
+from offpolicy.evaluation.options import LOGGED
+from offpolicy.evaluation.result import Evaluation
+from offpolicy.logs import Logs
+from offpolicy.logs.holdout import split
+from offpolicy.logs.scan import Sources
+from offpolicy.tabular.learning.control.from_logs import learned_from, with_record
+from offpolicy.tabular.learning.control.greedy import policy_table
+from offpolicy.tabular.learning.control.result import Learned
+from offpolicy.tabular.learning.control.settings import Settings
+from offpolicy.tabular.learning.control.spibb import Baseline, improved
+from offpolicy.tabular.learning.fitted import fit
+
+_STRIDES = (1.0, 0.5, 0.25, 0.1)
+_CANDIDATE = "candidate"
+# A bolder policy gains more, and is preferred while its lower bound is this share of its lift.
+_CLEAR_MARGIN = 0.5
+
+
+def safe(
+    logs: Logs,
+    settings: Settings,
+    *,
+    holdout: float,
+    confidence: float,
+    seed: int,
+    cluster: Sources | None,
+) -> Learned:
+    """The candidate, if its lower bound on the held-out episodes is above the logger."""
+    train, test = split(logs, holdout, seed=seed, cluster=cluster)
+    judge = partial(evaluate, gamma=settings.discount, confidence=confidence, cluster=cluster)
+    baseline = Baseline.of(logs)
+    model, tally, trained_on = fit(train, settings.discount, fingerprint=True)
+    bold, estimate = improved(model, baseline, settings.min_visits)
+    if np.array_equal(bold, baseline.probability):
+        note = (
+            f"No improvement was shown: among the actions with {settings.min_visits:,} visits or "
+            "more, none is better than the logger's. No policy is returned or written."
+        )
+        return replace(learned_from(None, estimate, tally, settings, None, [note]), seed=seed)
+    best: tuple[float, pl.DataFrame] | None = None
+    for stride in _STRIDES:
+        table = policy_table(baseline.pairs, stride * bold + (1 - stride) * baseline.probability)
+        lift = _lift(judge(train, {_CANDIDATE: table})).row(0, named=True)
+        margin = (
+            lift["lower"] / lift["difference"]
+            if lift["lower"] and lift["difference"] > 0
+            else -np.inf
+        )
+        if best is None or margin > best[0] or best[0] == -np.inf:
+            best = margin, table
+        if margin >= _CLEAR_MARGIN:
+            break
+    assert best is not None
+    held_out = judge(test, {_CANDIDATE: best[1]})
+    lift = _lift(held_out)
+    is_better = lift["decision"].item() == "better"
+    policy = with_record(best[1], str(trained_on)) if is_better else None
+    verdict = "It passed the test" if is_better else "No improvement was shown"
+    notes = [
+        f"{verdict} on {counted(held_out.episodes, 'held-out episode')}. {held_out.answers()[0]}",
+        *held_out.notes,
+        *["No policy is returned or written."] * (not is_better),
+    ]
+    learned = learned_from(policy, estimate, tally, settings, None, notes)
+    return replace(learned, comparisons=lift, seed=seed)
+
+
+def _lift(evaluation: Evaluation) -> pl.DataFrame:
+    return evaluation.comparisons.filter(baseline=LOGGED)

@@ -1,0 +1,125 @@
+"""A log's episodes in the order in which online methods take them, in bounded memory.
+
+Episodes go by the `time` of their first step if the log has one, and otherwise, or where times
+tie, by the row in which they first appear.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import polars as pl
+
+from offpolicy.arrays import Ints, run_starts
+from offpolicy.logs.batch import Batch
+from offpolicy.logs.batches import Batches
+from offpolicy.logs.columns import ROW
+from offpolicy.logs.spill import Bundle, Partition, deal
+from offpolicy.parallel import ordered_map
+from offpolicy.progress import tracked
+
+Outcome = TypeVar("Outcome")
+Prepare: TypeAlias = Callable[[Batch], list[pl.Series]]
+
+_TIME, _FIRST_ROW = "first time", "first row"
+_SAMPLES_PER_BATCH = 64
+
+
+class _OutOfOrderError(Exception):
+    """A batch holds an episode that comes before one of an earlier batch."""
+
+
+def in_order(
+    batches: Batches,
+    prepare: Prepare,
+    consume: Callable[[Iterator[Batch]], Outcome],
+    activity: str,
+) -> Outcome:
+    """`consume` of the ordered batches, each with the columns that `prepare` gives it.
+
+    Most logs are written in order, so that is tried first. If a log is not, it is sorted on disk
+    and `consume` is called again, and must then start afresh.
+    """
+    try:
+        return consume(_verified(batches.map(partial(_prepared, prepare=prepare), activity)))
+    except _OutOfOrderError:
+        pass
+    return consume(_sorted_on_disk(batches, prepare, activity))
+
+
+def _places(batch: Batch) -> pl.DataFrame:
+    """What each episode is sorted by."""
+    time = [batch.frame["time"].gather(batch.starts).alias(_TIME)] if batch.has("time") else []
+    rows = batch.frame[ROW].to_numpy()
+    # Only a batch that had to be sorted has an episode whose first step is not its first row.
+    in_file_order = batch.frame[ROW].is_sorted()
+    first = rows[batch.starts] if in_file_order else np.minimum.reduceat(rows, batch.starts)
+    return pl.DataFrame([*time, pl.Series(_FIRST_ROW, first)])
+
+
+def _prepared(batch: Batch, prepare: Prepare) -> tuple[Batch, pl.DataFrame]:
+    if added := prepare(batch):
+        batch = Batch(batch.frame.hstack(added), batch.columns, batch.starts)
+    return _sorted(batch, _places(batch))
+
+
+def _sorted(batch: Batch, places: pl.DataFrame) -> tuple[Batch, pl.DataFrame]:
+    if all(column.is_sorted() for column in places):
+        return batch, places
+    order = places.select(pl.arg_sort_by(places.columns)).to_series().to_numpy()
+    lengths = batch.lengths[order]
+    starts = lengths.cumsum() - lengths
+    rows = np.arange(len(batch)) + np.repeat(batch.starts[order] - starts, lengths)
+    return Batch(batch.frame[rows], batch.columns, starts), places[order]
+
+
+def _verified(parts: Iterable[tuple[Batch, pl.DataFrame]]) -> Iterator[Batch]:
+    last: tuple[Any, ...] | None = None
+    for batch, places in parts:
+        # As stored: Python's times would round nanoseconds away.
+        edges = places[[0, -1]].select(pl.all().to_physical()).rows()
+        if last is not None and edges[0] < last:
+            raise _OutOfOrderError
+        last = edges[1]
+        yield batch
+
+
+def _sorted_on_disk(batches: Batches, prepare: Prepare, activity: str) -> Iterator[Batch]:
+    """A sample sort: sampled places cut the order into ranges of about one batch each."""
+    stride = max(1, batches.logs.batch_rows // _SAMPLES_PER_BATCH)
+    sample = pl.concat(batches.map(partial(_sample, stride=stride), "Ordering episodes"))
+    cuts = sample.sort(pl.all()).gather_every(_SAMPLES_PER_BATCH, _SAMPLES_PER_BATCH)
+    folder = batches.scratch.folder
+
+    def spill(batch: Batch) -> Bundle:
+        places = _places(batch)
+        episodes = np.repeat(np.arange(places.height), batch.lengths)
+        rows = batch.frame.hstack([*prepare(batch), *places[episodes]])
+        return deal(rows, _ranges(places, cuts)[episodes], cuts.height + 1, folder)
+
+    def collect(number: int) -> Batch | None:
+        rows = Partition(bundles, number, number + 1).read()
+        if rows.is_empty():
+            return None
+        starts = run_starts(rows[_FIRST_ROW].to_numpy())
+        batch = Batch(rows.drop(cuts.columns), batches.columns, starts)
+        return _sorted(batch, rows.select(cuts.columns)[starts])[0]
+
+    bundles = list(batches.map(spill, "Sorting episodes"))
+    numbers = range(cuts.height + 1)
+    return filter(None, tracked(ordered_map(collect, numbers), activity, len(numbers)))
+
+
+def _sample(batch: Batch, stride: int) -> pl.DataFrame:
+    rows = np.arange(0, len(batch), stride)
+    return _places(batch)[batch.starts.searchsorted(rows, side="right") - 1]
+
+
+def _ranges(places: pl.DataFrame, cuts: pl.DataFrame) -> Ints:
+    """For each place, the number of cuts at or before it."""
+    both = pl.concat([cuts, places]).with_row_index("number").sort(*cuts.columns, "number")
+    numbers = both["number"].to_numpy()
+    ranges = np.empty(both.height, np.int64)
+    ranges[numbers] = np.cumsum(numbers < cuts.height)
+    return ranges[cuts.height :]

@@ -1,0 +1,1 @@
+"""Monte Carlo and temporal-difference learning, from logs and from simulators."""

@@ -1,0 +1,1 @@
+"""Control: a better policy, from logs or from a simulator."""

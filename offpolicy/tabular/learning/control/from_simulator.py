@@ -1,0 +1,165 @@
+"""Control with a simulator: a model, an environment or a `sample(state, action)` function."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from offpolicy.arrays import Floats, Ints, divide, run_starts
+from offpolicy.errors import ModelError, OptionError, counted
+from offpolicy.progress import tracked
+from offpolicy.tabular.learning.control import playing
+from offpolicy.tabular.learning.control.greedy import Estimate, policy_table
+from offpolicy.tabular.learning.control.playing import Agent, play
+from offpolicy.tabular.learning.control.result import Learned
+from offpolicy.tabular.learning.control.settings import FIGURES, Settings
+from offpolicy.tabular.learning.control.updates import new_table
+from offpolicy.tabular.learning.control.worlds import Explored
+from offpolicy.tabular.learning.options import require_free_names
+from offpolicy.tabular.learning.step_sizes import AVERAGING, BOOTSTRAPPING, step_size
+from offpolicy.tabular.learning.steps import Steps
+from offpolicy.tabular.learning.updates import EVIDENCE, VALUE, VISITS, Rule
+from offpolicy.tabular.models.model import as_model, is_environment
+from offpolicy.tabular.options import require_count, seeded
+from offpolicy.tabular.sampling.draws import sampler_of
+from offpolicy.tabular.sampling.simulate import MOST_STEPS, as_simulator
+from offpolicy.tabular.sampling.simulators import Actions
+
+# Each method's number in the loop, and its default ε.
+_METHODS = {
+    "mc-es": (playing.EXPLORING_STARTS, 0.0),
+    "mc-soft": (playing.SOFT, 0.1),
+    "mc-off-policy": (playing.OFF_POLICY, 0.3),
+    "q-learning": (playing.Q_LEARNING, 0.1),
+    "sarsa": (playing.SARSA, 0.1),
+    "expected-sarsa": (playing.EXPECTED_SARSA, 0.1),
+}
+_DEFAULT_MAX_STEPS, _CURVE_POINTS = 1000, 1000
+
+
+def from_simulator(
+    source: Any,
+    settings: Settings,
+    *,
+    episodes: int,
+    seed: int | None,
+    start: Any,
+    max_steps: int | None,
+    actions: Actions | None,
+    state: str | Sequence[str] | None,
+) -> Learned:
+    """Play `episodes` episodes, learning all the while."""
+    max_steps = _DEFAULT_MAX_STEPS if max_steps is None else max_steps
+    require_count("episodes", episodes)
+    require_count("max_steps", max_steps, MOST_STEPS)
+    seed, rng = seeded(seed)
+    world: Any
+    if is_environment(source) or callable(source):
+        names = [state] if isinstance(state, str) else state
+        require_free_names([*(names or ()), "action"], FIGURES)
+        world, gamma = (
+            Explored(as_simulator(source, actions, start, names, rng), names),
+            settings.discount,
+        )
+        first_pair, pair_state, loop = world.first_pair, world.pair_state, play.py_func  # type: ignore[attr-defined]
+    else:
+        if actions is not None or state is not None:
+            raise OptionError("A model has its own actions and state columns. Leave them out.")
+        model = as_model(source)
+        require_free_names(model.pairs.columns, FIGURES)
+        anywhere = settings.method == "mc-es" and start is None
+        starts = model.acting / model.acting.sum() if anywhere else model.starting(start)
+        world, gamma = (
+            sampler_of(model.dynamics, model.outcome_reward, starts),
+            model.discount(settings.gamma),
+        )
+        first_pair, pair_state = model.dynamics.first_pair.astype(np.int64), model.pair_state.copy()
+        loop = play
+    agent = _agent(settings, gamma, episodes, first_pair, pair_state)
+    curve, truncated = _train(loop, world, agent, episodes, max_steps, rng)
+    pairs = world.pairs() if isinstance(world, Explored) else model.pairs
+    estimate = _estimate(agent, pairs)
+    last_epsilon = agent.epsilon + agent.slope * (episodes - 1)
+    probability, unvisited = _policy(
+        estimate, last_epsilon if settings.method == "mc-soft" else 0.0
+    )
+    notes = [f"The policy is uniform in {counted(unvisited, 'state')} without a value."] * (
+        unvisited > 0
+    )
+    in_order = pl.selectors.by_name(pairs.columns)
+    return Learned(
+        policy=policy_table(pairs, probability).sort(in_order),
+        comparisons=None,
+        action_values=estimate.table().sort(in_order),
+        curve=curve,
+        method=settings.method,
+        gamma=gamma,
+        episodes=int(episodes),
+        steps=curve["steps"][-1],
+        truncated=truncated,
+        passes=None,
+        states=len(run_starts(estimate.state)),
+        thin_states=estimate.thin_states(settings.min_visits),
+        min_visits=settings.min_visits,
+        seed=seed,
+        notes=(*notes, f"The seed was {seed}."),
+    )
+
+
+def _agent(
+    settings: Settings, gamma: float, episodes: int, first_pair: Ints, pair_state: Ints
+) -> Agent:
+    method, epsilon = _METHODS[settings.method]
+    epsilon = epsilon if settings.epsilon is None else float(settings.epsilon)
+    last = epsilon if settings.final_epsilon is None else settings.final_epsilon
+    size = step_size(settings.alpha, AVERAGING if method < playing.Q_LEARNING else BOOTSTRAPPING)
+    slope = (last - epsilon) / max(episodes - 1, 1)
+    table = new_table(len(pair_state))
+    return Agent(method, Rule(gamma, size), epsilon, slope, table, first_pair, pair_state)
+
+
+def _train(
+    loop: Callable[..., tuple[float, int, int]],
+    world: Any,
+    agent: Agent,
+    episodes: int,
+    max_steps: int,
+    rng: np.random.Generator,
+) -> tuple[pl.DataFrame, int]:
+    """The learning curve, and the number of episodes that were cut off."""
+    numbers, codes = (
+        np.zeros((2, max_steps)),
+        [np.zeros(size, np.int64) for size in (max_steps, 2, 1)],
+    )
+    memory = Steps(codes[0], numbers[0], numbers[1], codes[1], codes[2], np.empty(0))
+    points = min(episodes, _CURVE_POINTS)
+    edges = [int(episodes) * point // points for point in range(points + 1)]
+    blocks = (loop(world, agent, memory, first, stop, rng) for first, stop in pairwise(edges))
+    earned, steps, truncated = map(np.array, zip(*tracked(blocks, "Learning", points), strict=True))
+    curve = {
+        "episodes": edges[1:],
+        "steps": steps.cumsum(),
+        "mean_return": earned / np.diff(edges),
+        "mean_length": steps / np.diff(edges),
+    }
+    return pl.DataFrame(curve), int(truncated.sum())
+
+
+def _estimate(agent: Agent, pairs: pl.DataFrame) -> Estimate:
+    table = agent.table[: pairs.height]
+    if not np.isfinite(table[:, VALUE]).all():
+        raise ModelError("The values diverged beyond floating point. Scale the rewards down.")
+    visits = table[:, VISITS].astype(np.int64)
+    value = np.where(visits > 0, table[:, VALUE], np.nan)
+    ess = divide(1.0, table[:, EVIDENCE]) if agent.method == playing.OFF_POLICY else None
+    return Estimate(pairs, agent.pair_state[: pairs.height], value, visits, ess)
+
+
+def _policy(estimate: Estimate, epsilon: float) -> tuple[Floats, int]:
+    """The ε-greedy policy, uniform in the states without a value, and the number of those."""
+    state, best = estimate.state, estimate.greedy()
+    blind = np.bincount(state, estimate.visits)[state] == 0
+    exploring = np.where(blind, 1.0, np.clip(epsilon, 0, 1))
+    return exploring / np.bincount(state)[state] + (1 - exploring) * best, int(best[blind].sum())

@@ -1,0 +1,62 @@
+"""Control by single updates, over the transitions of a log."""
+
+import math
+
+import numpy as np
+
+from offpolicy.arrays import divide
+from offpolicy.progress import tracked
+from offpolicy.tabular.learning.control.greedy import Estimate
+from offpolicy.tabular.learning.control.updates import (
+    expected_sarsa,
+    new_table,
+    off_policy_monte_carlo,
+)
+from offpolicy.tabular.learning.step_sizes import StepSize
+from offpolicy.tabular.learning.steps import Tally
+from offpolicy.tabular.learning.tape import Tape, shares
+from offpolicy.tabular.learning.updates import EVIDENCE, VALUE, VISITS, Mixture, Rule, n_step
+
+_UPDATES, _LEAST_PASSES, _MOST_PASSES = 10_000_000, 5, 2000
+
+
+def default_passes(tally: Tally) -> int:
+    """Small logs are replayed more often, so that values have time to spread."""
+    return min(max(math.ceil(_UPDATES / tally.steps), _LEAST_PASSES), _MOST_PASSES)
+
+
+def default_step_size(tally: Tally, gamma: float) -> StepSize:
+    """α = H / (H + N − 1) for the horizon H, which forgets the first guess at the rate 1/N."""
+    ending = (tally.episodes - tally.truncated) / tally.steps
+    return StepSize(delay=min(1 / max(1 - gamma * (1 - ending), 1e-12), float(tally.steps)))
+
+
+def temporal_difference(
+    tape: Tape, method: str, gamma: float, size: StepSize, epsilon: float, passes: int
+) -> Estimate:
+    """Q-learning, SARSA or Expected SARSA. Only logged actions are ever bootstrapped from."""
+    state, usable = tape.pair_state, tape.visits.copy()
+    for steps in tape:
+        np.subtract.at(usable, steps.code[steps.dead_ends], 1)
+    table = new_table(len(state))[:, : VISITS + 1].copy()
+    logger = Mixture(tape.first_pair, shares(tape.visits.astype(np.float64), state))
+    if method != "sarsa":
+        table[usable == 0, VALUE] = np.nan
+    for _ in tracked(range(passes), "Replaying the log", passes):
+        for steps in tape:
+            if method == "sarsa":
+                n_step(table, steps, 0, len(steps.tail), Rule(gamma, size), logger)
+            else:
+                expected_sarsa(table, tape.first_pair, state, steps, gamma, size, epsilon)
+    return Estimate(tape.pairs, state, np.where(usable > 0, table[:, VALUE], np.nan), tape.visits)
+
+
+def single_pass(tape: Tape, gamma: float) -> Estimate:
+    """The book's off-policy Monte Carlo control. A pair has no value until it has had weight."""
+    state = tape.pair_state
+    table = new_table(len(state))
+    table[:, VALUE] = np.nan
+    for steps in tape:
+        off_policy_monte_carlo(table, tape.first_pair, state, steps, gamma)
+    ess = divide(1.0, table[:, EVIDENCE])
+    return Estimate(tape.pairs, state, table[:, VALUE].copy(), tape.visits, ess)

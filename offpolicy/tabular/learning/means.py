@@ -1,0 +1,86 @@
+"""Weighted means by key, with standard errors, gathered a batch at a time."""
+
+import numpy as np
+
+from offpolicy.arrays import Floats, Ints, divide
+from offpolicy.tabular.learning.numbering import grown
+
+# Sums of 1, w, w², wd, w²d and w²d², where d is a value less its key's centre.
+_COUNT, _W, _WW, _WD, _WWD, _WWDD = range(6)
+_POWER_OF_W = {_W: 1, _WW: 2, _WD: 1, _WWD: 2, _WWDD: 2}
+
+
+class Means:
+    """V = Σwy / Σw for each key, over independent values y.
+
+    Each key is centred on one of its own values and scaled by its largest weight, so neither a
+    large mean nor weights beyond the range of floats cost any digits.
+    """
+
+    def __init__(self, weighted: bool) -> None:
+        kept = range(6) if weighted else (_COUNT, _WD, _WWDD)
+        self._sums = {name: np.zeros(0) for name in kept}
+        self._centre, self._log_scale = np.zeros(0), np.zeros(0)
+
+    def add(self, size: int, codes: Ints, values: Floats, log_weights: Floats | None) -> None:
+        """Take in values for keys below `size`. Those of weight 0 do not count."""
+        sums = self._sums = {name: grown(total, size) for name, total in self._sums.items()}
+        self._centre = grown(self._centre, size, np.nan)
+        if log_weights is not None and log_weights.min(initial=0) == -np.inf:
+            kept = np.flatnonzero(log_weights > -np.inf)
+            codes, values, log_weights = codes[kept], values[kept], log_weights[kept]
+        offsets = values - self._centre.take(codes)
+        if len(fresh := np.flatnonzero(np.isnan(offsets))):
+            self._centre[codes[fresh]] = values[fresh]
+            offsets[fresh] = values[fresh] - self._centre.take(codes[fresh])
+        np.add.at(sums[_COUNT], codes, 1.0)
+        if log_weights is not None:
+            weights = self._scaled(size, codes, log_weights)
+            offsets *= weights
+            np.add.at(sums[_W], codes, weights)
+            np.add.at(sums[_WWD], codes, weights * offsets)
+            np.add.at(sums[_WW], codes, np.square(weights, out=weights))
+        np.add.at(sums[_WD], codes, offsets)
+        np.add.at(sums[_WWDD], codes, np.square(offsets, out=offsets))
+
+    def count(self, codes: Ints) -> Floats:
+        return self._sum(_COUNT, codes)
+
+    def mean(self, codes: Ints) -> Floats:
+        """NaN for a key without weight."""
+        return self._centre[codes] + self._shift(codes)
+
+    def std_error(self, codes: Ints) -> Floats:
+        """√(n/(n − 1) · Σw²(y − V)²) / Σw, and NaN for fewer than two values."""
+        shift, count = self._shift(codes), self.count(codes)
+        squares = self._sum(_WWDD, codes) - shift * (
+            2 * self._sum(_WWD, codes) - shift * self._sum(_WW, codes)
+        )
+        spread = np.sqrt(divide(np.maximum(squares, 0) * count, count - 1, np.nan))
+        return divide(spread, self._sum(_W, codes), np.nan)
+
+    def ess(self, codes: Ints) -> Floats:
+        """(Σw)² / Σw²."""
+        return divide(self._sum(_W, codes) ** 2, self._sum(_WW, codes))
+
+    def _shift(self, codes: Ints) -> Floats:
+        return divide(self._sum(_WD, codes), self._sum(_W, codes), np.nan)
+
+    def _sum(self, name: int, codes: Ints) -> Floats:
+        if name not in self._sums:
+            name = _WD if name == _WWD else _COUNT
+        return self._sums[name].take(codes)
+
+    def _scaled(self, size: int, codes: Ints, log_weights: Floats) -> Floats:
+        scale = self._log_scale = grown(self._log_scale, size, -np.inf)
+        before = scale.take(codes)
+        if len(above := np.flatnonzero(log_weights > before)):
+            raised = codes[above]
+            np.maximum.at(scale, raised, log_weights[above])
+            shrink = np.exp(before[above] - scale[raised])
+            for name, power in _POWER_OF_W.items():
+                # A key that is listed twice is assigned the same product twice.
+                self._sums[name][raised] *= shrink**power
+            before = scale.take(codes)
+        weights: Floats = np.exp(log_weights - before)
+        return weights

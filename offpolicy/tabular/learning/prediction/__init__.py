@@ -1,0 +1,1 @@
+"""Prediction: the value of each state, or of each state and action."""

@@ -1,0 +1,72 @@
+"""Batch TD(0), whose fixed point is the value under the fitted model (Sutton & Barto, 6.3).
+
+So the model is counted and solved, and no pass over the data is repeated.
+"""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from offpolicy.arrays import Floats, sum_by
+from offpolicy.errors import PolicyError, counted
+from offpolicy.keys import MISSING, KeyIndex
+from offpolicy.logs import Batch, Batches, Logs
+from offpolicy.logs.pairs import PairIndex
+from offpolicy.policy import Policy
+from offpolicy.tabular.learning.fitted import evaluated, fit
+from offpolicy.tabular.learning.prediction.question import Question
+from offpolicy.tabular.learning.steps import Tally, keys_of
+from offpolicy.tabular.learning.tape import shares
+from offpolicy.tabular.models.fitting import FittedModel
+
+_ROUNDING = 1e-9
+
+
+def batch_td(logs: Logs, question: Question, policy: Policy | None) -> tuple[pl.DataFrame, Tally]:
+    """The table of values. A policy table needs no propensities here."""
+    model, tally, _ = fit(logs, question.gamma, fingerprint=False)
+    state, size = model.pair_state, len(model.acting)
+    if policy is not None:
+        mass = _probabilities(model, policy)
+    elif question.off_policy or logs.has("sample_weight"):
+        mass = _logged_mass(model, logs, question)
+    else:
+        mass = model.pair_visits.astype(np.float64)
+    values, action_values = evaluated(model, shares(mass, state))
+    if question.actions:
+        figures = {"value": action_values, "visits": model.pair_visits}
+        return model.pairs.hstack(pl.DataFrame(figures)), tally
+    acting, covered = np.flatnonzero(model.acting), sum_by(state, mass, size)
+    figures = {"value": np.where(covered > 0, values, np.nan)[acting]}
+    figures["visits"] = np.bincount(state, model.pair_visits, size).astype(np.int64)[acting]
+    if policy is not None:
+        figures["unsupported"] = np.where(covered < 1 - _ROUNDING, 1 - covered, 0.0)[acting]
+    return model.states[acting].hstack(pl.DataFrame(figures, nan_to_null=True)), tally
+
+
+def _probabilities(model: FittedModel, policy: Policy) -> Floats:
+    index = PairIndex([policy])
+    codes = index.codes(model.pairs)
+    if len(lacking := np.unique(model.pair_state[codes.states == MISSING])):
+        raise PolicyError(
+            f"{policy.label} lacks {counted(len(lacking), 'logged state')}, such as "
+            f"{model.name_state(lacking[0])}. Add every logged state to the policy, spelled as in "
+            "the log."
+        )
+    return index.probabilities(policy).take(codes.pairs)
+
+
+def _logged_mass(model: FittedModel, logs: Logs, question: Question) -> Floats:
+    """For each pair, the sum of its steps' ratios and sample weights."""
+    columns = logs.columns("state", "action") + logs.present("sample_weight")
+    work = partial(_mass, index=KeyIndex(model.pairs), question=question)
+    with Batches(logs, columns + question.weighting.columns) as batches:
+        return sum(batches.map(work, "Weighing actions"), np.zeros(model.pairs.height))
+
+
+def _mass(batch: Batch, index: KeyIndex, question: Question) -> Floats:
+    mass = np.exp(question.log_ratios(batch)) if question.off_policy else np.ones(len(batch))
+    if batch.has("sample_weight"):
+        mass *= batch.numbers("sample_weight")
+    return sum_by(index.codes(keys_of(batch, True)) + 1, mass, len(index) + 1)[1:]

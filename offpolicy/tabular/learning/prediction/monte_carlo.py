@@ -1,0 +1,138 @@
+"""Monte Carlo prediction over the whole log (Sutton & Barto, sections 5.1, 5.2 and 5.5).
+
+    weighted: V(s) = Σ W G / Σ W        ordinary: V(s) = Σ W G / visits
+
+The visits of one episode to a state share their rewards, so they are pooled into one observation
+before any standard error or effective sample size is taken.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from offpolicy.arrays import Floats, Ints, divide, max_by, sum_by
+from offpolicy.errors import LogError
+from offpolicy.logs import Batch, Batches, Logs
+from offpolicy.tabular.learning.means import Means
+from offpolicy.tabular.learning.numbering import Numbering, grown
+from offpolicy.tabular.learning.prediction.question import Question
+from offpolicy.tabular.learning.steps import Tally, keys_of, step_columns
+
+
+class _Pooled(NamedTuple):
+    """One observation for each episode and key, sorted by key.
+
+    Attributes:
+        log_weight: The logarithm of Σ W, times the sample weight; None if that is always 1.
+        log_visits: Likewise of the number of visits. Only ordinary sampling has it.
+        unfinished: The keys of the returns that were cut off.
+    """
+
+    code: Ints
+    visits: Ints | int
+    mean_return: Floats
+    log_weight: Floats | None
+    log_visits: Floats | None
+    unfinished: Ints
+
+
+def monte_carlo(logs: Logs, question: Question) -> tuple[pl.DataFrame, Tally]:
+    """The table of values, and what it rests on."""
+    columns = step_columns(logs, actions=question.actions, successors=False)
+    columns += question.weighting.columns + logs.present("sample_weight")
+    weighted = question.off_policy or question.every_visit or logs.has("sample_weight")
+    numbering, tally = Numbering(), Tally()
+    means, ordinary = Means(weighted), Means(True)
+    visits, listed = np.zeros(0, np.int64), np.zeros(0, dtype=bool)
+    work = partial(_pool, question=question, numbering=numbering)
+    # A weight beyond the range of floats becomes infinite, and is refused below.
+    with Batches(logs, columns) as batches, np.errstate(over="ignore", invalid="ignore"):
+        for pooled, part in batches.map(work, "Averaging returns"):
+            size, tally = len(numbering), tally + part
+            visits, listed = grown(visits, size), grown(listed, size)
+            listed[pooled.unfinished] = True
+            if weighted:
+                np.add.at(visits, pooled.code, pooled.visits)
+            means.add(size, pooled.code, pooled.mean_return, pooled.log_weight)
+            if pooled.log_weight is not None and pooled.log_visits is not None:
+                scaled = pooled.mean_return * np.exp(pooled.log_weight - pooled.log_visits)
+                ordinary.add(size, pooled.code, scaled, pooled.log_visits)
+        if not weighted:
+            visits = means.count(np.arange(size)).astype(np.int64)
+        labels, codes = numbering.in_order(np.flatnonzero(listed[:size] | (visits[:size] > 0)))
+        estimate = ordinary if question.ordinary else means
+        value, error, known = (
+            estimate.mean(codes),
+            estimate.std_error(codes),
+            means.count(codes) > 0,
+        )
+    if not np.isfinite(value[known]).all() or np.isinf(error).any():
+        raise LogError(
+            f"{logs.label}: the returns or their weights are beyond floating point. Scale the "
+            "rewards down, or use weighted importance sampling."
+        )
+    figures = {"value": np.where(known, value, np.nan), "visits": visits[codes]}
+    figures["std_error"] = np.where(known, error, np.nan)
+    if question.off_policy or logs.has("sample_weight"):
+        figures["ess"] = means.ess(codes)
+    return labels.hstack(pl.DataFrame(figures, nan_to_null=True)), tally
+
+
+def _pool(batch: Batch, question: Question, numbering: Numbering) -> tuple[_Pooled, Tally]:
+    returns = question.returns(batch)
+    log_weights = question.log_weights(batch) if question.off_policy else None
+    code, rows = _by_key(numbering.codes(keys_of(batch, question.actions)), len(numbering))
+    unfinished = code[:0]
+    if batch.truncated.any():
+        is_open = np.isnan(returns).take(rows)
+        unfinished, code, rows = code[is_open], code[~is_open], rows[~is_open]
+    is_first = np.ones(len(rows), dtype=bool)
+    if batch.longest > 1:
+        episode = batch.episode_numbers.to_numpy().take(rows)
+        is_first[1:] = (code[1:] != code[:-1]) | (episode[1:] != episode[:-1])
+    firsts = np.flatnonzero(is_first)
+    leading = rows.take(firsts)
+    visits: Ints | int = 1
+    if question.every_visit and len(firsts) < len(rows):
+        visits = np.diff(firsts, append=len(rows))
+        weights = None if log_weights is None else log_weights.take(rows)
+        mean, log_weight = _pooled_returns(returns.take(rows), weights, firsts, visits)
+    else:
+        mean, log_weight = returns.take(leading), None
+        if log_weights is not None or question.every_visit:
+            log_weight = np.zeros(len(mean)) if log_weights is None else log_weights.take(leading)
+    log_visits = np.log(visits) + np.zeros(len(mean)) if question.ordinary else None
+    if batch.has("sample_weight"):
+        kept = np.log(batch.numbers("sample_weight").take(leading))
+        log_weight = kept if log_weight is None else log_weight + kept
+        log_visits = None if log_visits is None else log_visits + kept
+    pooled = _Pooled(code.take(firsts), visits, mean, log_weight, log_visits, unfinished)
+    return pooled, Tally.of(batch, len(unfinished))
+
+
+def _by_key(code: Ints, size: int) -> tuple[Ints, Ints]:
+    """The codes in order, and their rows: one plain sort of both, packed into one number."""
+    bits = len(code).bit_length()
+    kind = np.uint32 if size.bit_length() + bits <= 32 else np.int64
+    packed = code.astype(kind)
+    packed <<= bits
+    packed |= np.arange(len(code), dtype=kind)
+    packed.sort()
+    codes, rows = packed >> bits, packed & ((1 << bits) - 1)
+    return codes.astype(np.int64, copy=False), rows.astype(np.int64, copy=False)
+
+
+def _pooled_returns(
+    returns: Floats, log_weights: Floats | None, firsts: Ints, visits: Ints
+) -> tuple[Floats, Floats]:
+    """Σ W G / Σ W and log Σ W over each run of visits."""
+    run = np.repeat(np.arange(len(firsts)), visits)
+    if log_weights is None:
+        return np.bincount(run, returns) / visits, np.log(visits)
+    largest = max_by(run, log_weights, len(firsts), np.finfo(np.float64).min)
+    weights = np.exp(log_weights - largest.take(run))
+    total = sum_by(run, weights, len(firsts))
+    with np.errstate(divide="ignore"):
+        return divide(sum_by(run, weights * returns, len(firsts)), total), largest + np.log(total)

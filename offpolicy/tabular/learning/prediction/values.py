@@ -1,0 +1,165 @@
+"""`values`: the value of each state, or of each state and action, from a log."""
+
+import math
+from numbers import Real
+
+import polars as pl
+
+from offpolicy.errors import OptionError, require_choice, require_unit_interval
+from offpolicy.files.tables import FilePath
+from offpolicy.files.writing import require_table_name, require_writable, write_table
+from offpolicy.logs import LogSource, as_logs
+from offpolicy.logs.weighting import TargetSource, Weighting, read_policy
+from offpolicy.tabular.learning.options import require_fitting, require_free_names
+from offpolicy.tabular.learning.prediction.earlier import ValueSource, ValueTable
+from offpolicy.tabular.learning.prediction.monte_carlo import monte_carlo
+from offpolicy.tabular.learning.prediction.question import TARGET, Question, require_complete
+from offpolicy.tabular.learning.prediction.result import Values
+from offpolicy.tabular.learning.step_sizes import AVERAGING, Alpha, for_traces, step_size
+from offpolicy.tabular.learning.steps import require_unweighted
+from offpolicy.tabular.options import require_count
+
+_MONTE_CARLO = ("mc", "batch-mc", "mc-incremental")
+_ONLINE = ("mc-incremental", "td", "n-step", "td-lambda")
+METHODS = (*_MONTE_CARLO, *_ONLINE[1:], "batch-td")
+_USERS = {
+    **dict.fromkeys(("visit", "weighting", "drop_truncated"), _MONTE_CARLO),
+    **dict.fromkeys(("alpha", "initial", "curve", "reference"), _ONLINE),
+    **dict.fromkeys(("lambda", "traces", "offline"), ("td-lambda",)),
+    "n": ("n-step",),
+}
+_FIGURES = ("value", "visits", "std_error", "ess", "log_mean_weight", "unsupported")
+_DEFAULT_N, _DEFAULT_LAMBDA, _MOST_N = 4, 0.8, 1_000_000_000
+
+
+def values(
+    logs: LogSource,
+    policy: TargetSource | None = None,
+    *,
+    method: str = "mc",
+    of: str = "state",
+    gamma: float = 1.0,
+    visit: str | None = None,
+    weighting: str | None = None,
+    drop_truncated: bool = False,
+    alpha: Alpha = None,
+    n: int | None = None,
+    lambda_: float | None = None,
+    traces: str | None = None,
+    offline: bool = False,
+    initial: ValueSource | float | None = None,
+    curve: int | bool = False,
+    reference: ValueSource | None = None,
+    out: FilePath | None = None,
+) -> Values:
+    """Estimate the value of each state, or of each state and action, from a log.
+
+    Args:
+        logs: The result of `scan_logs`, or anything that it takes.
+        policy: The policy whose values are wanted, as a table or as an expression for its
+            probability of the logged action. By default the logging policy.
+        method: mc, batch-mc, batch-td, or one of the online methods mc-incremental, td, n-step
+            and td-lambda. `td` with `n` is n-step, with `lambda_` td-lambda, and `mc` with
+            `alpha`, `initial` or `curve` is mc-incremental.
+        of: 'state' or 'action'.
+        gamma: The discount for each step.
+        visit: 'first' or 'every'. By default first, but every for batch-mc.
+        weighting: The importance sampling of Monte Carlo: 'weighted' (default) or 'ordinary'.
+        drop_truncated: Let Monte Carlo leave out incomplete returns, however many there are.
+        alpha: A constant step size, or '1/n'. By default 1/N for Monte Carlo, and for TD one
+            that falls more slowly.
+        n: The steps before n-step TD bootstraps; 4 by default.
+        lambda_: The decay of the traces of TD(λ); 0.8 by default.
+        traces: 'accumulating' (default) or 'replacing'.
+        offline: Let TD(λ) apply an episode's updates only at its end.
+        initial: An earlier result or table to carry on from, or a first guess for every value.
+        curve: Record a learning curve: True, or the number of episodes between its points.
+        reference: True values, such as those of `solve`, to give the curve an `rmse`.
+        out: A file to write the table to.
+    """
+    require_choice("method", method, METHODS)
+    require_choice("of", of, ("state", "action"))
+    require_unit_interval("gamma", gamma)
+    given = {"visit": visit, "weighting": weighting, "drop_truncated": drop_truncated}
+    online = {"alpha": alpha, "initial": initial, "curve": curve, "reference": reference}
+    shaping = {"n": n, "lambda": lambda_, "traces": traces, "offline": offline}
+    method = _implied(method, online, shaping)
+    require_fitting(method, given | online | shaping, _USERS)
+    visit = visit or ("every" if method == "batch-mc" else "first")
+    require_choice("visit", visit, ("first", "every"))
+    require_choice("weighting", weighting or "weighted", ("weighted", "ordinary"))
+    logs, actions = as_logs(logs), of == "action"
+    logs.structure()
+    keys = logs.labels("state") + (logs.labels("action") if actions else [])
+    require_free_names(keys, _FIGURES)
+    if out is not None:
+        require_table_name(out)
+        require_writable(out, [*logs.files, policy, logs.behavior, reference])
+    by_model = method == "batch-td" and not isinstance(policy, pl.Expr)
+    question = Question(
+        gamma=float(gamma),
+        actions=actions,
+        weighting=Weighting.of(logs, {} if policy is None or by_model else {TARGET: policy}),
+        every_visit=visit == "every",
+        ordinary=weighting == "ordinary" and policy is not None,
+    )
+    points = None
+    if method == "batch-td":
+        from offpolicy.tabular.learning.prediction.batch_td import batch_td
+
+        known = None if policy is None or isinstance(policy, pl.Expr) else read_policy(logs, policy)
+        table, tally = batch_td(logs, question, known)
+    elif method in _ONLINE:
+        from offpolicy.tabular.learning.prediction.online import Online
+        from offpolicy.tabular.learning.updates import Rule
+
+        n, lambda_ = _reach(method, n, lambda_)
+        require_choice("traces", traces or "accumulating", ("accumulating", "replacing"))
+        require_unweighted(logs, method, "'mc' or 'batch-td'")
+        if not isinstance(curve, bool):
+            require_count("curve", curve)
+        size = step_size(
+            alpha, AVERAGING if method in _MONTE_CARLO else for_traces(gamma * lambda_)
+        )
+        flags = question.every_visit, question.ordinary
+        rule = Rule(question.gamma, size, *flags, n, lambda_, traces == "replacing", bool(offline))
+        truth = None if reference is None else ValueTable(reference, keys, actions, "reference")
+        first = _initial(initial, keys, actions)
+        learner = Online(method, question, rule, first, curve or truth is not None, truth)
+        table, tally, points = learner.run(logs)
+    else:
+        table, tally = monte_carlo(logs, question)
+    require_complete(logs, tally, drop_truncated)
+    if out is not None:
+        write_table(table, out)
+    sizes = tally.episodes, tally.steps, tally.truncated, tally.cut_off
+    return Values(table, points, method, of, question.gamma, policy is not None, *sizes)
+
+
+def _implied(method: str, online: dict[str, object], shaping: dict[str, object]) -> str:
+    if method == "td" and shaping["lambda"] is not None:
+        return "td-lambda"
+    if method == "td" and shaping["n"] is not None:
+        return "n-step"
+    is_online = any(value is not None and value is not False for value in online.values())
+    return "mc-incremental" if method == "mc" and is_online else method
+
+
+def _reach(method: str, n: int | None, lambda_: float | None) -> tuple[int, float]:
+    n = (_DEFAULT_N if method == "n-step" else 1) if n is None else n
+    lambda_ = _DEFAULT_LAMBDA * (method == "td-lambda") if lambda_ is None else lambda_
+    require_count("n", n, _MOST_N)
+    require_unit_interval("lambda", lambda_)
+    return int(n), float(lambda_)
+
+
+def _initial(
+    initial: ValueSource | float | None, keys: list[str], actions: bool
+) -> ValueTable | float:
+    if initial is None:
+        return 0.0
+    if not isinstance(initial, Real | float):
+        return ValueTable(initial, keys, actions, "initial")
+    if not math.isfinite(initial):
+        raise OptionError(f"initial must be a finite number or a table, not {initial}.")
+    return float(initial)

@@ -1,0 +1,88 @@
+"""A log's coded steps, kept to be played again once all its states and actions are known."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from offpolicy.arrays import Floats, Ints, divide, run_starts
+from offpolicy.logs.scratch import Scratch
+from offpolicy.tabular.learning.numbering import Numbering, grown
+from offpolicy.tabular.learning.steps import Steps
+
+_MOST_STEPS_IN_MEMORY = 3_000_000
+
+
+class Tape:
+    """Record steps whose codes are pairs of `numbering`, `seal`, and play as often as needed.
+
+    Attributes:
+        pairs: Once sealed, the sorted states and actions, whose positions the played codes are.
+        first_pair: Where each state's pairs begin. One last state, without pairs, stands for all
+            that were reached at a cut but never acted in.
+        visits: The recorded steps of each pair.
+        codes, positions: The numbering's code of each pair, and the other way round.
+    """
+
+    def __init__(self, scratch: Scratch) -> None:
+        self.numbering = Numbering()
+        self._scratch = scratch
+        self._reels: list[Steps | Path] = []
+        self._counts = np.zeros(0, np.int64)
+        self._steps = self._last_tail = 0
+
+    def record(self, steps: Steps) -> None:
+        self._counts = grown(self._counts, len(self.numbering))
+        np.add.at(self._counts, steps.code, 1)
+        self._steps += len(steps.code)
+        self._last_tail = max(self._last_tail, int(steps.tail.max()))
+        if self._steps <= _MOST_STEPS_IN_MEMORY:
+            self._reels.append(steps)
+            return
+        path = self._scratch.new_path()
+        with path.open("wb") as file:
+            for array in steps:
+                np.save(file, array)
+        self._reels.append(path)
+
+    def seal(self, others: Ints | None = None) -> None:
+        """Sort the pairs: those that were recorded, and the `others` of the numbering."""
+        counts = grown(self._counts, len(self.numbering))
+        listed = counts > 0
+        if others is not None:
+            listed[others] = True
+        pairs, codes = self.numbering.in_order(np.flatnonzero(listed))
+        self.codes: Ints = codes
+        self.pairs: pl.DataFrame = pairs
+        self.visits: Ints = counts[codes]
+        self.positions: Ints = np.zeros(len(counts), np.int64)
+        self.positions[codes] = np.arange(len(codes))
+        states = self.numbering.prefixes(codes)
+        firsts = run_starts(states)
+        self.first_pair: Ints = np.append(firsts, [len(codes)] * 2)
+        self._states = np.full(max(self._last_tail, states.max()) + 1, len(firsts))
+        self._states[states[firsts]] = np.arange(len(firsts))
+        self._reels = [r if isinstance(r, Path) else self._renumbered(r) for r in self._reels]
+
+    def __iter__(self) -> Iterator[Steps]:
+        for reel in self._reels:
+            if isinstance(reel, Path):
+                with reel.open("rb") as file:
+                    yield self._renumbered(Steps._make(np.load(file) for _ in Steps._fields))
+            else:
+                yield reel
+
+    @property
+    def pair_state(self) -> Ints:
+        """The number of each pair's state."""
+        return np.repeat(np.arange(len(self.first_pair) - 1), np.diff(self.first_pair))
+
+    def _renumbered(self, steps: Steps) -> Steps:
+        tail = np.where(steps.tail < 0, steps.tail, self._states.take(steps.tail, mode="clip"))
+        return steps._replace(code=self.positions.take(steps.code), tail=tail).frozen()
+
+
+def shares(mass: Floats, state: Ints) -> Floats:
+    """Each pair's share of its state's mass, and 0 in a state that has none."""
+    return divide(mass, np.bincount(state, mass)[state])
