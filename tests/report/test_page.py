@@ -2,6 +2,7 @@ import html
 import re
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
@@ -198,3 +199,15 @@ def test_libraries_load_only_when_used_and_pyplot_never():
         "assert 'matplotlib.pyplot' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("least", [-40, 0])
+def test_a_failed_gate_stands_beside_the_decision(least):
+    @dataclass(frozen=True, repr=False)
+    class Gated(op.Evaluation):
+        gates: pl.DataFrame
+
+    result = evaluated("one")[0]
+    gates = result.headlines.filter(policy="planner").select(passed=pl.col("lower") > least)
+    page = op.render_report(Gated(**vars(result), gates=gates))
+    assert ("did not pass" in words(page, "header")) == (least == 0)

@@ -177,6 +177,14 @@ def test_a_learning_curve_is_the_mean_of_its_runs():
     assert axes.lines[0].get_xydata().tolist() == [[1, 3], [2, 1]]
 
 
+def test_what_was_learned_plots_as_it_is():
+    log = op.simulate("blackjack", episodes=3000, seed=1)
+    learned = op.learn(op.scan_logs(log, state=["player", "dealer", "usable_ace"]), method="mc")
+    assert [axes.get_ylabel() for axes in learned.plot().axes] == ["player", "player"]
+    played = op.learn(model="gridworld", method="q-learning", episodes=200, seed=1)
+    assert played.plot().axes[0].get_ylabel() == "Mean return"
+
+
 def test_plots_draw_on_given_axes_and_change_no_settings():
     before, figure = matplotlib.rcParams["svg.fonttype"], Figure()
     assert op.plot.segments(result("few segments"), ax=figure.subplots(1, 2)) is figure

@@ -99,7 +99,7 @@ def _values(result: Plottable, every_estimator: bool = False) -> pl.DataFrame:
 def _lifts(result: Plottable) -> pl.DataFrame:
     columns = "policy", "baseline", "difference", "lower", "upper", "decision"
     comparisons = table_of(result, "comparisons", *columns)
-    verdicts = result.tables()["estimates"] if isinstance(result, Result) else None
+    verdicts = result.tables().get("estimates") if isinstance(result, Result) else None
     return table_of(lifts_of(comparisons, verdicts), "comparisons with the logger")
 
 

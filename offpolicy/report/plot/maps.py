@@ -12,6 +12,7 @@ from matplotlib.image import AxesImage
 from matplotlib.patches import Patch
 
 from offpolicy.errors import OptionError
+from offpolicy.policy import PROBABILITY, TRAINED_ON
 from offpolicy.report.plot.canvas import (
     FAINT,
     PALETTE,
@@ -82,7 +83,7 @@ def policy_map(
     The arguments are those of `value_map`, for a result that has a `policy`, or a policy table.
     """
     table = table_of(result, "policy")
-    *keys, action = (name for name in table.columns if name != "probability")
+    *keys, action = (name for name in table.columns if name not in (PROBABILITY, TRAINED_ON))
     if "action" in keys:
         keys, action = [name for name in (*keys, action) if name != "action"], "action"
     grid = Grid.of(table, state or keys, shape, beside=action)
@@ -112,7 +113,7 @@ def _likeliest(
     table: pl.DataFrame, action: str, grid: Grid
 ) -> tuple[pl.Series, np.ndarray, np.ndarray]:
     """The actions that lead somewhere, and for each cell its action's number and its words."""
-    probability = table["probability"] if "probability" in table else np.ones(table.height)
+    probability = table[PROBABILITY] if PROBABILITY in table else np.ones(table.height)
     rows = pl.DataFrame({"cell": grid.cells, "action": table[action], "chance": probability})
     rows = rows.filter(pl.col("chance") >= pl.col("chance").max().over("cell") - _TIE)
     actions = rows["action"].unique().sort()
