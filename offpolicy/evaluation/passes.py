@@ -1,6 +1,6 @@
 """The passes of an evaluation over a log: the same on threads or a cluster, with a cache or not."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -43,13 +43,13 @@ def assess(
     plan = Plan.of(logs, targets, options, executor)
     with Batches(logs, plan.columns, executor) as batches:
         rows = sum(task.rows for task in batches.tasks) if logs.window else batches.reader.rows
-        first = _first(batches, plan := _sampled(plan, rows))
+        first, reused = _first(batches, plan := _sampled(plan, rows))
         if logs.window:
             # Only now is it known how many rows the window holds.
             exact = _sampled(plan, int(first.sums["steps"].values.sum()))
             if exact.halvings != plan.halvings:
-                first = _first(batches, plan := exact)
-        reused, fit = len(batches.reused), Fit.of(first, plan)
+                first, reused = _first(batches, plan := exact)
+        fit = Fit.of(first, plan)
         second = _second(batches, plan, fit) if fit.needs_pass else None
         evaluation = conclude(plan, first, fit, second, batches.reader.file_of)
         running = first.shared[ACTIVITY].running(batches.tasks.newest) if logs.window else None
@@ -60,12 +60,10 @@ def _sampled(plan: Plan, rows: int) -> Plan:
     return replace(plan, halvings=halvings_for(max(1, rows))) if plan.modelled else plan
 
 
-def _first(batches: Batches, plan: Plan) -> Summary:
+def _first(batches: Batches, plan: Plan) -> tuple[Summary, int]:
     reuse = Reuse(("first pass", plan.facts), partial(moved, plan=plan), plan.hashes_row_numbers)
-    summaries: Iterator[Summary] = batches.map(
-        partial(first_pass, plan=plan), "Weighing episodes", reuse
-    )
-    return reduce(partial(_merged_within_limits, plan=plan), summaries)
+    merge = partial(_merged_within_limits, plan=plan)
+    return batches.reduce(partial(first_pass, plan=plan), merge, "Weighing episodes", reuse)
 
 
 def _second(batches: Batches, plan: Plan, fit: Fit) -> Summary:

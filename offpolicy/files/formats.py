@@ -4,6 +4,7 @@ import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Literal, TypeAlias
 
 import polars as pl
@@ -60,6 +61,17 @@ def is_disk_full(error: BaseException) -> bool:
     causes = (os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT))
     is_a_write = isinstance(error, OSError | pl.exceptions.PolarsError)
     return is_a_write and any(cause in str(error) for cause in causes)
+
+
+@contextmanager
+def sinking(path: Path) -> Iterator[None]:
+    """Polars may call a full disk a fault of the format, so a failed write is tried by hand."""
+    try:
+        yield
+    except pl.exceptions.PolarsError:
+        with path.open("ab") as file:
+            file.write(bytes(1 << 20))
+        raise
 
 
 def no_room(folder: object) -> OSError:

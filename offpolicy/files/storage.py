@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -99,16 +100,17 @@ def list_objects(url: str) -> list[tuple[str, list[str]]]:
     pattern = [name for name in url[len(base) :].split("/") if name]
     infos = store.get_file_info(FileSelector(root, allow_not_found=True, recursive=True))
     found = (info.path[len(root) + 1 :].split("/") for info in infos if info.is_file)
-    return [("/".join([base, *names]), names) for names in found if _matches(names, pattern)]
+    return [("/".join([base, *names]), names) for names in found if glob_matches(names, pattern)]
 
 
-def _matches(names: list[str], pattern: list[str]) -> bool:
+def glob_matches(names: Sequence[str], pattern: Sequence[str]) -> bool:
     """Whether the pattern matches the path or one of its folders."""
     if not pattern or not names:
         return not pattern
     if pattern[0] == "**":
-        return _matches(names, pattern[1:]) or _matches(names[1:], pattern)
-    return fnmatchcase(names[0], pattern[0]) and _matches(names[1:], pattern[1:])
+        return glob_matches(names, pattern[1:]) or glob_matches(names[1:], pattern)
+    is_match = names[0] == pattern[0] or fnmatchcase(names[0], pattern[0])
+    return is_match and glob_matches(names[1:], pattern[1:])
 
 
 def _store_of(url: str) -> tuple[Any, str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from offpolicy.errors import FileError
-from offpolicy.files.formats import Format, known_format
+from offpolicy.files.formats import Format, known_format, needing_room, sinking
 from offpolicy.files.tables import FilePath
 
 
@@ -54,7 +54,7 @@ def write_table(
 ) -> None:
     """Write a table in the format that `out` announces. Only Parquet keeps `metadata`."""
     kind, name = require_table_name(out), os.fspath(out).lower()
-    with replacing(out) as partial:
+    with needing_room(out), replacing(out) as partial, sinking(partial):
         match kind:
             case "parquet":
                 table.lazy().sink_parquet(partial, metadata=dict(metadata or {}))

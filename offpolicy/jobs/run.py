@@ -10,7 +10,7 @@ from offpolicy.evaluation.options import Options, predictions_by_policy
 from offpolicy.evaluation.passes import Assessment, assess
 from offpolicy.files.cache import Cache, digest
 from offpolicy.files.formats import needing_room
-from offpolicy.files.storage import is_url
+from offpolicy.files.storage import glob_matches
 from offpolicy.files.tables import FilePath
 from offpolicy.jobs import records
 from offpolicy.jobs.gates import judged
@@ -96,12 +96,11 @@ def _scanned(spec: Job, since: datetime | None, before: datetime | None) -> Logs
 
 
 def _require_apart(spec: Job) -> None:
-    """Refuse folders whose files the next run would take for logs."""
-    folders = {"out": spec.out, "cache": spec.cache, "scratch": spec.scratch}
-    for source in (Path(source).resolve() for source in spec.logs if not is_url(source)):
-        for key, folder in folders.items():
-            if isinstance(folder, str) and Path(folder).resolve().is_relative_to(source):
-                raise FileError(f"{key} is {folder}, among the logs in {source}. Move it outside.")
+    """Refuse an output folder whose files the next run would take for logs."""
+    table = Path(spec.out).resolve() / "estimates.parquet"
+    for source in spec.logs:
+        if glob_matches(table.parts, Path(source).resolve().parts):
+            raise FileError(f"out is {spec.out}, among the logs in {source}. Move it outside.")
 
 
 def _assessed(spec: Job, logs: Logs, executor: Executor | None) -> Assessment:

@@ -130,8 +130,48 @@ def arrange(frame: pl.DataFrame, columns: Sequence[Column]) -> Batch:
     batch = Batch(frame, columns, key_starts(frame.select(keys)))
     if _is_in_order(batch, frame[order]) and _all_differ(batch.hashes):
         return batch
+    if (positions := _packed_order(frame.select(keys), frame[order])) is not None:
+        grouped = take(frame, positions)
+        batch = Batch(grouped, columns, key_starts(grouped.select(keys)))
+        # Two episodes whose hashes begin alike may have come out mixed.
+        if _all_differ(batch.hashes):
+            return batch
     frame = frame.sort(*keys, order)
     return Batch(frame, columns, key_starts(frame.select(keys)))
+
+
+def _packed_order(keys: pl.DataFrame, order: pl.Series) -> Ints | None:
+    """The positions by episode and then by order, or None if the order is no integer.
+
+    NumPy sorts plain words several times as fast as anything finds a sorting order, so each word
+    holds an episode's id or the high bits of its hash, and then a row's rank.
+    """
+    values = _as_integers(order)
+    if values is None:
+        return None
+    rank_bits = len(values).bit_length()
+    mask = np.uint64((1 << rank_bits) - 1)
+    by_order = None if order.is_sorted() else _sorting_order(values)
+    ids = _as_integers(keys.to_series()) if keys.width == 1 else None
+    if ids is not None and (int(ids.max()) - int(ids.min())) >> (64 - rank_bits) == 0:
+        # Ids that count up keep an episode's rows near where they were, which is quicker to gather.
+        words = ids.view(np.uint64) << np.uint64(rank_bits)
+    else:
+        words = stable_hash(keys) & ~mask
+    words = words if by_order is None else words.take(by_order)
+    words |= np.arange(len(values), dtype=np.uint64)
+    words.sort()
+    found = np.bitwise_and(words, mask, out=words).view(np.int64)
+    return found if by_order is None else by_order.take(found)
+
+
+def _sorting_order(values: Ints) -> Ints:
+    lowest = values.min()
+    spread = int(values.max()) - int(lowest)
+    if spread < 1 << 16:
+        # NumPy sorts narrow integers by radix.
+        return np.argsort((values - lowest).astype(np.min_scalar_type(spread)), kind="stable")
+    return np.argsort(values)
 
 
 def take(rows: pl.DataFrame, positions: Ints) -> pl.DataFrame:

@@ -2,63 +2,28 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, Generic, Self, TypeAlias, TypeVar
+from functools import cached_property, partial, reduce
+from itertools import chain, islice, pairwise
+from typing import Any, Self, TypeVar
 
 from offpolicy.errors import LogError
+from offpolicy.files.cache import Cache, digest
 from offpolicy.files.formats import is_disk_full, no_room
-from offpolicy.logs.batch import Batch, arrange
+from offpolicy.logs.batch import Batch
 from offpolicy.logs.columns import Column
-from offpolicy.logs.exchange import Gatherer
-from offpolicy.logs.findings import BrokenRulesError, Findings, Violation
+from offpolicy.logs.findings import Findings
 from offpolicy.logs.reader import Reader
 from offpolicy.logs.reuse import Memo, Reuse, cached_map
-from offpolicy.logs.rules import LATE_START, inspect
-from offpolicy.logs.scan import EpisodeFilter, Logs
+from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch
 from offpolicy.logs.tasks import Task, Tasks
-from offpolicy.logs.window import Window
+from offpolicy.logs.visit import Visit, Visited, combined, packed, unpacked
 from offpolicy.progress import tracked
 
 Outcome = TypeVar("Outcome")
 Prepared = TypeVar("Prepared")
-Visited: TypeAlias = tuple[Findings, list[Outcome]]
 
-
-@dataclass(frozen=True)
-class Visit(Generic[Outcome]):
-    """A worker's part: read, arrange and check a task's rows, and work on them if sound.
-
-    Episodes outside the window are not checked: their first rows may have been deleted by now.
-    """
-
-    work: Callable[[Batch], Outcome]
-    columns: Sequence[Column]
-    window: Window | None
-    filters: Sequence[EpisodeFilter]
-    density: bool
-    check: bool
-    despite_faults: bool
-
-    def __call__(self, task: Gatherer) -> Visited[Outcome]:
-        rows = task.read()
-        if rows.is_empty():
-            return Findings(), []
-        batch = arrange(rows, self.columns)
-        if self.window and not len(batch := batch.only(self.window(batch))):
-            return Findings(), []
-        findings = inspect(batch, self.density) if self.check else Findings()
-        if findings.broken and not self.despite_faults:
-            return findings, []
-        for keep in self.filters:
-            if len(batch):
-                batch = batch.only(keep(batch))
-        try:
-            return findings, [self.work(batch)] if len(batch) else []
-        except BrokenRulesError as error:
-            findings.add(error.violations)
-            return findings, []
+_TASKS_PER_BLOCK = 12
 
 
 class Batches:
@@ -79,8 +44,7 @@ class Batches:
         )
         self.executor = executor
         self.scratch = Scratch(logs.scratch)
-        self.reused: set[int] = set()
-        """The numbers of the tasks whose outcomes the latest pass found in the cache."""
+        self._reused: set[int] = set()
         self._checked = False
 
     def __enter__(self) -> Self:
@@ -107,7 +71,38 @@ class Batches:
         A broken rule is raised at the end, once its rows have been counted in all batches. With
         `reuse`, outcomes are kept in the log's cache, if it has one.
         """
-        return self._sound(self._visits(work, activity, reuse))
+        return self._sound(self._visits(self.tasks, work, activity, reuse))
+
+    def reduce(
+        self,
+        work: Callable[[Batch], Outcome],
+        merge: Callable[[Outcome, Outcome], Outcome],
+        activity: str,
+        reuse: Reuse[Outcome],
+    ) -> tuple[Outcome, int]:
+        """The merge of all that `map` gives, and how many of the batches a cache has spared.
+
+        A cache also keeps the merges of runs of batches, so that few outcomes need be loaded.
+        """
+        if (cache := self.logs.cache) is None:
+            return reduce(merge, self.map(work, activity)), 0
+        self._reused, key_of = set(), self._keys(cache, reuse)
+        blocks = _blocks(self.tasks, key_of)
+        keys = [cache.key([(key_of(t), t.origin - b[0].origin) for t in b]) for b in blocks]
+
+        def merged(wanted: Sequence[list[Task]]) -> Iterator[Visited[Outcome]]:
+            visits = self._visits(list(chain(*wanted)), work, activity, reuse)
+            return (combined(islice(visits, len(block)), merge) for block in wanted)
+
+        memo: Memo[list[Task], Visited[Outcome], Any] = Memo(
+            cache,
+            keys,
+            packed=lambda block, visited: packed(block[0], visited),
+            unpacked=lambda block, stored: self._recalled(block, stored, reuse),
+        )
+        visits = cached_map(lambda visited: visited, blocks, merged, None, memo)
+        outcomes: Iterator[Outcome] = self._sound(visits)
+        return reduce(merge, outcomes), len(self._reused)
 
     def map_prepared(
         self,
@@ -122,33 +117,39 @@ class Batches:
         """
         if self.logs.cache is None or self.executor is not None:
             return self.map(partial(_composed, prepare, work), activity)
-        return self._sound(self._visits(prepare, activity, reuse, then=work))
+        return self._sound(self._visits(self.tasks, prepare, activity, reuse, then=work))
 
     def visit(
         self, work: Callable[[Batch], Outcome], activity: str, *, despite_faults: bool = False
     ) -> Iterator[Visited[Outcome]]:
         """Each task's findings, and the outcome of its batch if it has one."""
-        return self._visits(work, activity, None, despite_faults=despite_faults)
+        return self._visits(self.tasks, work, activity, None, despite_faults=despite_faults)
 
     def _visits(
         self,
+        tasks: Sequence[Task],
         work: Callable[[Batch], Any],
         activity: str,
         reuse: Reuse[Any] | None,
         then: Callable[[Any], Any] = lambda outcome: outcome,
         despite_faults: bool = False,
     ) -> Iterator[Visited[Any]]:
-        logs, tasks = self.logs, self.tasks
-        memo = self._memo(reuse) if reuse else None
-        check = not self._checked
-        visit = Visit(
-            work, self.columns, logs.window, logs.filters, logs.density, check, despite_faults
-        )
-        self.reused = set()
+        logs, check = self.logs, not self._checked
+        memo: Memo[Task, Visited[Any], Any] | None = None
+        if logs.cache and reuse:
+            memo = Memo(
+                logs.cache,
+                list(map(self._keys(logs.cache, reuse), tasks)),
+                self.tasks.require_unchanged,
+                packed,
+                lambda task, stored: self._recalled([task], stored, reuse),
+            )
         visits = cached_map(
-            visit,
+            Visit(
+                work, self.columns, logs.window, logs.filters, logs.density, check, despite_faults
+            ),
             tasks,
-            tasks.gatherers,
+            self.tasks.gatherers,
             self.executor,
             memo,
             lambda visited: (visited[0], [then(outcome) for outcome in visited[1]]),
@@ -169,40 +170,23 @@ class Batches:
             raise LogError(f"{self.logs.label}: none of its episodes {why}. Select more.")
         self._checked = True
 
-    def _memo(self, reuse: Reuse[Outcome]) -> Memo[Task, Visited[Outcome], Any] | None:
-        logs, cache = self.logs, self.logs.cache
-        if cache is None:
-            return None
+    def _keys(self, cache: Cache, reuse: Reuse[Outcome]) -> Callable[[Task], str]:
+        logs = self.logs
         # A filter picks a bandit's rows by their numbers.
         by_position = reuse.by_position or (logs.bandit and bool(logs.filters))
-        shared = cache.key(reuse.facts, logs.filters, logs.density, self._checked)
-        keys = [cache.key(shared, t.facts, by_position and t.origin) for t in self.tasks]
+        shared = digest(reuse.facts, logs.filters, logs.density, self._checked)
+        return lambda task: cache.key(shared, task.facts, by_position and task.origin)
 
-        def unpacked(task: Task, stored: Any) -> Visited[Outcome]:
-            self.reused.add(task.number)
-            return _unpacked(task, stored, reuse)
-
-        return Memo(cache, keys, self.tasks.require_unchanged, _packed, unpacked)
+    def _recalled(self, tasks: list[Task], stored: Any, reuse: Reuse[Outcome]) -> Visited[Outcome]:
+        self._reused.update(task.number for task in tasks)
+        return unpacked(tasks[0], stored, reuse)
 
 
-def _packed(task: Task, visited: Visited[Outcome]) -> object:
-    findings, outcomes = visited
-    if findings.broken:
-        return None
-    first_step = None
-    if findings.first_step:
-        step, starts = findings.first_step
-        first_step = step, (starts.column, starts.rows, int(starts.row), starts.example)
-    return task.origin, first_step, outcomes
-
-
-def _unpacked(task: Task, stored: Any, reuse: Reuse[Outcome]) -> Visited[Outcome]:
-    origin, first_step, outcomes = stored
-    findings, shift = Findings(), task.origin - origin
-    if first_step:
-        starts = Violation(LATE_START, *first_step[1])
-        findings.first_step = first_step[0], replace(starts, row=starts.row + shift)
-    return findings, [reuse.moved(outcome, shift) for outcome in outcomes] if shift else outcomes
+def _blocks(tasks: Sequence[Task], key_of: Callable[[Task], str]) -> list[list[Task]]:
+    """Runs of tasks, ended by the tasks' own keys, so that a change disturbs no other run."""
+    ends = [end for end, t in enumerate(tasks, 1) if int(key_of(t), 16) % _TASKS_PER_BLOCK == 0]
+    edges = sorted({0, *ends, len(tasks)})
+    return [list(tasks[start:stop]) for start, stop in pairwise(edges)]
 
 
 def _composed(

@@ -42,7 +42,7 @@ class Memo(Generic[Item, Outcome, Stored]):
 
     cache: Cache
     keys: Sequence[str]
-    verify: Callable[[Item], None]
+    verify: Callable[[Item], None] = lambda _: None
     packed: Callable[[Item, Outcome], Stored | None] = lambda _, outcome: outcome  # type: ignore[assignment,return-value]
     unpacked: Callable[[Item, Stored], Outcome] = lambda _, stored: stored  # type: ignore[assignment,return-value]
 
@@ -70,7 +70,7 @@ def cached_map(
         return then(outcome)
 
     def computed(indexes: list[int]) -> Iterator[Any]:
-        wanted = inputs([items[index] for index in indexes])
+        wanted = inputs([items[index] for index in indexes]) if indexes else []
         if executor is not None:
             return map(kept, indexes, ordered_map(work, wanted, executor, len(indexes)))
         numbered = zip(indexes, wanted, strict=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from offpolicy.files.cache import Cache
-from offpolicy.files.formats import reading
+from offpolicy.files.formats import reading, sinking
 from offpolicy.files.names import find_column
 from offpolicy.logs.columns import KEPT, KEYS, Column
 from offpolicy.logs.parts import Deferred, Part, Stored, stored_part
@@ -128,5 +128,6 @@ def _copy(label: str, rows: pl.LazyFrame, path: Path | None) -> Part:
     if path is None:
         frame = rows.collect()
         return Part(label, frame, dict(frame.schema), frame.height)
-    rows.sink_parquet(path, compression="lz4", statistics=False)
+    with sinking(path):
+        rows.sink_parquet(path, compression="lz4", statistics=False)
     return stored_part(label, Stored(str(path)))
