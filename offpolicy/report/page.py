@@ -57,7 +57,7 @@ def render_report(
         inputs: Inputs and options to list: text, numbers, paths, or lists and mappings of those.
             Credentials in URLs, and values named like a secret, are hidden.
         history: The headline rows of `estimates` for every run of a job, after the columns
-            `run` and `finished`.
+            `run` and `finished`; by default the result's own, if a job made it.
         logs: The log that was evaluated, to be listed among the inputs.
         policies: The policies that were evaluated. With `logs`, they add the distribution of
             their weights, which takes one more pass over the log.
@@ -80,6 +80,8 @@ def render_report(
             weights = episode_weights(logs, drawn, executor)
     elif targets:
         raise OptionError("The weights of policies come from the log. Give logs= too.")
+    if history is None:
+        history = result.tables().get("history")
     return _filled(
         title=title,
         result=result,

@@ -3,8 +3,10 @@
 import os
 import shutil
 
+import polars as pl
 import pytest
 
+import offpolicy as op
 from tests.report import browser, cases
 
 # The boxes of text and charts that reach past the window, or over another one.
@@ -55,6 +57,13 @@ def test_no_request_leaves_the_page(tab, tmp_path, name):
 @pytest.mark.parametrize("name", cases.NAMES)
 def test_nothing_overlaps_or_overflows(tab, tmp_path, name, width):
     tab.load(saved(tmp_path, cases.page(name)), width)
+    assert tab.value(COLLISIONS) == []
+
+
+def test_runs_that_are_seconds_apart_have_room_for_their_date(tab, tmp_path):
+    later = pl.duration(seconds=pl.col("run").cast(pl.Int64))
+    runs = cases.history("one").with_columns(pl.col("finished").min() + later)
+    tab.load(saved(tmp_path, op.render_report(cases.evaluated("one")[0], history=runs)))
     assert tab.value(COLLISIONS) == []
 
 

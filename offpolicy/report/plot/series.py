@@ -95,7 +95,9 @@ def draw_history(axes: Axes, rows: pl.DataFrame) -> Axes:
         _clear_lanes(axes, lane * (lanes + 1), has_values=rows[POINT].count() > 0)
     _tick_dates(axes, rows["finished"])
     legend_above(axes, entries)
-    return tidy(axes, "Run finished (UTC)", "Value per episode")
+    # The date of the ticks stands at the right.
+    tidy(axes, "", "Value per episode").set_xlabel("Run finished (UTC)", loc="left")
+    return axes
 
 
 def _draw_runs(axes: Axes, runs: pl.DataFrame, style: dict[str, str]) -> Line2D:
