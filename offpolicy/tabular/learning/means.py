@@ -22,8 +22,18 @@ class Means:
         self._sums = {name: np.zeros(0) for name in kept}
         self._centre, self._log_scale = np.zeros(0), np.zeros(0)
 
-    def add(self, size: int, codes: Ints, values: Floats, log_weights: Floats | None) -> None:
-        """Take in values for keys below `size`. Those of weight 0 do not count."""
+    def add(
+        self,
+        size: int,
+        codes: Ints,
+        values: Floats,
+        log_weights: Floats | None,
+        counts: Ints | int = 1,
+    ) -> None:
+        """Take in values for keys below `size`, weighted by logarithms or else by `counts`.
+
+        Values of weight 0 do not count.
+        """
         sums = self._sums = {name: grown(total, size) for name, total in self._sums.items()}
         self._centre = grown(self._centre, size, np.nan)
         if log_weights is not None and log_weights.min(initial=0) == -np.inf:
@@ -34,8 +44,11 @@ class Means:
             self._centre[codes[fresh]] = values[fresh]
             offsets[fresh] = values[fresh] - self._centre.take(codes[fresh])
         np.add.at(sums[_COUNT], codes, 1.0)
-        if log_weights is not None:
-            weights = self._scaled(size, codes, log_weights)
+        if _W in sums:
+            if log_weights is None:
+                weights = np.full(len(codes), counts, np.float64)
+            else:
+                weights = self._scaled(size, codes, log_weights)
             offsets *= weights
             np.add.at(sums[_W], codes, weights)
             np.add.at(sums[_WWD], codes, weights * offsets)

@@ -5,6 +5,7 @@ table keeps all that an update touches in one row, and so in one cache line.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,9 @@ VALUE, VISITS, MARK, EVIDENCE, LOG_WEIGHT = range(5)
 _WIDEST_SCALE = 1e4
 _SPENT_TRACE = 1e-18
 _TRACE, _SETTLED, _PENDING = range(3)
+
+# A call counts references to each array that it is given, which costs more than an update.
+inlined = partial(compiled, inline="always")
 
 
 class Rule(NamedTuple):
@@ -172,7 +176,7 @@ def _close(
         table[own, MARK] = 0.0
 
 
-@compiled
+@inlined
 def _settle(table: Floats, own: int, slots: Floats, credit: float, rule: Rule) -> None:
     """Pay a row what its trace has earned. Its MARK is its slot, and slot 0 earns nothing."""
     slot = int(table[own, MARK])
@@ -184,7 +188,7 @@ def _settle(table: Floats, own: int, slots: Floats, credit: float, rule: Rule) -
         table[own, VALUE] += alpha_at(rule.size, table[own, VISITS]) * owed
 
 
-@compiled
+@inlined
 def _admit(
     table: Floats, active: Ints, slots: Floats, own: int, live: int, count: int, credit: float
 ) -> tuple[int, int]:
@@ -223,7 +227,7 @@ def _swap(table: Floats, active: Ints, slots: Floats, one: int, other: int) -> N
         slots[one, field], slots[other, field] = slots[other, field], slots[one, field]
 
 
-@compiled
+@inlined
 def _tail_value(table: Floats, state: int, mixture: Mixture) -> float:
     """The value of what follows an episode's last step."""
     if state < 0:

@@ -24,7 +24,7 @@ from offpolicy.tabular.learning.tape import Tape, shares
 ROUNDS = 20
 _GREEDINESS = (0.0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97)
 # Enough is this many effective visits for each pair, but within these shares of all visits.
-_ENOUGH_VISITS, _LEAST_SHARE, _MOST_SHARE = 1000, 0.02, 0.5
+_ENOUGH_VISITS, _LEAST_SHARE, _MOST_SHARE = 4000, 0.02, 0.5
 _SETTLED = 1e-3
 
 

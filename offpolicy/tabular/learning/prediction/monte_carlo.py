@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from offpolicy.arrays import Floats, Ints, divide, max_by, sum_by
+from offpolicy.arrays import Flags, Floats, Ints, divide, max_by, sum_by
 from offpolicy.errors import LogError
 from offpolicy.logs import Batch, Batches, Logs
 from offpolicy.tabular.learning.means import Means
@@ -25,7 +25,7 @@ class _Pooled(NamedTuple):
     """One observation for each episode and key, sorted by key.
 
     Attributes:
-        log_weight: The logarithm of Σ W, times the sample weight; None if that is always 1.
+        log_weight: The logarithm of Σ W, times the sample weight; None if it is just `visits`.
         log_visits: Likewise of the number of visits. Only ordinary sampling has it.
         unfinished: The keys of the returns that were cut off.
     """
@@ -55,7 +55,7 @@ def monte_carlo(logs: Logs, question: Question) -> tuple[pl.DataFrame, Tally]:
             listed[pooled.unfinished] = True
             if weighted:
                 np.add.at(visits, pooled.code, pooled.visits)
-            means.add(size, pooled.code, pooled.mean_return, pooled.log_weight)
+            means.add(size, pooled.code, pooled.mean_return, pooled.log_weight, pooled.visits)
             if pooled.log_weight is not None and pooled.log_visits is not None:
                 scaled = pooled.mean_return * np.exp(pooled.log_weight - pooled.log_visits)
                 ordinary.add(size, pooled.code, scaled, pooled.log_visits)
@@ -93,20 +93,19 @@ def _pool(batch: Batch, question: Question, numbering: Numbering) -> tuple[_Pool
         episode = batch.episode_numbers.to_numpy().take(rows)
         is_first[1:] = (code[1:] != code[:-1]) | (episode[1:] != episode[:-1])
     firsts = np.flatnonzero(is_first)
-    leading = rows.take(firsts)
     visits: Ints | int = 1
     if question.every_visit and len(firsts) < len(rows):
         visits = np.diff(firsts, append=len(rows))
         weights = None if log_weights is None else log_weights.take(rows)
-        mean, log_weight = _pooled_returns(returns.take(rows), weights, firsts, visits)
+        mean, log_weight = _pooled_returns(returns.take(rows), weights, is_first, visits)
     else:
-        mean, log_weight = returns.take(leading), None
-        if log_weights is not None or question.every_visit:
-            log_weight = np.zeros(len(mean)) if log_weights is None else log_weights.take(leading)
+        leading = rows.take(firsts)
+        mean = returns.take(leading)
+        log_weight = None if log_weights is None else log_weights.take(leading)
     log_visits = np.log(visits) + np.zeros(len(mean)) if question.ordinary else None
     if batch.has("sample_weight"):
-        kept = np.log(batch.numbers("sample_weight").take(leading))
-        log_weight = kept if log_weight is None else log_weight + kept
+        kept = np.log(batch.numbers("sample_weight").take(rows.take(firsts)))
+        log_weight = kept + (np.log(visits) if log_weight is None else log_weight)
         log_visits = None if log_visits is None else log_visits + kept
     pooled = _Pooled(code.take(firsts), visits, mean, log_weight, log_visits, unfinished)
     return pooled, Tally.of(batch, len(unfinished))
@@ -125,14 +124,14 @@ def _by_key(code: Ints, size: int) -> tuple[Ints, Ints]:
 
 
 def _pooled_returns(
-    returns: Floats, log_weights: Floats | None, firsts: Ints, visits: Ints
-) -> tuple[Floats, Floats]:
+    returns: Floats, log_weights: Floats | None, is_first: Flags, visits: Ints
+) -> tuple[Floats, Floats | None]:
     """Σ W G / Σ W and log Σ W over each run of visits."""
-    run = np.repeat(np.arange(len(firsts)), visits)
+    run = is_first.cumsum() - 1
     if log_weights is None:
-        return np.bincount(run, returns) / visits, np.log(visits)
-    largest = max_by(run, log_weights, len(firsts), np.finfo(np.float64).min)
+        return np.bincount(run, returns) / visits, None
+    largest = max_by(run, log_weights, len(visits), np.finfo(np.float64).min)
     weights = np.exp(log_weights - largest.take(run))
-    total = sum_by(run, weights, len(firsts))
+    total = sum_by(run, weights, len(visits))
     with np.errstate(divide="ignore"):
-        return divide(sum_by(run, weights * returns, len(firsts)), total), largest + np.log(total)
+        return divide(sum_by(run, weights * returns, len(visits)), total), largest + np.log(total)

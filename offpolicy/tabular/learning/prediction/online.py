@@ -111,7 +111,7 @@ class _Learner:
         self._rows, self._listed = np.zeros((0, last + 1)), np.zeros(0, dtype=bool)
         self._given = self._listed
         self._curve = Curve(online.curve) if online.curve else None
-        numbering.codes(keys.head(1000))
+        numbering.codes(keys)
         self._fill = online.initial if isinstance(online.initial, float) else 0.0
         self._largest_given = abs(self._fill)
         if self._curve and (reference := online.reference):
