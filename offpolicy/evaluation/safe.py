@@ -4,12 +4,14 @@ SPIBB learns on one part of the log. How far to move from the logger toward its 
 on that same part, so that the held-out part is spent on one test of one candidate.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import polars as pl
 
+from offpolicy.arrays import Floats
 from offpolicy.errors import counted
 from offpolicy.evaluation.evaluate import evaluate
 from offpolicy.evaluation.options import LOGGED
@@ -27,7 +29,7 @@ from offpolicy.tabular.learning.fitted import fit
 _STRIDES = (1.0, 0.5, 0.25, 0.1)
 _CANDIDATE = "candidate"
 # A bolder policy gains more, and is preferred while its lower bound is this share of its lift.
-_CLEAR_MARGIN = 0.5
+_CLEAR_MARGIN = 0.7
 
 
 def safe(
@@ -51,24 +53,11 @@ def safe(
             "more, none is better than the logger's. No policy is returned or written."
         )
         return replace(learned_from(None, estimate, tally, settings, None, [note]), seed=seed)
-    best: tuple[float, pl.DataFrame] | None = None
-    for stride in _STRIDES:
-        table = policy_table(baseline.pairs, stride * bold + (1 - stride) * baseline.probability)
-        lift = _lift(judge(train, {_CANDIDATE: table})).row(0, named=True)
-        margin = (
-            lift["lower"] / lift["difference"]
-            if lift["lower"] and lift["difference"] > 0
-            else -np.inf
-        )
-        if best is None or margin > best[0] or best[0] == -np.inf:
-            best = margin, table
-        if margin >= _CLEAR_MARGIN:
-            break
-    assert best is not None
-    held_out = judge(test, {_CANDIDATE: best[1]})
+    candidate = _candidate(baseline, bold, partial(judge, train))
+    held_out = judge(test, {_CANDIDATE: candidate})
     lift = _lift(held_out)
     is_better = lift["decision"].item() == "better"
-    policy = with_record(best[1], str(trained_on)) if is_better else None
+    policy = with_record(candidate, str(trained_on)) if is_better else None
     verdict = "It passed the test" if is_better else "No improvement was shown"
     notes = [
         f"{verdict} on {counted(held_out.episodes, 'held-out episode')}. {held_out.answers()[0]}",
@@ -77,6 +66,21 @@ def safe(
     ]
     learned = learned_from(policy, estimate, tally, settings, None, notes)
     return replace(learned, comparisons=lift, seed=seed)
+
+
+def _candidate(
+    baseline: Baseline, bold: Floats, judge: Callable[[dict[str, pl.DataFrame]], Evaluation]
+) -> pl.DataFrame:
+    """The longest stride toward `bold` whose lift is clear, or else the clearest or shortest."""
+    tried: list[tuple[float, pl.DataFrame]] = []
+    for stride in _STRIDES:
+        table = policy_table(baseline.pairs, stride * bold + (1 - stride) * baseline.probability)
+        lift, lower = _lift(judge({_CANDIDATE: table})).select("difference", "lower").row(0)
+        margin = lower / lift if lower is not None and lift > 0 else -np.inf
+        if margin >= _CLEAR_MARGIN:
+            return table
+        tried.append((margin, table))
+    return max(reversed(tried), key=lambda trial: trial[0])[1]
 
 
 def _lift(evaluation: Evaluation) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """Codes for keys that are met a batch at a time, and arrays that grow with them."""
 
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -142,4 +142,4 @@ def grown(array: Array, size: int, fill: float = 0.0) -> Array:
     longer[: len(array)] = array
     if fill:
         longer[len(array) :] = fill
-    return longer
+    return cast(Array, longer)

@@ -49,7 +49,7 @@ class Steps(NamedTuple):
         views = [array.view() for array in self]
         for view in views:
             view.flags.writeable = False
-        return self._make(views)
+        return Steps._make(views)
 
     @property
     def ends(self) -> Ints:
@@ -59,7 +59,7 @@ class Steps(NamedTuple):
     @property
     def dead_ends(self) -> Ints:
         """The steps that cannot be learned from, as the state that followed is unknown."""
-        return self.ends[self.tail == UNKNOWN]
+        return self.ends.compress(self.tail == UNKNOWN)
 
 
 @dataclass(frozen=True)

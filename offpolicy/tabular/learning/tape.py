@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from offpolicy.arrays import Floats, Ints, divide, run_starts
+from offpolicy.arrays import Floats, Ints, divide, run_starts, sum_by
 from offpolicy.logs.scratch import Scratch
 from offpolicy.tabular.learning.numbering import Numbering, grown
 from offpolicy.tabular.learning.steps import Steps
@@ -85,4 +85,4 @@ class Tape:
 
 def shares(mass: Floats, state: Ints) -> Floats:
     """Each pair's share of its state's mass, and 0 in a state that has none."""
-    return divide(mass, np.bincount(state, mass)[state])
+    return divide(mass, sum_by(state, mass, int(state[-1]) + 1)[state])

@@ -233,3 +233,15 @@ def test_command(cli, tmp_path):
     op.simulate("random-walk", episodes=4000, seed=0, out=tmp_path / "log.csv")
     rows = cli("values", tmp_path / "log.csv", "--format", "json").json["values"]
     assert [row["value"] for row in rows] == pytest.approx(np.arange(1, 6) / 6, abs=0.03)
+
+
+def test_batch_td_gives_a_policy_its_value_in_the_fitted_model():
+    log = op.simulate("random-walk", episodes=300, seed=8).drop("propensity")
+    policy = pl.DataFrame({"action": ["left", "right"], "probability": [0.4, 0.6]})
+    # The gambler's ruin; moves are certain, so the fitted model is the true one.
+    exact = {state: (1 - (2 / 3) ** k) / (1 - (2 / 3) ** 6) for k, state in enumerate("ABCDE", 1)}
+    assert found(op.values(log, policy, method="batch-td").values) == close(exact)
+    jumping = pl.DataFrame({"action": ["left", "right", "up"], "probability": [0.2, 0.3, 0.5]})
+    partial = op.values(log, jumping, method="batch-td")
+    assert partial.values["unsupported"].to_list() == close([0.5] * 5)
+    assert "never shows" in partial.summary()

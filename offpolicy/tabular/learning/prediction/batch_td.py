@@ -34,15 +34,20 @@ def batch_td(logs: Logs, question: Question, policy: Policy | None) -> tuple[pl.
     else:
         mass = model.pair_visits.astype(np.float64)
     values, action_values = evaluated(model, shares(mass, state))
+    covered = sum_by(state, mass, size)
     if question.actions:
+        labels, states = model.pairs, state
         figures = {"value": action_values, "visits": model.pair_visits}
-        return model.pairs.hstack(pl.DataFrame(figures)), tally
-    acting, covered = np.flatnonzero(model.acting), sum_by(state, mass, size)
-    figures = {"value": np.where(covered > 0, values, np.nan)[acting]}
-    figures["visits"] = np.bincount(state, model.pair_visits, size).astype(np.int64)[acting]
+    else:
+        states = np.flatnonzero(model.acting)
+        labels, figures = (
+            model.states[states],
+            {"value": np.where(covered > 0, values, np.nan)[states]},
+        )
+        figures["visits"] = np.bincount(state, model.pair_visits, size).astype(np.int64)[states]
     if policy is not None:
-        figures["unsupported"] = np.where(covered < 1 - _ROUNDING, 1 - covered, 0.0)[acting]
-    return model.states[acting].hstack(pl.DataFrame(figures, nan_to_null=True)), tally
+        figures["unsupported"] = np.where(covered < 1 - _ROUNDING, 1 - covered, 0.0)[states]
+    return labels.hstack(pl.DataFrame(figures, nan_to_null=True)), tally
 
 
 def _probabilities(model: FittedModel, policy: Policy) -> Floats:

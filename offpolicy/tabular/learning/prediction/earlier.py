@@ -23,7 +23,8 @@ class ValueTable:
         self._label = label_of(source, f"The {role} table")
         if isinstance(source, Result):
             tables = source.tables()
-            source = tables.get("action_values" if actions else "values", tables.get("values"))
+            main = next(iter(tables.values()))
+            source = tables.get("action_values", main) if actions else main
         self._rows = read_table(source, [*keys, "value"])
         self._keys = pl.DataFrame([self._column(name) for name in keys])
         self.value = self.numbers("value")

@@ -7,7 +7,7 @@ before any standard error or effective sample size is taken.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -115,7 +115,7 @@ def _by_key(code: Ints, size: int) -> tuple[Ints, Ints]:
     """The codes in order, and their rows: one plain sort of both, packed into one number."""
     bits = len(code).bit_length()
     kind = np.uint32 if size.bit_length() + bits <= 32 else np.int64
-    packed = code.astype(kind)
+    packed: Any = code.astype(kind)
     packed <<= bits
     packed |= np.arange(len(code), dtype=kind)
     packed.sort()

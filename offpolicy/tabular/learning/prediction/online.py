@@ -103,7 +103,8 @@ class _Learner:
         self._online, self._numbering = online, numbering
         self._question = question = online.question
         self._kernel = _KERNELS.get(online.method, updates.n_step)
-        self._mixture, self._pairs = _NO_MIXTURE, None
+        self._mixture = _NO_MIXTURE
+        self._pairs: pl.DataFrame | None = None
         self._reward = self._longest = 0.0
         last = VISITS if self._kernel is updates.n_step else MARK
         if question.off_policy:

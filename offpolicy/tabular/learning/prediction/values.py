@@ -1,6 +1,7 @@
 """`values`: the value of each state, or of each state and action, from a log."""
 
 import math
+from collections.abc import Mapping
 from numbers import Real
 
 import polars as pl
@@ -136,7 +137,7 @@ def values(
     return Values(table, points, method, of, question.gamma, policy is not None, *sizes)
 
 
-def _implied(method: str, online: dict[str, object], shaping: dict[str, object]) -> str:
+def _implied(method: str, online: Mapping[str, object], shaping: Mapping[str, object]) -> str:
     if method == "td" and shaping["lambda"] is not None:
         return "td-lambda"
     if method == "td" and shaping["n"] is not None:
