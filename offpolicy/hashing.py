@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Hashes
+from offpolicy.keys import plain_type
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], dtype=np.uint64)
@@ -24,7 +25,7 @@ def mix(values: Hashes) -> Hashes:
 
 
 def stable_hash(keys: pl.DataFrame) -> Hashes:
-    """One hash for each row. A whole number hashes alike in every numeric type."""
+    """One hash for each row. A whole number hashes alike in every type, text included."""
     hashes = np.zeros(keys.height, dtype=np.uint64)
     for column in keys:
         hashes = mix(hashes ^ _as_words(column))
@@ -33,22 +34,32 @@ def stable_hash(keys: pl.DataFrame) -> Hashes:
 
 def _as_words(column: pl.Series) -> Hashes:
     dtype = column.dtype
-    if dtype.is_float() or dtype.is_decimal():
-        whole = column.cast(pl.Int64, strict=False)
-        is_whole = (whole == column).fill_null(False).to_numpy()
-        return np.where(is_whole, _as_words(whole), column.cast(pl.Float64).to_numpy().view("u8"))
     if isinstance(dtype, pl.Datetime):
-        return _as_words(column.dt.epoch("us"))
-    if dtype.is_integer() or dtype.is_temporal() or dtype in (pl.Boolean, pl.Null):
-        return (
-            column.to_physical()
-            .cast(pl.Int64, wrap_numerical=True)
-            .fill_null(0)
-            .to_numpy()
-            .view("u8")
-        )
-    text = column.bin.encode("hex") if dtype == pl.Binary else column.cast(pl.String)
-    return _hash_text(text.fill_null(""))
+        nanoseconds = _integer_words(column.dt.nanosecond() % 1000)
+        return _integer_words(column.dt.epoch("us")) + nanoseconds * _GOLDEN_RATIO
+    if plain_type(dtype) in (pl.Int64, pl.Boolean, pl.Null) or dtype.is_temporal():
+        return _integer_words(column.to_physical())
+    if not dtype.is_numeric():
+        column = column.bin.encode("hex") if dtype == pl.Binary else column.cast(pl.String)
+    whole = column.cast(pl.Int64, strict=False)
+    if whole.null_count() == len(whole):
+        return _other_words(column)
+    is_whole = whole.cast(column.dtype).eq_missing(column).to_numpy()
+    if is_whole.all():
+        return _integer_words(whole)
+    return np.where(is_whole, _integer_words(whole), _other_words(column))
+
+
+def _integer_words(column: pl.Series) -> Hashes:
+    return column.cast(pl.Int64).fill_null(0).to_numpy().view("u8")
+
+
+def _other_words(column: pl.Series) -> Hashes:
+    """Words for what is no 64-bit integer: a float's bits, or else the hash of its text."""
+    if column.dtype.is_float():
+        return column.cast(pl.Float64).fill_null(0).to_numpy().view("u8")
+    words = _hash_text(column.cast(pl.String).fill_null(""))
+    return np.where(column.is_null(), np.uint64(0), words) if column.has_nulls() else words
 
 
 def _hash_text(text: pl.Series) -> Hashes:

@@ -35,7 +35,9 @@ def test_the_mixer_is_splitmix64():
     assert mix(np.array([1234567], dtype=np.uint64))[0] == 6457827717110365317
 
 
-@given(st.lists(st.text(max_size=30), min_size=1))
+@given(
+    st.lists(st.text(max_size=30).filter(lambda text: not text.lstrip("-").isdigit()), min_size=1)
+)
 def test_text_hashes_equal_a_loop_over_the_bytes(texts):
     def mixed(value):
         return int(mix(np.array([value], dtype=np.uint64))[0])
@@ -53,7 +55,17 @@ def test_text_hashes_equal_a_loop_over_the_bytes(texts):
 
 def test_hashes_are_blind_to_the_numeric_type():
     key = pl.Series([0, 5, 120])
-    types = (pl.Int8, pl.UInt64, pl.Int128, pl.Float32, pl.Decimal(10, 2))
+    types = (pl.Int8, pl.UInt64, pl.Int128, pl.Float32, pl.Decimal(10, 2), pl.String)
     assert {tuple(stable_hash(key.cast(t).to_frame())) for t in types} == {
         tuple(mix(key.to_numpy().view("u8")))
     }
+
+
+def test_keys_that_differ_beyond_64_bits_or_in_nanoseconds_hash_apart():
+    wide = pl.Series(
+        [n << 64 for n in range(1, 50)] + [10**24 + n for n in range(50)], dtype=pl.Int128
+    )
+    instants = pl.Series(range(99)).cast(pl.Datetime("ns"))
+    spellings = pl.Series(["7", "07", "+7", "7.0", " 7"])
+    for key in (wide, wide.cast(pl.Decimal(38, 0)), instants, spellings):
+        assert len(set(stable_hash(key.to_frame()))) == len(key)

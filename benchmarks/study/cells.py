@@ -9,7 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.study.problems import Continuous, Problem, bandit, built_in, icu_sepsis, process
+from benchmarks.study.problems import (
+    Continuous,
+    Problem,
+    bandit,
+    built_in,
+    icu_sepsis,
+    persistence,
+    process,
+)
 
 CLUSTERED = {"hidden": 6, "user_size": 10}
 PUBLIC_DATA = os.environ.get("OFFPOLICY_PUBLIC_DATA")
@@ -137,6 +145,8 @@ WEAK_OVERLAP = [
         "Weak overlap over 20 aliased steps", (3_000,), process, horizon=20, share=0.3, hidden=2
     ),
     *_cells("Weak overlap over unequal lengths", (3_000,), process, ending=0.12, share=0.35),
+    *_cells("Persistence pays", (500, 2_000, 20_000), persistence, True, reward="length"),
+    *_cells("Persistence rarely pays", (5_000,), persistence, True, reward="rare"),
 ]
 CELLS += WEAK_OVERLAP
 if PUBLIC_DATA:

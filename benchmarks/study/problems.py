@@ -252,6 +252,20 @@ def process(
     return Problem(_model(rows), table(logger, hidden), table(target, hidden), **options)
 
 
+def persistence(rng: np.random.Generator, *, reward: str) -> Problem:
+    """Go on or stop, where the target goes on more often and the last step pays for the length.
+
+    The log does not show how far an episode has come. With `rare`, one in a hundred pays.
+    """
+    depth, chance = 60, 0.01 if reward == "rare" else 1.0
+    rows = [(s, 0, s + 1 if s < depth - 1 else -1, 1.0, 0.0) for s in range(depth)]
+    rows += [(s, 1, -1, chance, 1.0 if reward == "rare" else float(s)) for s in range(depth)]
+    rows += [(s, 1, -1, 1 - chance, 0.0) for s in range(depth)]
+    goes_on = rng.uniform(0.65, 0.72)
+    logger, target = (table(np.array([[p, 1 - p]]), depth) for p in (0.5, goes_on))
+    return Problem(_model(rows, start=0), logger, target, hidden=depth)
+
+
 def built_in(name: str, logger: str, target: str | None, share: float, **options: Any) -> Problem:
     """A built-in model, whose target is the logger moved toward a named or the best policy."""
     model = op.Model(name)
@@ -280,9 +294,9 @@ def blend(old: pl.DataFrame, new: pl.DataFrame, share: float) -> pl.DataFrame:
     return pl.concat(parts).group_by(old.columns[:-1], maintain_order=True).sum()
 
 
-def _model(rows: list[tuple[Any, ...]]) -> op.Model:
+def _model(rows: list[tuple[Any, ...]], start: int | None = None) -> op.Model:
     schema = dict.fromkeys(("state", "action", "next_state"), pl.Int64)
     frame = pl.DataFrame(
         rows, schema | {"probability": pl.Float64, "reward": pl.Float64}, orient="row"
     )
-    return op.Model(frame.filter(pl.col("probability") > 0))
+    return op.Model(frame.filter(pl.col("probability") > 0), start=start)

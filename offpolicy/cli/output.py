@@ -8,7 +8,7 @@ import polars as pl
 
 from offpolicy.cli.flags import OutputFormat
 from offpolicy.cli.terminal import printable
-from offpolicy.result import Result
+from offpolicy.result import Result, cell_text
 
 _MOST_ROWS = 60
 # A spreadsheet runs a cell that starts like this, unless the whole cell is a number.
@@ -59,13 +59,7 @@ def _show(result: Result) -> None:
             side = "right" if column.dtype.is_numeric() else "left"
             table.add_column(Text(printable(column.name)), justify=side, overflow="fold")  # type: ignore[arg-type]
         for row in frame.head(_MOST_ROWS).iter_rows():
-            table.add_row(*(Text(_cell(value)) for value in row))
+            table.add_row(*(Text(printable(cell_text(value))) for value in row))
         console.print(Text(f"\n{name.replace('_', ' ').capitalize()}", style="bold"), table)
         if frame.height > _MOST_ROWS:
             console.print(f"... {frame.height - _MOST_ROWS:,} more rows: see --format json or csv")
-
-
-def _cell(value: object) -> str:
-    if value is None:
-        return "-"
-    return f"{value:.6g}" if isinstance(value, float) else printable(str(value))

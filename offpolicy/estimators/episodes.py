@@ -125,11 +125,16 @@ class Episodes:
     def by_segment(self, by_episode: Floats | None) -> Floats:
         return sum_by(self.segment, by_episode, self.segments)
 
-    def by_bucket(self, by_episode: Floats) -> Scaled:
+    def by_length(self, by_episode: Floats | None) -> Floats:
+        """Sums by segment and last step."""
+        sums = sum_by(self.endings.cell, by_episode, self.segments * self.longest)
+        return sums.reshape(self.segments, self.longest)
+
+    def by_bucket(self, by_episode: Floats, shift: Floats | None = None) -> Scaled:
         """Sums by segment and bucket, as at a single step."""
         shape = (self.segments, 1, self._shape[2])
         sums = sum_by(self.segment * shape[2] + self._bucket, by_episode, shape[0] * shape[2])
-        return Scaled(np.zeros(shape[:2]), sums.reshape(shape))
+        return Scaled(np.zeros(shape[:2]) if shift is None else shift[:, None], sums.reshape(shape))
 
     def counted(self, log_weights: Floats) -> Floats:
         """The rows' log-weights with the sample weights multiplied in."""

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
-from offpolicy.arrays import Floats, max_by, sum_by
+from offpolicy.arrays import Floats, max_by
+from offpolicy.estimators.clusters import ClusterSums
 from offpolicy.estimators.episodes import Episodes, Grouping, relative_weights
-from offpolicy.estimators.ratios import Term, per_unit
+from offpolicy.estimators.ratios import Ratios, Term, per_unit
 from offpolicy.estimators.sums import Scaled, Total, rescaling
 
 _SAFE_EXPONENT = 100
@@ -35,10 +36,11 @@ def logged_sums(episodes: Episodes) -> Contribution:
     }
     if not episodes.bandit:
         size = np.abs(episodes.discounted_rewards)
-        by_step = sum_by(episodes.endings.cell, episodes.last(size), segments * episodes.longest)
+        by_step = episodes.by_length(episodes.last(size))
         size[episodes.ends] = 0
         sums |= {
-            "last rewards": Total(by_step.reshape(segments, -1)),
+            "lengths": Total(episodes.by_length(None)),
+            "last rewards": Total(by_step),
             "early rewards": Total(episodes.by_segment(episodes.total(size))),
             "counts": episodes.by_bucket(episodes.counts),
             "returns": episodes.by_bucket(counted),
@@ -55,6 +57,9 @@ def sampling_sums(
     shift, weights = relative_weights(final, episodes.segment, episodes.segments)
     weighted_returns = weights * episodes.returns
     sums: dict[str, Any] = {}
+    if not episodes.bandit:
+        sums["final weights"] = episodes.by_bucket(weights, shift)
+        sums["weighted returns"] = episodes.by_bucket(weighted_returns, shift)
     if "ois" in estimators:
         sums["ois"] = episodes.ratios([episodes.mean_term(weighted_returns, shift)])
     if "pdis" in estimators:
@@ -100,6 +105,16 @@ def robust_sums(
     terms += correction * per_unit(rescaling(shift, scale), episodes.segment)
     sums["dr"] = episodes.ratios([episodes.mean_term(terms, scale)])
     return Contribution(sums, paired)
+
+
+def prediction_sums(
+    episodes: Episodes, log_ratios: Floats, q_hat: Floats, v_hat: Floats
+) -> Ratios | ClusterSums:
+    """Σ ρQ̂ / Σ ρ and the mean of V̂, over all rows. They agree if V̂ is the policy's mean of Q̂."""
+    ratios, nothing = np.exp(np.minimum(log_ratios, 50.0)), np.zeros(episodes.segments)
+    sides = ((ratios * q_hat, ratios), (v_hat, np.ones(len(v_hat))))
+    totals = ([episodes.total(rows) * episodes.counts for rows in side] for side in sides)
+    return episodes.ratios([Term(a, b, nothing, nothing) for a, b in totals])
 
 
 def clipped(episodes: Episodes, log_weights: Floats, cap: float) -> tuple[Floats, Total]:

@@ -13,6 +13,8 @@ from offpolicy.estimators.stepwise import StepWeights
 Z_LIMIT = 3.0
 _Z_LIMIT_WITH_SUPPORT = 4.5
 _HEAVY_LEVERAGE = 0.01
+# The worst step's weights bear on only a part of the return.
+_STEP_SHARE = 0.75
 _ROUNDED_PROPENSITIES = 1e-3
 
 
@@ -71,7 +73,7 @@ class Trust:
         return replace(
             self,
             ess=np.minimum(1 / (stakes * inverse_ess).max(axis=1), logged.ess),
-            leverage=np.maximum((stakes * leverage).max(axis=1), logged.leverage),
+            leverage=np.maximum(_STEP_SHARE * (stakes * leverage).max(axis=1), logged.leverage),
             miss=(stakes * missed).max(axis=1),
             z=np.where(last_matters, self.z, 0.0),
             stepwise=True,
@@ -82,6 +84,23 @@ class Trust:
 
     def missing_at_least(self, share: Floats) -> Self:
         return replace(self, miss=np.maximum(self.miss, share))
+
+
+def long_episode_leverage(
+    weights: Floats, weighted_returns: Floats, returns: tuple[Floats, Floats], leverage: Floats
+) -> Floats:
+    """The leverage of the longer episodes that a log without a horizon has not shown yet.
+
+    If weight and return grow with length, they would move the estimate more than any logged one.
+    So this gives the pseudo-episode up to 2.5 times the largest influence of a bucket on `wis`,
+    a factor that fades to 0 as the weights' own leverage falls to 1 / 2,000.
+    """
+    total = weights.sum(axis=1)
+    value = divide(weighted_returns.sum(axis=1), total)
+    influence = divide(np.abs(weighted_returns - value[:, None] * weights).max(axis=1), total)
+    farthest = np.maximum(returns[1] - value, value - returns[0])
+    factor = np.interp(leverage, (0.0005, 0.0025), (0.0, 2.5))
+    return np.minimum(factor * divide(influence, farthest), 1.0)
 
 
 def z_floor_for(knows_support: bool, clipped: Floats) -> Floats:

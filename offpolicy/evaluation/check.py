@@ -89,7 +89,7 @@ def _look(batch: Batch, weighting: Weighting) -> tuple[list[tuple[Any, ...]], li
 
 
 def _figures(numbers: np.ndarray) -> tuple[int, float, float | None, float | None]:
-    numbers = numbers[np.isfinite(numbers)]
+    numbers = numbers[np.abs(numbers) <= 1e290]
     if not len(numbers):
         return 0, 0.0, None, None
     return len(numbers), numbers.sum(), numbers.min(), numbers.max()

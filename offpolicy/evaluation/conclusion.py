@@ -8,7 +8,8 @@ from offpolicy.errors import listed
 from offpolicy.estimators.sums import Summary
 from offpolicy.evaluation import tables, weak_spots
 from offpolicy.evaluation.estimates import Totals
-from offpolicy.evaluation.judging import Judge
+from offpolicy.evaluation.frames import named_apart
+from offpolicy.evaluation.judging import Judge, Judged
 from offpolicy.evaluation.options import LOGGED
 from offpolicy.evaluation.plan import Plan
 from offpolicy.evaluation.result import Evaluation
@@ -24,10 +25,10 @@ def conclude(
     file_of: Callable[[int], tuple[str, int]],
 ) -> Evaluation:
     totals = Totals(first.sums | (second.sums if second else {}), plan, fit)
-    judge, segments = Judge(totals, plan.options, plan.estimated), first.segments
+    judge, segments = Judge(totals, plan.options, plan.estimated), named_apart(first.segments)
     targets = [judge.judged(name, _learned_here(name, first, plan)) for name in plan.policies]
     everyone = [judge.judged(LOGGED), *targets]
-    estimates = tables.estimates_table(everyone, judge, segments, plan.halvings)
+    estimates = tables.estimates_table(everyone, judge, segments, plan)
     episodes = totals.total("episodes").sum()
     truncated_share = float(totals.total("truncated").sum() / episodes)
     return Evaluation(
@@ -44,14 +45,24 @@ def conclude(
         episodes=int(episodes),
         steps=int(totals.total("steps").sum()),
         truncated_share=truncated_share,
-        by=tuple(estimates.columns[: segments.width]),
-        notes=_notes(plan, estimates, truncated_share),
+        by=tuple(segments.columns),
+        notes=(*_notes(plan, estimates, truncated_share), *_pairing_note(everyone)),
     )
 
 
 def _learned_here(name: str, first: Summary, plan: Plan) -> bool:
     record = plan.learned.get(name)
     return record is not None and record.overlaps(first.shared[plan.key(name, "fingerprint")])
+
+
+def _pairing_note(policies: list[Judged]) -> list[str]:
+    logged, *targets = policies
+    if any(target.headline == "wdr" for target in targets):
+        shared = "wdr" if "wdr" in logged.own.estimates else targets[0].sampling
+        return [
+            f"Lifts use {shared} on both sides, so they need not equal the gaps between the values."
+        ]
+    return []
 
 
 def _notes(plan: Plan, estimates: pl.DataFrame, truncated_share: float) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from offpolicy.arrays import Floats, divide
+from offpolicy.arrays import Flags, Floats, divide
 from offpolicy.estimators.clusters import ClusterSums
 from offpolicy.estimators.episodes import discounts
 from offpolicy.estimators.formulas import Estimate, Partials, bucket_mean, ratio_estimates
@@ -14,7 +14,7 @@ from offpolicy.estimators.magic import magic
 from offpolicy.estimators.ratios import Ratios
 from offpolicy.estimators.stepwise import StepWeights
 from offpolicy.estimators.sums import Scaled, bucket_count, folded
-from offpolicy.estimators.trust import Trust, z_floor_for
+from offpolicy.estimators.trust import Trust, long_episode_leverage, z_floor_for
 from offpolicy.estimators.verdict import LEAST_ESS
 from offpolicy.evaluation.options import LOGGED
 from offpolicy.evaluation.plan import Plan
@@ -22,6 +22,9 @@ from offpolicy.evaluation.second_pass import Fit
 
 MEAN = "mean"
 """The logger's own estimator: the mean return."""
+
+_Z_MISMATCH = 5
+_ROUNDED_PREDICTIONS = 1e-3
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class PolicyEstimates:
         final: The trust in its final weights, and `stepwise` that in its weights at all steps.
         unseen: Its probability on unseen actions; None if that cannot be known.
         clipped: The share of its weight that clipping removed.
+        mismatched: Whether its V̂ contradicts its Q̂.
         step_ess: By segment and step, the effective sample size; empty if no estimator needs it.
     """
 
@@ -41,6 +45,7 @@ class PolicyEstimates:
     stepwise: Trust
     unseen: Floats | None
     clipped: Floats
+    mismatched: Flags
     step_ess: Floats
     estimates: dict[str, Estimate] = field(default_factory=dict)
 
@@ -81,7 +86,10 @@ class Totals:
             estimates["wpdis"] = bucket_mean(self._by_bucket("returns"), self._counts).total()
         if LOGGED in self._fit.robust:
             estimates["wdr"] = self.policy(LOGGED).estimates["wdr"]
-        return PolicyEstimates(0, trust, trust, None, 0 * trust.ess, trust.ess[:, None], estimates)
+        nothing = np.zeros(self.segments)
+        return PolicyEstimates(
+            0, trust, trust, None, nothing, nothing > 0, trust.ess[:, None], estimates
+        )
 
     def policy(self, name: str) -> PolicyEstimates:
         plan = self._plan
@@ -97,13 +105,8 @@ class Totals:
             stepwise = final.over_steps(
                 weights, self._counts, self._fit.stakes, self._logged_trust, z_floor
             )
-        if (
-            not self.rewards_come_last
-            and (self.total("steps") < self.horizon * self.total("episodes")).any()
-        ):
-            # Long episodes have both the heaviest weights and the most extreme returns, and the
-            # log lacks the longest. `wis` covers only with a pseudo-episode as heavy as any.
-            final = final.with_leverage(self.largest_shares[:, position])
+        if not plan.bandit:
+            final, stepwise = self._allowing_for_long_episodes(name, position, final, stepwise)
         step_ess = np.tile(final.ess[:, None], int(self.horizon == 1))
         if weights:
             step_ess = weights.alive / weights.inverse_ess()
@@ -113,9 +116,43 @@ class Totals:
             stepwise.missing_at_least(np.maximum(unseen, clipped)),
             unseen if name in plan.weighting.tables else None,
             clipped,
+            self._mismatched(name),
             step_ess,
             self._sampling(name, position, weights) | self._robust(name, weights),
         )
+
+    def _allowing_for_long_episodes(
+        self, name: str, position: int, final: Trust, stepwise: Trust
+    ) -> tuple[Trust, Trust]:
+        """Long episodes can have both the heaviest weights and the most extreme returns."""
+        lengths = self.total("lengths")
+        last = lengths.shape[1] - 1 - (lengths[:, ::-1] > 0).argmax(axis=1)
+        longest = lengths[np.arange(self.segments), last]
+        are_unequal = longest < lengths.sum(axis=1)
+        weights = self._by_bucket(self._plan.key(name, "final weights"))
+        earned = self._by_bucket(self._plan.key(name, "weighted returns"))
+        unseen = long_episode_leverage(weights, earned, self.returns, final.leverage)
+        # A horizon shows as many episodes of the greatest length.
+        unseen *= are_unequal & (longest < LEAST_ESS)
+        # Off its route, `wis` covers only with a pseudo-episode as heavy as any.
+        heaviest = self.largest_shares[:, position] * (are_unequal & (not self.rewards_come_last))
+        return final.with_leverage(np.maximum(unseen, heaviest)), stepwise.with_leverage(
+            unseen * self._fit.stakes[np.arange(self.segments), last]
+        )
+
+    def _mismatched(self, name: str) -> Flags:
+        """Where the user's V̂ is plainly not the policy's mean of their Q̂."""
+        if name not in self._plan.predictions:
+            return np.zeros(self.segments, dtype=bool)
+        ratios = self._ratios(self._plan.key(name, "predictions"))
+        weighted, mean = ratio_estimates(ratios, sample_variance=True)
+        gap = weighted.minus(mean)
+        # Heavy ratios that the log lacks, and rounding, could each explain a part of the gap.
+        lacking = np.abs(1 - ratios.total[:, 0] / ratios.total[:, 1]) + _ROUNDED_PREDICTIONS
+        explained = _Z_MISMATCH * gap.std_error + lacking * (self.returns[1] - self.returns[0])
+        enough = ratios.share_products()[:, 0, 0] < 1 / LEAST_ESS
+        mismatched: Flags = enough & (np.abs(gap.value) > explained)
+        return mismatched
 
     def _sampling(
         self, name: str, position: int, weights: StepWeights | None

@@ -9,7 +9,7 @@ from offpolicy.arrays import Floats, max_by, sum_by
 from offpolicy.estimators.episodes import Episodes
 from offpolicy.estimators.sums import Summary, Total
 from offpolicy.estimators.support import propensity_range
-from offpolicy.estimators.terms import clipped, logged_sums, sampling_sums
+from offpolicy.estimators.terms import clipped, logged_sums, prediction_sums, sampling_sums
 from offpolicy.estimators.transitions import Transitions
 from offpolicy.evaluation.activity import Activity
 from offpolicy.evaluation.heaviest import Heaviest
@@ -36,6 +36,11 @@ def first_pass(batch: Batch, plan: Plan) -> Summary:
         log_weights = batch.running_sum(log_ratios)
         if name in plan.weighting.tables:
             sums[plan.key(name, "largest ratio")] = _largest(episodes, log_ratios)
+        if name in plan.predictions:
+            q_hat, v_hat = (batch.numbers(column.name) for column in plan.predictions[name])
+            sums[plan.key(name, "predictions")] = prediction_sums(
+                episodes, log_ratios, q_hat, v_hat
+            )
         if cap is not None:
             log_weights, sums[plan.key(name, "clipped")] = clipped(episodes, log_weights, cap)
         own = sampling_sums(episodes, log_weights, plan.estimators)

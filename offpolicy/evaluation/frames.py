@@ -6,6 +6,23 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+_OWN_NAMES = {
+    *(
+        "policy",
+        "estimator",
+        "headline",
+        "value",
+        "std_error",
+        "lower",
+        "upper",
+        "verdict",
+        "reason",
+    ),
+    *("baseline", "difference", "relative", "relative_lower", "relative_upper", "decision"),
+    *("episodes", "steps", "ess", "mean_weight", "max_weight_share", "unseen", "missed"),
+    *("truncated_share", "step", "run", "finished"),
+}
+
 
 def by_segment(
     blocks: Sequence[Mapping[str, Any]], schema: Mapping[str, Any], segments: pl.DataFrame
@@ -19,7 +36,14 @@ def by_segment(
         _column(name, [b[name] for b in blocks], dtype, count) for name, dtype in schema.items()
     ]
     keys = segments[np.repeat(np.arange(count), len(blocks))] if segments.width else segments
-    return beside(keys, pl.DataFrame(columns), "by")
+    return pl.DataFrame([*keys, *columns])
+
+
+def named_apart(segments: pl.DataFrame) -> pl.DataFrame:
+    """The segments, with the prefix `by_` on a name that any result table has for itself."""
+    return segments.rename(
+        {name: f"by_{name}" for name in _OWN_NAMES.intersection(segments.columns)}
+    )
 
 
 def beside(keys: pl.DataFrame, measures: pl.DataFrame, role: str) -> pl.DataFrame:

@@ -84,7 +84,9 @@ class Judge:
             "widening": widening,
             "unseen": unseen,
             "clipped": own.clipped,
-            "constant": highest - lowest <= 1e-14 * np.abs(highest),
+            "weightless": own.final.ess == 0,
+            "mismatched": own.mismatched & (estimator == "wdr"),
+            "constant": highest - lowest <= 1e-14 * np.abs(highest) + 1e-100,
         }
         return [
             judge(

@@ -52,6 +52,7 @@ class Plan:
         logs.structure()
         common = logs.columns("reward") + logs.present("sample_weight")
         common += logs.assign("by", options.by) + logs.assign("cluster", options.cluster)
+        _refuse_outcomes_as_segments(logs, common)
         asked = NEED_Q.intersection(options.estimators)
         wants_q = bool(asked) or not (options.estimators or logs.bandit)
         weighting, modelled = _weighting(logs, targets, options, wants_q, executor)
@@ -122,6 +123,16 @@ class Plan:
     def index_key(self, index: PairIndex, quantity: str) -> str:
         """The name of one of the sums that the policies on one index share."""
         return f"index {self.indexes.index(index)}/{quantity}"
+
+
+def _refuse_outcomes_as_segments(logs: Logs, columns: list[Column]) -> None:
+    segments = {c.source for c in columns if c.role == "by" and isinstance(c.source, str)}
+    for outcome in logs.present("action", "reward"):
+        if isinstance(outcome.source, str) and outcome.source in segments:
+            raise OptionError(
+                f"--by {outcome.label} names the {outcome.role}, which a new policy would change. "
+                "A segment must be known before the first action."
+            )
 
 
 def _table_facts(table: Table) -> object:

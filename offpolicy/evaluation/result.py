@@ -6,7 +6,13 @@ import polars as pl
 
 from offpolicy.errors import counted
 from offpolicy.evaluation.options import LOGGED
-from offpolicy.evaluation.wording import decision_sentence, segments_sentence, value_sentence
+from offpolicy.evaluation.wording import (
+    amount,
+    decision_sentence,
+    segments_sentence,
+    value_sentence,
+    verdicts_sentence,
+)
 from offpolicy.result import Result
 
 
@@ -48,13 +54,26 @@ class Evaluation(Result):
         """A paragraph for each policy, its decision first, and then one for the logger."""
         lifts = self.comparisons.filter(baseline=LOGGED)
         if self.by:
-            by_policy = lifts.partition_by("policy", maintain_order=True)
-            return [segments_sentence(rows.to_dicts(), self.by) for rows in by_policy]
+            return self._answers_by_segment(lifts)
         values = {
             r["policy"]: value_sentence(r, self.confidence) for r in self.headlines.to_dicts()
         }
         decisions = [f"{decision_sentence(r)} {values[r['policy']]}" for r in lifts.to_dicts()]
         return [*decisions, values[LOGGED]]
+
+    def _answers_by_segment(self, lifts: pl.DataFrame) -> list[str]:
+        headlines = self.headlines.partition_by("policy", as_dict=True)
+        if lifts.is_empty():
+            rows = headlines[LOGGED,].to_dicts()
+            values = sorted(row["value"] for row in rows)
+            return [
+                f"Over {counted(len(rows), 'segment')}, the logged policy earned from "
+                f"{amount(values[0])} to {amount(values[-1])} per episode. {verdicts_sentence(rows)}"
+            ]
+        return [
+            f"{segments_sentence(rows.to_dicts(), self.by)} {verdicts_sentence(headlines[name].to_dicts())}"
+            for name, rows in lifts.partition_by("policy", as_dict=True).items()
+        ]
 
     def summary(self) -> str:
         basis = (
@@ -67,7 +86,7 @@ class Evaluation(Result):
         estimates = (self.headlines if self.by else self.estimates).drop("reason")
         tables = {
             "estimates": estimates,
-            "comparisons": self.comparisons.drop("relative_lower", "relative_upper"),
+            "comparisons": self.comparisons.drop("std_error", "relative_lower", "relative_upper"),
             "diagnostics": self.diagnostics.drop("truncated_share"),
         }
         return {name: table for name, table in tables.items() if table.height}

@@ -14,8 +14,9 @@ from offpolicy.logs.columns import KEPT, ROW
 def rows_with(
     logs: Logs, columns: Sequence[Column], added: Callable[[Batch], list[pl.Series]], activity: str
 ) -> pl.LazyFrame:
-    """All the log's columns and those that `added` computes, which replace any of their names.
+    """All the log's columns and those that `added` computes.
 
+    A column of the log that has one of those names gets the suffix `_in_log`.
     The log is checked now. Rows keep their order, except that the rows of an episode that is
     scattered over several batches are moved into one.
     """
@@ -43,5 +44,11 @@ def rows_with(
 
 
 def _rows(batch: Batch, added: Callable[[Batch], list[pl.Series]]) -> pl.DataFrame:
-    rows, numbers = batch.keys(KEPT).with_columns(added(batch)), batch.frame[ROW]
+    rows, new, numbers = batch.keys(KEPT), added(batch), batch.frame[ROW]
+    for name in (column.name for column in new if column.name in rows):
+        free = f"{name}_in_log"
+        while free in rows:
+            free += "_"
+        rows = rows.rename({name: free})
+    rows = rows.hstack(new)
     return rows if numbers.is_sorted() else rows[np.argsort(numbers.to_numpy())]

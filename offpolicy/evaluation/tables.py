@@ -12,6 +12,7 @@ from offpolicy.estimators.fitted_q import MOST_BACKUPS, MOST_PAIRS, MOST_STATES
 from offpolicy.evaluation.comparisons import compare_all
 from offpolicy.evaluation.frames import by_segment
 from offpolicy.evaluation.judging import Judge, Judged
+from offpolicy.evaluation.plan import Plan
 
 NOT_MARKOV = (
     "The fitted model disagrees with the headline beyond chance, so the state may not be Markov: "
@@ -36,14 +37,14 @@ def _texts(*names: str) -> dict[str, Any]:
 
 
 def estimates_table(
-    policies: Sequence[Judged], judge: Judge, segments: pl.DataFrame, halvings: int
+    policies: Sequence[Judged], judge: Judge, segments: pl.DataFrame, plan: Plan
 ) -> pl.DataFrame:
     blocks = []
     for policy in policies:
         for estimator in policy.shown:
             block = _estimate_block(policy, estimator, judge)
-            if estimator == "model":
-                doubted = _model_disagrees(policy, judge, len(policies), halvings)
+            if estimator == "model" and policy.name in plan.modelled:
+                doubted = _model_disagrees(policy, judge, len(policies), plan.halvings)
                 block["reason"] = [
                     NOT_MARKOV if d else r for d, r in zip(doubted, block["reason"], strict=True)
                 ]

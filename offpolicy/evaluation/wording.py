@@ -40,7 +40,7 @@ def decision_sentence(comparison: Row) -> str:
     lift = f"{lift} (plausibly {span(comparison, signed=True)})"
     if comparison["decision"] == "undecided":
         return f"{name} is not shown to be better or worse than the logged policy: {lift}."
-    return f"{name} is {comparison['decision']} than the logged policy, by {lift}."
+    return f"{name} is {comparison['decision']} than the logged policy: {lift}."
 
 
 def value_sentence(estimate: Row, confidence: float) -> str:
@@ -48,7 +48,7 @@ def value_sentence(estimate: Row, confidence: float) -> str:
     is_logged = estimate["policy"] == "logged"
     subject = "The logged policy earned" if is_logged else "It would have earned about"
     if estimate["lower"] is None and not is_logged:
-        return f"There is too little evidence for an estimate (insufficient). {estimate['reason']}"
+        return f"No estimate can be trusted (insufficient). {estimate['reason']}"
     if estimate["lower"] is None:
         return f"{subject} {amount(estimate['value'])} per episode. {estimate['reason']}"
     value = amount(estimate["value"], estimate["upper"] - estimate["lower"])
@@ -82,6 +82,17 @@ def segments_sentence(comparisons: Sequence[Row], by: Sequence[str]) -> str:
         if 0 < len(where) <= _SEGMENTS_NAMED:
             sentence += f" {decision.capitalize()} for {'; '.join(where)}."
     return sentence
+
+
+def verdicts_sentence(estimates: Sequence[Row]) -> str:
+    """How many of a policy's segments get each verdict short of `ok`, with one's reason."""
+    sentences = []
+    for verdict in ("caution", "insufficient"):
+        if rows := [row for row in estimates if row["verdict"] == verdict]:
+            example = "" if len({row["reason"] for row in rows}) == 1 else "For example: "
+            where = counted(len(rows), "segment")
+            sentences.append(f"Verdict: {verdict} in {where}. {example}{rows[0]['reason']}")
+    return " ".join(sentences) or "Verdict: ok in every segment."
 
 
 def overlap_note(names: Sequence[str]) -> str:

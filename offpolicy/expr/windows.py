@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Floats, Ints
+from offpolicy.errors import require_unit_interval
 
 IntoColumn: TypeAlias = str | pl.Expr
 IntoColumns: TypeAlias = IntoColumn | Sequence[IntoColumn]
@@ -42,7 +43,11 @@ def running_sum(
 
     It is a true recurrence: dividing a cumulative sum by decayᵗ fails on long episodes.
     """
-    number = as_number(value)
+    require_unit_interval("decay", decay)
+    # A literal is one value until it is spread over the rows.
+    number = (
+        as_number(value) + pl.repeat(0.0, pl.len()) if _is_constant(value) else as_number(value)
+    )
     if decay == 0:
         return number
     if decay == 1:
@@ -52,6 +57,10 @@ def running_sum(
     else:
         total = number.ewm_sum(alpha=1 - decay)
     return within_episodes(total, episode, step)
+
+
+def _is_constant(value: IntoColumn) -> bool:
+    return not as_expr(value).meta.root_names()
 
 
 def running_sum_in_lockstep(

@@ -13,6 +13,8 @@ from offpolicy.logs.findings import Findings, Rule, Violation, violations
 _ROUNDING = 1e-6
 # Below this, 1 / propensity is no longer a float.
 _LEAST_PROPENSITY = 1e-308
+# Above this, sums of cubes are no longer floats.
+_LARGEST = 1e50
 _DROP = "Correct these rows, or filter out their whole episodes."
 _REUSED_IDS = (
     "Episode ids that are reused, for example across days, are the usual cause: add the day to "
@@ -35,6 +37,11 @@ NOT_A_TIME = Rule(
     "Store it as a timestamp, a number or ISO text such as 2025-01-31T09:30:00, all with an "
     "offset or all without.",
     rank=0,
+)
+TOO_LARGE = Rule(
+    "too_large",
+    f"is larger than {_LARGEST:g}",
+    "Rescale it, or correct a stand-in for a missing value.",
 )
 ZERO_PROPENSITY = Rule(
     "zero_propensity",
@@ -138,6 +145,8 @@ def _number_rules(values: pl.Series, role: str, density: bool) -> Iterator[tuple
         finite = np.isfinite(numbers)
         yield NOT_A_NUMBER, ~finite
         numbers, low, high = np.where(finite, numbers, np.nan), -np.inf, np.inf
+    if max(-low, high) > _LARGEST:
+        yield TOO_LARGE, np.abs(numbers) > _LARGEST
     if role == "propensity" and low < _LEAST_PROPENSITY:
         yield NEGATIVE_PROPENSITY, numbers < 0
         yield ZERO_PROPENSITY, (numbers >= 0) & (numbers < _LEAST_PROPENSITY)

@@ -13,7 +13,7 @@ from offpolicy.files.cache import Cache
 from offpolicy.files.names import find_column
 from offpolicy.files.tables import FilePath, TableSource
 from offpolicy.logs.batch import Batch
-from offpolicy.logs.columns import Column, ColumnSource, column_expr
+from offpolicy.logs.columns import KEYS, Column, ColumnSource, column_expr
 from offpolicy.logs.parts import Part, open_parts
 from offpolicy.logs.window import CLOCK, Window
 from offpolicy.policy import PolicySource
@@ -153,6 +153,8 @@ class Logs:
             raise LogError(
                 f"{self.label} has no column {source!r}. {suggestion(source, self.names)} {how}"
             )
+        if role in KEYS and (source == "*" or (source[:1], source[-1:]) == ("^", "$")):
+            raise LogError(f"Polars reads as a pattern the name of column {source!r}. Rename it.")
         return Column(role, found, source, index)
 
     def __repr__(self) -> str:

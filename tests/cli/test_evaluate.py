@@ -40,7 +40,7 @@ def test_json_holds_the_tables_of_the_python_call(cli):
 def test_the_answer_comes_first_in_words(cli):
     pl.DataFrame({"action": [0, 1], "probability": [0.3, 0.7]}).write_csv("eager.csv")
     outcome = cli("evaluate", "log.parquet", "--policy", "eager.csv")
-    assert outcome.out.startswith("'eager' is better than the logged policy, by +")
+    assert outcome.out.startswith("'eager' is better than the logged policy: +")
     assert "gamma = 1" in outcome.out
     assert (outcome.code, outcome.err) == (0, "")
 

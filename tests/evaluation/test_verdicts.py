@@ -196,3 +196,35 @@ def test_too_many_segments_are_refused():
     log = pl.DataFrame({"reward": 1.0, "user": range(30_000)})
     with pytest.raises(op.OptionError, match="20,000 segments"):
         op.evaluate(op.scan_logs(log, bandit=True, batch_rows=12_000), by="user")
+
+
+def test_weights_that_no_true_probabilities_give_decide_nothing():
+    wrong = pl.when(action=0).then(pl.col("propensity") / 10).otherwise("propensity")
+    result = op.evaluate(op.scan_logs(LOG, bandit=True, propensity=wrong), POLICY)
+    assert row(result)["verdict"] == "insufficient"
+    assert "Check the propensities" in row(result)["reason"]
+    assert result.comparisons["decision"].to_list() == ["undecided"]
+
+
+@pytest.mark.parametrize("bandit", [True, False])
+def test_a_v_hat_that_contradicts_q_hat_is_refused(bandit):
+    log = log_of(np.random.default_rng(0), [2] * 5000, [[0.5, 0.5]], [[0.1, 0.9]])
+    logs = op.scan_logs(log, bandit=bandit)
+    assert row(op.evaluate(logs, TARGET, q_hat="action", v_hat=pl.lit(0.9)))["verdict"] == "ok"
+    wrong = row(op.evaluate(logs, TARGET, q_hat="action", v_hat="action"))
+    assert wrong["verdict"] == "insufficient"
+    assert "v_hat is not the mean" in wrong["reason"]
+
+
+@pytest.mark.parametrize("name", ["shop", "value", "decision"])
+def test_a_segmented_summary_keeps_the_cautions(name):
+    log = LOG.drop("propensity").with_columns((pl.col("episode") % 2).alias(name))
+    result = op.evaluate(op.scan_logs(log, behavior="estimate"), table([[0.3, 0.7]] * 3), by=name)
+    assert f"Better for {result.by[0]}=0; {result.by[0]}=1." in result.summary()
+    assert "caution in 2 segments. The propensities are estimated" in result.summary()
+    assert all(table.columns[0] == result.by[0] for table in result.shown().values())
+
+
+def test_the_action_is_no_segment():
+    with pytest.raises(op.OptionError, match="before the first action"):
+        op.evaluate(op.scan_logs(LOG, bandit=True), POLICY, by="action")

@@ -130,3 +130,15 @@ def test_a_null_reward_spoils_the_returns_that_need_it(gamma):
 def test_gamma_is_checked(gamma):
     with pytest.raises(op.OptionError, match="gamma"):
         op.expr.discounted_return(gamma=gamma)
+
+
+def test_literals_count_in_every_row():
+    log = pl.DataFrame({"episode": [0, 0, 0, 1], "step": [0, 1, 2, 0]})
+    frame = log.select(op.expr.discounted_return(pl.lit(1)), op.expr.weight(pl.lit(1), pl.lit(0.5)))
+    assert frame.to_numpy().T.ravel().tolist() == close([3, 2, 1, 1, 2, 4, 8, 2])
+
+
+def test_annotate_keeps_a_column_that_has_one_of_its_names():
+    log = pl.DataFrame({"episode": 0, "reward": [1], "propensity": 0.5, "weight": 70})
+    frame = op.annotate(log, pl.lit(1)).collect()
+    assert frame.select("weight", "weight_in_log").row(0) == close((2, 70))
