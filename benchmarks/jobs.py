@@ -4,6 +4,7 @@ python -m benchmarks.jobs [increments|kills|dask]...
 """
 
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -137,7 +139,11 @@ def local_cluster(workers: int) -> Iterator[object]:
     """A client of a cluster on the loopback address, whose workers have one thread each."""
     from distributed import Client, LocalCluster
 
+    pl.thread_pool_size()  # Settles this process's own pool first.
+
     with (
+        # Polars reads this when it is imported, which is before Dask would set it.
+        patch.dict(os.environ, POLARS_MAX_THREADS="1"),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
@@ -146,11 +152,11 @@ def local_cluster(workers: int) -> Iterator[object]:
             processes=True,
             scheduler_port=0,
             dashboard_address="127.0.0.1:0",
-            env={"POLARS_MAX_THREADS": "1"},
             silence_logs=50,
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
+        assert set(client.run(pl.thread_pool_size).values()) == {1}
         yield client
 
 

@@ -1,12 +1,15 @@
 """Mapping work over an executor, in order and with a bounded number of results waiting."""
 
+import ctypes
+import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import polars as pl
@@ -22,6 +25,8 @@ _CALLS_IN_FLIGHT = 64
 _MOST_ITEMS_PER_CALL = 4
 _LEAST_CALLS = 32
 _SECONDS_TO_WAIT_FOR_A_WORKER = 120
+_LARGEST_BLOCK = 31 << 20
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def ordered_map(
@@ -36,18 +41,22 @@ def ordered_map(
     """
     threads, count = pl.thread_pool_size(), len(items) if isinstance(items, Sized) else count
     assert count is not None
-    if executor is not None:
-        size, rest = min(max(1, count // _LEAST_CALLS), _MOST_ITEMS_PER_CALL), iter(items)
-        groups = iter(lambda: list(islice(rest, size)), [])
-        calls = (partial(_on_worker, work, group) for group in groups)
-        yield from chain.from_iterable(_windowed(calls, executor, _CALLS_IN_FLIGHT))
-        return
     _keep_freed_memory()
-    if count <= 1 or threads == 1:
+    if executor is not None:
+        groups = in_groups(items, count)
+        submit = partial(executor.submit, _on_worker, _sent_once(work, executor))
+        yield from chain.from_iterable(_windowed(submit, map(_Group, groups), _CALLS_IN_FLIGHT))
+    elif count <= 1 or threads == 1:
         yield from map(work, items)
     else:
         with ThreadPoolExecutor(threads) as pool:
-            yield from _windowed((partial(work, item) for item in items), pool, threads + 1)
+            yield from _windowed(partial(pool.submit, work), items, threads + 1)
+
+
+def in_groups(items: Iterable[Item], count: int) -> Iterator[list[Item]]:
+    """The items, as many at a time as are worth one call to a cluster."""
+    size, rest = min(max(1, count // _LEAST_CALLS), _MOST_ITEMS_PER_CALL), iter(items)
+    return iter(lambda: list(islice(rest, size)), [])
 
 
 @contextmanager
@@ -74,26 +83,51 @@ def connected(scheduler: str | None) -> Iterator[Executor | None]:
         yield client.get_executor(pure=False)
 
 
-def _on_worker(work: Callable[[Item], Outcome], items: list[Item]) -> list[Outcome]:
+class _Group(Generic[Item]):
+    """Items in a form that Dask does not search for tasks of its own."""
+
+    def __init__(self, items: list[Item]) -> None:
+        self.items = items
+
+
+def _sent_once(work: Callable[[Item], Outcome], executor: Executor) -> Any:
+    """The work, which may hold megabytes of tables; for Dask, a future that stands for it."""
+    client = getattr(executor, "_client", None)
+    if client is None or not type(executor).__module__.startswith("distributed."):
+        return work
+    return client.submit(partial(_itself, work), pure=False)
+
+
+def _itself(work: Outcome) -> Outcome:
+    return work
+
+
+def _on_worker(work: Callable[[Item], Outcome], group: _Group[Item]) -> list[Outcome]:
     _keep_freed_memory()
-    return [work(item) for item in items]
+    return [work(item) for item in group.items]
 
 
+@cache
 def _keep_freed_memory() -> None:
     """Stops glibc from returning each batch's arrays to the system, only to fault them in again.
 
     It raises its thresholds for that to the size of the largest block, up to 32 MiB, ever freed.
+    Dask turns that off in its workers, which halves their speed, so there they are set by hand.
     """
-    np.empty(31 << 20, dtype=np.uint8)
+    np.empty(_LARGEST_BLOCK, dtype=np.uint8)
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and sys.platform == "linux":
+        mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_BLOCK)
+        mallopt(_M_TRIM_THRESHOLD, 4 * _LARGEST_BLOCK)
 
 
 def _windowed(
-    calls: Iterable[Callable[[], Outcome]], executor: Executor, window: int
+    submit: Callable[[Item], Future[Outcome]], items: Iterable[Item], window: int
 ) -> Iterator[Outcome]:
     waiting: deque[Future[Outcome]] = deque()
     try:
-        for call in calls:
-            waiting.append(executor.submit(call))
+        for item in items:
+            waiting.append(submit(item))
             if len(waiting) > window:
                 yield waiting.popleft().result()
         while waiting:

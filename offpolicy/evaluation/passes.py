@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 
 from offpolicy.estimators.sums import Summary
 from offpolicy.estimators.transitions import halvings_for
@@ -68,13 +68,13 @@ def _first(batches: Batches, plan: Plan) -> tuple[Summary, int]:
 
 def _second(batches: Batches, plan: Plan, fit: Fit) -> Summary:
     facts = "weighed", replace(plan, halvings=0).facts, fit.policies
-    summaries = batches.map_prepared(
+    return batches.reduce_prepared(
         partial(Weighed.of, plan=plan, names=fit.policies, narrow=batches.logs.cache is not None),
         partial(second_pass, plan=plan, fit=fit),
+        Summary.merge,
         "Applying the fit",
         Reuse(facts, by_position=plan.hashes_row_numbers),
     )
-    return reduce(Summary.merge, summaries)
 
 
 def _merged_within_limits(left: Summary, right: Summary, plan: Plan) -> Summary:

@@ -47,6 +47,8 @@ def _syntax_hint(data: bytes) -> str:
         return "It is not UTF-8 text. Save it with the UTF-8 encoding."
     if b"\r" in data.replace(b"\r\n", b""):
         return "Its lines end in a lone carriage return. Save it with LF or CRLF line ends."
+    if data.lstrip().startswith(b"```"):
+        return "Remove the lines of ``` that were copied with it."
     if any(mark.encode() in data for mark in "“”‘’\u00a0"):
         return "It has curly quotes or no-break spaces. Type plain ones."
     return (

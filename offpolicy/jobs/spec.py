@@ -37,7 +37,9 @@ def _path(text: str, info: ValidationInfo) -> str:
     if is_url(text):
         require_plain_url(text)
         return text
-    if not text.strip() or not text.isprintable():
+    if not text.strip():
+        raise ValueError("It is empty. Give a path.")
+    if any(character < " " for character in text):
         raise ValueError(f"{text!r} is not a path. Write folders with / and not with \\.")
     assert info.context is not None
     return str(info.context["folder"] / Path(text).expanduser())

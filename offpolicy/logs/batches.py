@@ -17,7 +17,8 @@ from offpolicy.logs.reuse import Memo, Reuse, cached_map
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch
 from offpolicy.logs.tasks import Task, Tasks
-from offpolicy.logs.visit import Visit, Visited, combined, packed, unpacked
+from offpolicy.logs.visit import Visit, Visited, combined, packed, unpacked, visit_all
+from offpolicy.parallel import in_groups, ordered_map
 from offpolicy.progress import tracked
 
 Outcome = TypeVar("Outcome")
@@ -85,7 +86,7 @@ class Batches:
         A cache also keeps the merges of runs of batches, so that few outcomes need be loaded.
         """
         if (cache := self.logs.cache) is None:
-            return reduce(merge, self.map(work, activity)), 0
+            return self._reduce_afresh(work, merge, activity), 0
         self._reused, key_of = set(), self._keys(cache, reuse)
         blocks = _blocks(self.tasks, key_of)
         keys = [cache.key([(key_of(t), t.origin - b[0].origin) for t in b]) for b in blocks]
@@ -104,26 +105,47 @@ class Batches:
         outcomes: Iterator[Outcome] = self._sound(visits)
         return reduce(merge, outcomes), len(self._reused)
 
-    def map_prepared(
+    def reduce_prepared(
         self,
         prepare: Callable[[Batch], Prepared],
         work: Callable[[Prepared], Outcome],
+        merge: Callable[[Outcome, Outcome], Outcome],
         activity: str,
         reuse: Reuse[Prepared],
-    ) -> Iterator[Outcome]:
-        """`work(prepare(batch))` for every batch, where only `prepare` gives the same each time.
+    ) -> Outcome:
+        """The merge of every `work(prepare(batch))`, where only `prepare` stays the same.
 
         What it gives is as large as a batch, so it is not cached if it would have to travel.
         """
         if self.logs.cache is None or self.executor is not None:
-            return self.map(partial(_composed, prepare, work), activity)
-        return self._sound(self._visits(self.tasks, prepare, activity, reuse, then=work))
+            return self._reduce_afresh(partial(_composed, prepare, work), merge, activity)
+        visits = self._visits(self.tasks, prepare, activity, reuse, then=work)
+        outcomes: Iterator[Outcome] = self._sound(visits)
+        return reduce(merge, outcomes)
 
     def visit(
         self, work: Callable[[Batch], Outcome], activity: str, *, despite_faults: bool = False
     ) -> Iterator[Visited[Outcome]]:
         """Each task's findings, and the outcome of its batch if it has one."""
         return self._visits(self.tasks, work, activity, None, despite_faults=despite_faults)
+
+    def _reduce_afresh(
+        self,
+        work: Callable[[Batch], Outcome],
+        merge: Callable[[Outcome, Outcome], Outcome],
+        activity: str,
+    ) -> Outcome:
+        if self.executor is None:
+            return reduce(merge, self.map(work, activity))
+        # Workers merge what they can, since this process would soon be the slowest.
+        groups = list(in_groups(self.tasks.gatherers(self.tasks), len(self.tasks)))
+        visits = ordered_map(partial(visit_all, self._visit(work), merge), groups, self.executor)
+        return reduce(merge, self._sound(tracked(visits, activity, len(groups))))
+
+    def _visit(self, work: Callable[[Batch], Any], despite_faults: bool = False) -> Visit[Any]:
+        logs, check = self.logs, not self._checked
+        selection = logs.window, logs.filters
+        return Visit(work, self.columns, *selection, logs.density, check, despite_faults)
 
     def _visits(
         self,
@@ -134,7 +156,7 @@ class Batches:
         then: Callable[[Any], Any] = lambda outcome: outcome,
         despite_faults: bool = False,
     ) -> Iterator[Visited[Any]]:
-        logs, check = self.logs, not self._checked
+        logs = self.logs
         memo: Memo[Task, Visited[Any], Any] | None = None
         if logs.cache and reuse:
             memo = Memo(
@@ -145,9 +167,7 @@ class Batches:
                 lambda task, stored: self._recalled([task], stored, reuse),
             )
         visits = cached_map(
-            Visit(
-                work, self.columns, logs.window, logs.filters, logs.density, check, despite_faults
-            ),
+            self._visit(work, despite_faults),
             tasks,
             self.tasks.gatherers,
             self.executor,

@@ -65,6 +65,12 @@ def combined(
     return total, merged
 
 
+def visit_all(
+    visit: Visit[Outcome], merge: Callable[[Outcome, Outcome], Outcome], tasks: Iterable[Gatherer]
+) -> Visited[Outcome]:
+    return combined(map(visit, tasks), merge)
+
+
 def packed(task: Task, visited: Visited[Outcome]) -> object:
     """A visit as plain data, or None if it broke a rule."""
     findings, outcomes = visited

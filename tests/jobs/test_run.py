@@ -137,6 +137,8 @@ def test_a_mistake_is_named(site, options, words):
         (lambda text: text.encode("utf-16"), "not UTF-8"),
         (lambda text: text.replace('"', "”").encode(), "curly quotes"),
         (lambda text: text.replace("\n", "\r").encode(), "carriage return"),
+        (lambda text: f"```toml\n{text}\n```".encode(), "Remove the lines"),
+        (lambda text: text.replace('"out"', '""').encode(), "out: It is empty"),
         (lambda text: b"", "logs: It is missing"),
     ],
 )
