@@ -1,13 +1,18 @@
 """Weighted means by key, with standard errors, gathered a batch at a time."""
 
-import numpy as np
+from collections.abc import Callable
+from typing import Any
 
-from offpolicy.arrays import Floats, Ints, divide
+import numpy as np
+from numpy.typing import NDArray
+
+from offpolicy.arrays import Floats, Ints, divide, run_starts
 from offpolicy.tabular.learning.numbering import grown
 
 # Sums of 1, w, w², wd, w²d and w²d², where d is a value less its key's centre.
 _COUNT, _W, _WW, _WD, _WWD, _WWDD = range(6)
 _POWER_OF_W = {_W: 1, _WW: 2, _WD: 1, _WWD: 2, _WWDD: 2}
+_LONG_RUN = 16
 
 
 class Means:
@@ -43,18 +48,19 @@ class Means:
         if len(fresh := np.flatnonzero(np.isnan(offsets))):
             self._centre[codes[fresh]] = values[fresh]
             offsets[fresh] = values[fresh] - self._centre.take(codes[fresh])
-        np.add.at(sums[_COUNT], codes, 1.0)
+        add = adder(codes)
+        add(sums[_COUNT], 1.0)
         if _W in sums:
             if log_weights is None:
                 weights = np.full(len(codes), counts, np.float64)
             else:
                 weights = self._scaled(size, codes, log_weights)
             offsets *= weights
-            np.add.at(sums[_W], codes, weights)
-            np.add.at(sums[_WWD], codes, weights * offsets)
-            np.add.at(sums[_WW], codes, np.square(weights, out=weights))
-        np.add.at(sums[_WD], codes, offsets)
-        np.add.at(sums[_WWDD], codes, np.square(offsets, out=offsets))
+            add(sums[_W], weights)
+            add(sums[_WWD], weights * offsets)
+            add(sums[_WW], np.square(weights, out=weights))
+        add(sums[_WD], offsets)
+        add(sums[_WWDD], np.square(offsets, out=offsets))
 
     def count(self, codes: Ints) -> Floats:
         return self._sum(_COUNT, codes)
@@ -97,3 +103,13 @@ class Means:
             before = scale.take(codes)
         weights: Floats = np.exp(log_weights - before)
         return weights
+
+
+def adder(codes: Ints) -> Callable[[NDArray[Any], NDArray[Any] | float], None]:
+    """`total[codes] += terms`, repeats included. Long runs of one code are summed first."""
+    if np.count_nonzero(codes[1:] != codes[:-1]) * _LONG_RUN >= len(codes):
+        return lambda total, terms: np.add.at(total, codes, terms)
+    starts = run_starts(codes)
+    return lambda total, terms: np.add.at(
+        total, codes[starts], np.add.reduceat(np.broadcast_to(terms, len(codes)), starts)
+    )

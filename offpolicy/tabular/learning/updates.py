@@ -5,13 +5,12 @@ table keeps all that an update touches in one row, and so in one cache line.
 """
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from offpolicy.arrays import Floats, Ints
-from offpolicy.tabular.compiled import compiled
+from offpolicy.tabular.compiled import Function, compiled
 from offpolicy.tabular.learning.step_sizes import StepSize
 from offpolicy.tabular.learning.steps import UNKNOWN, Steps
 
@@ -23,8 +22,10 @@ _WIDEST_SCALE = 1e4
 _SPENT_TRACE = 1e-18
 _TRACE, _SETTLED, _PENDING = range(3)
 
-# A call counts references to each array that it is given, which costs more than an update.
-inlined = partial(compiled, inline="always")
+
+def uncounted(function: Function) -> Function:
+    """`compiled`, for a kernel that allocates nothing: counting references costs more than it."""
+    return compiled(function, _nrt=False)
 
 
 class Rule(NamedTuple):
@@ -56,7 +57,7 @@ def alpha_at(size: StepSize, visits: float) -> float:
     return size.first * math.sqrt(alpha * math.sqrt(alpha)) if size.slow else alpha
 
 
-@compiled
+@uncounted
 def monte_carlo(table: Floats, steps: Steps, begin: int, end: int, rule: Rule, _: Mixture) -> None:
     """V ← V + α(G − V) at each visit in turn. `reward` holds G, and `factor` log W.
 
@@ -83,7 +84,7 @@ def monte_carlo(table: Floats, steps: Steps, begin: int, end: int, rule: Rule, _
             table[steps.code[t], MARK] = 0.0
 
 
-@compiled
+@uncounted
 def share_of_weight(row: Floats, alpha: float, log_weight: float) -> float:
     """αW/C, with C kept as a logarithm."""
     old = row[LOG_WEIGHT] + math.log1p(-alpha) if alpha < 1 else -math.inf
@@ -94,7 +95,7 @@ def share_of_weight(row: Floats, alpha: float, log_weight: float) -> float:
     return share
 
 
-@compiled
+@uncounted
 def n_step(table: Floats, steps: Steps, begin: int, end: int, rule: Rule, mixture: Mixture) -> None:
     """V(Sₜ) ← V(Sₜ) + α ρₜ⋯ρₜ₊ₙ₋₁ (Rₜ₊₁ + … + γⁿ V(Sₜ₊ₙ) − V(Sₜ)): equations 7.9 and 7.11."""
     code, reward, factor, bounds, tail, _ = steps
@@ -131,10 +132,23 @@ def td_lambda(
     A step costs O(1). All traces decay through one `scale`, and `credit` sums δ · scale, so a row
     is owed trace · (credit − credit when it was last settled), and is paid when it is next read.
     """
-    code, reward, factor, bounds, tail, _ = steps
-    longest = np.max(bounds[begin + 1 : end + 1] - bounds[begin:end])
+    longest = np.max(steps.bounds[begin + 1 : end + 1] - steps.bounds[begin:end])
     active, slots = np.empty(longest + 1, np.int64), np.zeros((longest + 1, 3))
-    for episode in range(begin, end):
+    _trace(table, steps, range(begin, end), rule, mixture, active, slots)
+
+
+@uncounted
+def _trace(
+    table: Floats,
+    steps: Steps,
+    episodes: range,
+    rule: Rule,
+    mixture: Mixture,
+    active: Ints,
+    slots: Floats,
+) -> None:
+    code, reward, factor, bounds, tail, _ = steps
+    for episode in episodes:
         stop, count, live, scale, credit = bounds[episode + 1], 0, 0, 1.0, 0.0
         for t in range(bounds[episode], stop - (tail[episode] == UNKNOWN)):
             own, ratio = code[t], factor[t] if len(factor) else 1.0
@@ -163,7 +177,7 @@ def td_lambda(
         _close(table, active, slots, count, credit, rule)
 
 
-@compiled
+@uncounted
 def _close(
     table: Floats, active: Ints, slots: Floats, count: int, credit: float, rule: Rule
 ) -> None:
@@ -176,7 +190,7 @@ def _close(
         table[own, MARK] = 0.0
 
 
-@inlined
+@uncounted
 def _settle(table: Floats, own: int, slots: Floats, credit: float, rule: Rule) -> None:
     """Pay a row what its trace has earned. Its MARK is its slot, and slot 0 earns nothing."""
     slot = int(table[own, MARK])
@@ -188,7 +202,7 @@ def _settle(table: Floats, own: int, slots: Floats, credit: float, rule: Rule) -
         table[own, VALUE] += alpha_at(rule.size, table[own, VISITS]) * owed
 
 
-@inlined
+@uncounted
 def _admit(
     table: Floats, active: Ints, slots: Floats, own: int, live: int, count: int, credit: float
 ) -> tuple[int, int]:
@@ -203,7 +217,7 @@ def _admit(
     return live + 1, count
 
 
-@compiled
+@uncounted
 def _rescale(
     table: Floats, active: Ints, slots: Floats, live: int, credit: float, scale: float, rule: Rule
 ) -> int:
@@ -219,7 +233,7 @@ def _rescale(
     return live
 
 
-@compiled
+@uncounted
 def _swap(table: Floats, active: Ints, slots: Floats, one: int, other: int) -> None:
     active[one], active[other] = active[other], active[one]
     table[active[one], MARK], table[active[other], MARK] = one, other
@@ -227,7 +241,7 @@ def _swap(table: Floats, active: Ints, slots: Floats, one: int, other: int) -> N
         slots[one, field], slots[other, field] = slots[other, field], slots[one, field]
 
 
-@inlined
+@uncounted
 def _tail_value(table: Floats, state: int, mixture: Mixture) -> float:
     """The value of what follows an episode's last step."""
     if state < 0:

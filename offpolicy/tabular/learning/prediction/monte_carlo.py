@@ -15,7 +15,7 @@ import polars as pl
 from offpolicy.arrays import Flags, Floats, Ints, divide, max_by, sum_by
 from offpolicy.errors import LogError
 from offpolicy.logs import Batch, Batches, Logs
-from offpolicy.tabular.learning.means import Means
+from offpolicy.tabular.learning.means import Means, adder
 from offpolicy.tabular.learning.numbering import Numbering, grown
 from offpolicy.tabular.learning.prediction.question import Question
 from offpolicy.tabular.learning.steps import Tally, keys_of, step_columns
@@ -54,7 +54,7 @@ def monte_carlo(logs: Logs, question: Question) -> tuple[pl.DataFrame, Tally]:
             visits, listed = grown(visits, size), grown(listed, size)
             listed[pooled.unfinished] = True
             if weighted:
-                np.add.at(visits, pooled.code, pooled.visits)
+                adder(pooled.code)(visits, pooled.visits)
             means.add(size, pooled.code, pooled.mean_return, pooled.log_weight, pooled.visits)
             if pooled.log_weight is not None and pooled.log_visits is not None:
                 scaled = pooled.mean_return * np.exp(pooled.log_weight - pooled.log_visits)
