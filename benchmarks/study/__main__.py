@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from benchmarks.study.cells import CELLS, WEAK_OVERLAP
+from benchmarks.study.cells import CELLS, PERSISTENCE, WEAK_OVERLAP
 from benchmarks.study.measure import Coverage, Outcome, measure
 from benchmarks.timing import print_table
 
@@ -52,8 +52,9 @@ def conclusions(outcomes: list[Outcome]) -> Iterator[str]:
                 f"{max(c.widening.max() for c in easy):.2f} at worst."
             )
     stepwise = [outcome for outcome in outcomes if outcome.error_ratio is not None]
-    for kind, is_weak in (("main", False), ("weak-overlap", True)):
-        if group := [o for o in stepwise if (o.cell in WEAK_OVERLAP) == is_weak]:
+    main = [cell for cell in CELLS if cell not in (*WEAK_OVERLAP, *PERSISTENCE)]
+    for kind, cells in (("main", main), ("weak-overlap", WEAK_OVERLAP)):
+        if group := [outcome for outcome in stepwise if outcome.cell in cells]:
             ratio, ideal = np.exp(np.log([(o.error_ratio, o.ideal_ratio) for o in group]).mean(0))
             yield (
                 f"Over {len(group)} {kind} multi-step cells, {sum(o.is_aliased for o in group)} of "

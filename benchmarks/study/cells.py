@@ -145,9 +145,12 @@ WEAK_OVERLAP = [
         "Weak overlap over 20 aliased steps", (3_000,), process, horizon=20, share=0.3, hidden=2
     ),
     *_cells("Weak overlap over unequal lengths", (3_000,), process, ending=0.12, share=0.35),
+]
+CELLS += WEAK_OVERLAP
+PERSISTENCE = [
     *_cells("Persistence pays", (500, 2_000, 20_000), persistence, True, reward="length"),
     *_cells("Persistence rarely pays", (5_000,), persistence, True, reward="rare"),
 ]
-CELLS += WEAK_OVERLAP
+CELLS += PERSISTENCE
 if PUBLIC_DATA:
     CELLS += _cells("ICU-Sepsis", (1_000, 5_000), _fixed(icu_sepsis, Path(PUBLIC_DATA), 0.05))

@@ -78,7 +78,8 @@ def measure(cell: Cell, seed: int, count: int) -> Outcome:
     rng = np.random.default_rng([seed, cell.episodes, zlib.crc32(cell.name.encode())])
     options = {"gamma": problem.gamma, "cluster": "user" if problem.user_size else None}
     table, is_bandit = problem.policy, problem.horizon == 1
-    values, differences, wis, by_column, by_wis, ideal, leverages = [], [], [], [], [], [], []
+    values, differences, wis, by_column, by_wis, ideal = [], [], [], [], [], []
+    moments = np.zeros(3)
     for logs in problem.logs(cell.episodes, count, rng):
         result = op.evaluate(logs, table, **options)
         values.append(_headline(result))
@@ -92,13 +93,13 @@ def measure(cell: Cell, seed: int, count: int) -> Outcome:
                     op.evaluate(logs, table, estimators="wdr", q_hat="q", v_hat="v", **options)
                 )
             )
-        if len(leverages) < 10:
-            leverages.append(_leverage(logs, problem))
+        if not cell.hard:
+            moments += _moments(logs, problem)
     new, old = problem.truths
     has_ratio = not is_bandit and cell.name != "Example 5.5"
     return Outcome(
         cell,
-        is_easy=not cell.hard and np.mean(leverages) <= 1 / 1000,
+        is_easy=not cell.hard and moments[0] * moments[1] / moments[2] >= 1000 * count,
         is_aliased=problem.hidden > 1,
         value=Coverage.of(values, new),
         difference=Coverage.of(differences, new - old),
@@ -112,13 +113,13 @@ def _headline(result: op.Evaluation) -> dict:
     return result.headlines.row(1, named=True)
 
 
-def _leverage(logs: op.Logs, problem: Problem | Continuous) -> float:
-    """h = Σw³ / (Σw · Σw²) of the final weights, by user if there are users."""
+def _moments(logs: op.Logs, problem: Problem | Continuous) -> np.ndarray:
+    """Σw, Σw² and Σw³ of the final weights, by user if there are users."""
     steps = op.annotate(logs, pl.col("target"))
     steps = steps if problem.horizon == 1 else steps.filter(step=0)
     units = steps.group_by("user").agg(pl.sum("weight_to_go")) if problem.user_size else steps
     weights = units.collect()["weight_to_go"].to_numpy()
-    return float((weights**3).sum() / (weights.sum() * (weights**2).sum()))
+    return np.array([(weights**power).sum() for power in (1, 2, 3)])
 
 
 def _error_ratio(ours: list[dict], theirs: list[dict], truth: float) -> float:

@@ -58,6 +58,9 @@ def sampling_sums(
     weighted_returns = weights * episodes.returns
     sums: dict[str, Any] = {}
     if not episodes.bandit:
+        by_length = episodes.by_length(weights)
+        shifts = np.broadcast_to(shift[:, None], by_length.shape).copy()
+        sums["weights by length"] = Scaled(shifts, by_length[..., None])
         sums["final weights"] = episodes.by_bucket(weights, shift)
         sums["weighted returns"] = episodes.by_bucket(weighted_returns, shift)
     if "ois" in estimators:

@@ -11,7 +11,7 @@ from offpolicy.estimators.ratios import Ratios
 from offpolicy.estimators.stepwise import StepWeights
 
 Z_LIMIT = 3.0
-_Z_LIMIT_WITH_SUPPORT = 4.5
+_Z_LIMIT_WITH_SUPPORT = 5.5
 _HEAVY_LEVERAGE = 0.01
 # The worst step's weights bear on only a part of the return.
 _STEP_SHARE = 0.75
@@ -84,23 +84,6 @@ class Trust:
 
     def missing_at_least(self, share: Floats) -> Self:
         return replace(self, miss=np.maximum(self.miss, share))
-
-
-def long_episode_leverage(
-    weights: Floats, weighted_returns: Floats, returns: tuple[Floats, Floats], leverage: Floats
-) -> Floats:
-    """The leverage of the longer episodes that a log without a horizon has not shown yet.
-
-    If weight and return grow with length, they would move the estimate more than any logged one.
-    So this gives the pseudo-episode up to 2.5 times the largest influence of a bucket on `wis`,
-    a factor that fades to 0 as the weights' own leverage falls to 1 / 2,000.
-    """
-    total = weights.sum(axis=1)
-    value = divide(weighted_returns.sum(axis=1), total)
-    influence = divide(np.abs(weighted_returns - value[:, None] * weights).max(axis=1), total)
-    farthest = np.maximum(returns[1] - value, value - returns[0])
-    factor = np.interp(leverage, (0.0005, 0.0025), (0.0, 2.5))
-    return np.minimum(factor * divide(influence, farthest), 1.0)
 
 
 def z_floor_for(knows_support: bool, clipped: Floats) -> Floats:

@@ -10,11 +10,12 @@ from offpolicy.arrays import Flags, Floats, divide
 from offpolicy.estimators.clusters import ClusterSums
 from offpolicy.estimators.episodes import discounts
 from offpolicy.estimators.formulas import Estimate, Partials, bucket_mean, ratio_estimates
+from offpolicy.estimators.long_episodes import largest_pull, open_ended_leverage, weight_growth
 from offpolicy.estimators.magic import magic
 from offpolicy.estimators.ratios import Ratios
 from offpolicy.estimators.stepwise import StepWeights
 from offpolicy.estimators.sums import Scaled, bucket_count, folded
-from offpolicy.estimators.trust import Trust, long_episode_leverage, z_floor_for
+from offpolicy.estimators.trust import Trust, z_floor_for
 from offpolicy.estimators.verdict import LEAST_ESS
 from offpolicy.evaluation.options import LOGGED
 from offpolicy.evaluation.plan import Plan
@@ -131,9 +132,12 @@ class Totals:
         are_unequal = longest < lengths.sum(axis=1)
         weights = self._by_bucket(self._plan.key(name, "final weights"))
         earned = self._by_bucket(self._plan.key(name, "weighted returns"))
-        unseen = long_episode_leverage(weights, earned, self.returns, final.leverage)
-        # A horizon shows as many episodes of the greatest length.
-        unseen *= are_unequal & (longest < LEAST_ESS)
+        by_length = self._sums[self._plan.key(name, "weights by length")].logarithms()[..., 0]
+        pull, growth = (
+            largest_pull(weights, earned, self.returns),
+            weight_growth(lengths, by_length),
+        )
+        unseen = open_ended_leverage(pull, growth, final.leverage, longest) * are_unequal
         # Off its route, `wis` covers only with a pseudo-episode as heavy as any.
         heaviest = self.largest_shares[:, position] * (are_unequal & (not self.rewards_come_last))
         return final.with_leverage(np.maximum(unseen, heaviest)), stepwise.with_leverage(

@@ -66,12 +66,12 @@ class Evaluation(Result):
         if lifts.is_empty():
             rows = headlines[LOGGED,].to_dicts()
             values = sorted(row["value"] for row in rows)
-            return [
-                f"Over {counted(len(rows), 'segment')}, the logged policy earned from "
-                f"{amount(values[0])} to {amount(values[-1])} per episode. {verdicts_sentence(rows)}"
-            ]
+            earned = f"earned from {amount(values[0])} to {amount(values[-1])} per episode"
+            over = f"Over {counted(len(rows), 'segment')}"
+            return [f"{over}, the logged policy {earned}. {verdicts_sentence(rows)}"]
         return [
-            f"{segments_sentence(rows.to_dicts(), self.by)} {verdicts_sentence(headlines[name].to_dicts())}"
+            f"{segments_sentence(rows.to_dicts(), self.by)} "
+            + verdicts_sentence(headlines[name].to_dicts())
             for name, rows in lifts.partition_by("policy", as_dict=True).items()
         ]
 

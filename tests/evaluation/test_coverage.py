@@ -18,7 +18,7 @@ SLICE = {
     ("Densities", 300),
     ("Horizon 5, logger's table", 300),
     ("Aliased unequal lengths", 300),
-    ("Last-step rewards", 300),
+    ("Persistence pays", 2_000),
 }
 
 

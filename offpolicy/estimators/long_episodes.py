@@ -1,0 +1,43 @@
+"""Allowing for the longer episodes that a log without a horizon has not shown yet.
+
+If weight and return both grow with length, those episodes would move the estimate more than any
+logged one. The constants were chosen by simulation.
+"""
+
+import numpy as np
+
+from offpolicy.arrays import Floats, divide
+from offpolicy.estimators.sums import rescaling
+
+_LONGEST = 10
+_AT_A_HORIZON = 30
+
+
+def weight_growth(lengths: Floats, log_weights: Floats) -> Floats:
+    """The mean weight of the ten longest episodes over that of all, from sums by length."""
+    longer = lengths[:, ::-1].cumsum(axis=1)[:, ::-1] - lengths
+    weights = rescaling(log_weights, log_weights.max(axis=1, keepdims=True))
+
+    def mean(chosen: np.ndarray) -> Floats:
+        return divide((weights * chosen).sum(axis=1), (lengths * chosen).sum(axis=1))
+
+    return divide(mean(longer < _LONGEST), mean(np.ones_like(lengths)))
+
+
+def largest_pull(weights: Floats, earned: Floats, returns: tuple[Floats, Floats]) -> Floats:
+    """The leverage at which a pseudo-episode moves `wis` as much as any bucket of episodes does."""
+    total = weights.sum(axis=1)
+    value = divide(earned.sum(axis=1), total)
+    influence = divide(np.abs(earned - value[:, None] * weights).max(axis=1), total)
+    return divide(influence, np.maximum(returns[1] - value, value - returns[0]))
+
+
+def open_ended_leverage(pull: Floats, growth: Floats, leverage: Floats, longest: Floats) -> Floats:
+    """Up to 3.5 times the largest pull as weights grow with length, and 2 as they grow heavy.
+
+    It is 0 if many episodes, `longest`, have the greatest length, which shows a horizon.
+    """
+    factor = np.maximum(
+        np.interp(growth, (2, 8), (0, 3.5)), np.interp(leverage, (1e-3, 4e-3), (0, 2))
+    )
+    return np.where(longest < _AT_A_HORIZON, np.minimum(factor * pull, 1.0), 0.0)
