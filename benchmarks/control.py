@@ -9,7 +9,7 @@ import polars as pl
 import offpolicy as op
 from benchmarks.timing import print_table
 
-STEPS, PROBLEMS, RUNS = 500_000, range(100, 106), 100
+STEPS, PROBLEMS, RUNS = 500_000, range(200, 205), 100
 METHODS = ("mc", "q-learning", "model", "expected-sarsa", "sarsa", "mc-incremental")
 # The chance that a step ends the episode, γ, and the step at which episodes are cut off.
 KINDS = {"short": (0.1, 1.0, None), "long": (0.02, 0.95, None), "endless": (0.0, 0.9, 50)}

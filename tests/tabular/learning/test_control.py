@@ -41,17 +41,26 @@ def test_single_pass_is_its_loop(log):
 
 @given(episodes())
 def test_a_round_of_batch_control_is_weighted_sampling(log):
-    from offpolicy.tabular.learning.control.monte_carlo import evaluated
+    from offpolicy.tabular.learning.control.monte_carlo import WHOLE, evaluated
     from offpolicy.tabular.learning.control.recording import recorded
 
     with recorded(op.scan_logs(frame(log)), propensities=True) as recording:
         chosen = recording.tape.pairs["action"].to_numpy() * 1.0
-        ours = found(evaluated(recording.tape, 0.9, chosen, 0.3, np.zeros(9)).table())
+        ours = found(evaluated(recording.tape, 0.9, chosen, 0.3, WHOLE, np.zeros(9)).table())
+        near = found(evaluated(recording.tape, 0.9, chosen, 0.3, 2, np.full(9, 7.0)).table())
     mixed = [
         Episode([s._replace(target=0.3 * s.action + 0.7 * s.propensity) for s in episode.steps])
         for episode in log
     ]
     assert ours == pytest.approx(textbook.monte_carlo(mixed, "action", 0.9, True, True, False)[0])
+    sums = defaultdict(lambda: np.zeros(2))
+    for steps, _, _ in mixed:
+        for t, step in enumerate(steps):
+            total, weight = step.reward + 0.81 * 7 * (t + 2 < len(steps)), 1.0
+            for later in steps[t + 1 : t + 2]:
+                total, weight = total + 0.9 * later.reward, textbook.ratio(later, True)
+            sums[step.state, step.action] += weight * total, weight
+    assert near == pytest.approx({key: total / weight for key, (total, weight) in sums.items()})
 
 
 @pytest.mark.parametrize("method", PLAYED)

@@ -80,7 +80,7 @@ def learned_from(
 def _learned(recording: Recording, settings: Settings) -> tuple[Estimate, int]:
     tape, tally, gamma = recording.tape, recording.tally, settings.discount
     if settings.method == "mc":
-        return batch_monte_carlo(tape, gamma, settings.passes or ROUNDS, tally.truncated > 0)
+        return batch_monte_carlo(tape, gamma, settings.passes or ROUNDS)
     from offpolicy.tabular.learning.control import replay
 
     if settings.method == "mc-incremental":
