@@ -2,7 +2,7 @@
 
 python -m benchmarks.scale [MOST_ROWS] [FOLDER]
 
-A billion rows need 14 GB. Logs in FOLDER are kept and used again; by default they are deleted.
+A billion rows need 15 GB. Logs in FOLDER are kept and used again; by default they are deleted.
 """
 
 import json
@@ -24,11 +24,12 @@ CALLS = {
     "evaluate, IS only": "op.evaluate(files, policy, gamma=0.99, estimators=['wis', 'pdis']).steps",
     "check": "op.check(files, policy).steps",
     "annotate": "op.annotate(files, policy).select(pl.col('weight').count()).collect().item()",
+    "values": "op.values(files, method='mc', gamma=0.99).steps",
 }
 _SCRIPT = """
 import json, sys, time, polars as pl, scipy.sparse, offpolicy as op
 policy, *files = sys.argv[1:]
-op.evaluate, op.check, op.annotate
+op.evaluate, op.check, op.annotate, op.values
 began = time.perf_counter()
 steps = {call}
 seconds = time.perf_counter() - began
@@ -65,7 +66,7 @@ def curve(folder: Path, most: int) -> Iterator[tuple[object, ...]]:
     sizes = [rows for rows in (10**7, 10**8, 10**9, 10**10) if rows <= most]
     cases = [("ordered", rows, call) for call in list(CALLS)[:2] for rows in sizes]
     rows = min(sizes[-1], MOST_UNORDERED)
-    for call in ("evaluate", "check", "annotate"):
+    for call in ("evaluate", "check", "annotate", "values"):
         cases += [(layout, rows, call) for layout in ("interleaved", "shuffled")]
     for layout, rows, call in cases:
         seconds, peak = measure(folder, layout, rows, call)

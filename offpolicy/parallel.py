@@ -44,13 +44,14 @@ def ordered_map(
     _keep_freed_memory()
     if executor is not None:
         groups = in_groups(items, count)
-        submit = partial(executor.submit, _on_worker, _sent_once(work, executor))
-        yield from chain.from_iterable(_windowed(submit, map(_Group, groups), _CALLS_IN_FLIGHT))
+        sent = _sent_once(work, executor)
+        calls = (executor.submit(_on_worker, sent, _Group(group)) for group in groups)
+        yield from chain.from_iterable(_windowed(calls, _CALLS_IN_FLIGHT))
     elif count <= 1 or threads == 1:
         yield from map(work, items)
     else:
         with ThreadPoolExecutor(threads) as pool:
-            yield from _windowed(partial(pool.submit, work), items, threads + 1)
+            yield from _windowed((pool.submit(work, item) for item in items), threads + 1)
 
 
 def in_groups(items: Iterable[Item], count: int) -> Iterator[list[Item]]:
@@ -67,12 +68,13 @@ def connected(scheduler: str | None) -> Iterator[Executor | None]:
         return
     try:
         from distributed import Client
+        from distributed.comm import get_address_host_port
     except ImportError:
         raise OptionError("A scheduler needs Dask: pip install 'offpolicy[dask]'.") from None
     fix = "Give a running scheduler's address, such as tcp://127.0.0.1:8786."
-    if not scheduler.strip():
-        raise OptionError(f"The scheduler's address is empty. {fix}")
     try:
+        # A client that fails on its address takes a minute to close.
+        get_address_host_port(scheduler)
         client = Client(scheduler, set_as_default=False)
     except ValueError as error:
         raise OptionError(f"The scheduler's address cannot be used ({error}). {fix}") from None
@@ -121,13 +123,12 @@ def _keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 4 * _LARGEST_BLOCK)
 
 
-def _windowed(
-    submit: Callable[[Item], Future[Outcome]], items: Iterable[Item], window: int
-) -> Iterator[Outcome]:
+def _windowed(calls: Iterator[Future[Outcome]], window: int) -> Iterator[Outcome]:
+    """The calls' results. A call is submitted only when it is drawn from `calls`."""
     waiting: deque[Future[Outcome]] = deque()
     try:
-        for item in items:
-            waiting.append(submit(item))
+        for call in calls:
+            waiting.append(call)
             if len(waiting) > window:
                 yield waiting.popleft().result()
         while waiting:

@@ -1,5 +1,6 @@
 """The commands, and the exit codes that their failures map to."""
 
+import gc
 import os
 import signal
 import sys
@@ -68,4 +69,7 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Leaving by an exception lets temporary files be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    # Collecting the libraries' objects on the way out would take a tenth of a short command.
+    gc.freeze()
+    sys.exit(code)

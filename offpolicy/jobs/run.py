@@ -55,7 +55,7 @@ def run(job: FilePath, *, executor: Executor | None = None) -> Run:
             )
         if cache:
             cache.prune()
-        since, before = (moment and moment.isoformat() for moment in bounds)
+        since, before = (moment.isoformat() if moment else None for moment in bounds)
         result = replace(
             found.evaluation, notes=found.evaluation.notes + _notes(found, since, before)
         )

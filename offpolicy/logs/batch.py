@@ -161,7 +161,7 @@ def _packed_order(keys: pl.DataFrame, order: pl.Series) -> Ints | None:
     words = words if by_order is None else words.take(by_order)
     words |= np.arange(len(values), dtype=np.uint64)
     words.sort()
-    found = np.bitwise_and(words, mask, out=words).view(np.int64)
+    found: Ints = np.bitwise_and(words, mask, out=words).view(np.int64)
     return found if by_order is None else by_order.take(found)
 
 

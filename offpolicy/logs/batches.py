@@ -140,7 +140,8 @@ class Batches:
         # Workers merge what they can, since this process would soon be the slowest.
         groups = list(in_groups(self.tasks.gatherers(self.tasks), len(self.tasks)))
         visits = ordered_map(partial(visit_all, self._visit(work), merge), groups, self.executor)
-        return reduce(merge, self._sound(tracked(visits, activity, len(groups))))
+        outcomes: Iterator[Outcome] = self._sound(tracked(visits, activity, len(groups)))
+        return reduce(merge, outcomes)
 
     def _visit(self, work: Callable[[Batch], Any], despite_faults: bool = False) -> Visit[Any]:
         logs, check = self.logs, not self._checked

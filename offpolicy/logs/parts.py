@@ -19,22 +19,28 @@ from offpolicy.files.text import TextTable
 from offpolicy.parallel import ordered_map
 
 
-@dataclass(frozen=True)
 class Stored:
     """Rows of a Parquet or Arrow file. A worker opens it itself, with its own credentials."""
 
-    path: str
-    is_parquet: bool = True
-    offset: int = 0
-    length: int | None = None
+    def __init__(
+        self, path: str, is_parquet: bool = True, rows: tuple[int, int] | None = None
+    ) -> None:
+        self._path, self._is_parquet, self._rows = path, is_parquet, rows
+        scan = pl.scan_parquet if is_parquet else pl.scan_ipc
+        # Slices share one scan, which reads the footer once.
+        self._scan = cache(lambda: scan(path, hive_partitioning=False, **scan_options(path)))
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Stored, (self._path, self._is_parquet, self._rows)
 
     def lazy(self) -> pl.LazyFrame:
-        scan = pl.scan_parquet if self.is_parquet else pl.scan_ipc
-        rows = scan(self.path, hive_partitioning=False, **scan_options(self.path))
-        return rows if self.length is None else rows.slice(self.offset, self.length)
+        return self._scan().slice(*self._rows) if self._rows else self._scan()
 
     def slice(self, offset: int, length: int) -> "Stored":
-        return replace(self, offset=self.offset + offset, length=length)
+        start = offset + (self._rows[0] if self._rows else 0)
+        sliced = Stored(self._path, self._is_parquet, (start, length))
+        sliced._scan = self._scan
+        return sliced
 
 
 class Deferred:

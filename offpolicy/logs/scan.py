@@ -45,10 +45,7 @@ class EpisodeFilter(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Logs:
-    """A log that has been found but not read. Make one with `scan_logs`.
-
-    A job adds a `window`, outside which nothing is checked, and a `cache`.
-    """
+    """A log that has been found but not read, from `scan_logs`. Jobs add a window and a cache."""
 
     parts: Sequence[Part]
     roles: Mapping[str, Sequence[ColumnSource]]

@@ -20,8 +20,12 @@ class Scratch:
     def __init__(self, parent: FilePath | None) -> None:
         if parent is not None and not Path(parent).is_dir():
             raise FileError(f"The scratch folder {parent} does not exist. Create it.")
-        self.parent = Path(tempfile.gettempdir() if parent is None else parent)
+        self._parent = None if parent is None else str(parent)
         self._open_files = ExitStack()
+
+    @property
+    def parent(self) -> str:
+        return self._parent or tempfile.gettempdir()
 
     @cached_property
     def folder(self) -> Path:
@@ -32,7 +36,7 @@ class Scratch:
 
     def new_file(self) -> IO[bytes]:
         """A file without a name, which stays in memory while it is small."""
-        file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY, dir=str(self.parent))  # noqa: SIM115
+        file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY, dir=self._parent)  # noqa: SIM115
         return self._open_files.enter_context(file)
 
     def close(self) -> None:

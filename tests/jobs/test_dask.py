@@ -2,7 +2,9 @@
 
 import os
 import signal
+import socket
 
+import dask
 import pytest
 
 import offpolicy as op
@@ -65,3 +67,16 @@ def test_a_worker_may_be_killed(site, client, activity):
         found = site.fresh(logs, executor=client.get_executor(pure=False))
     assert killed
     assert_equal_results(site.fresh(logs), found)
+
+
+@pytest.mark.parametrize("address", ["", "nonsense://127.0.0.1", "tcp://127.0.0.1:port"])
+def test_a_bad_address_is_named(site, cli, address):
+    done = cli("evaluate", site.logs, "--scheduler", address)
+    assert (done.code, "address cannot be used" in done.err) == (2, True)
+
+
+def test_a_scheduler_that_does_not_answer_is_a_fault_of_the_machine(site, cli):
+    with socket.socket() as closed, dask.config.set({"distributed.comm.timeouts.connect": 0.2}):
+        closed.bind(("127.0.0.1", 0))
+        done = cli("run", site.job(scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}"))
+    assert (done.code, "does not answer" in done.err) == (1, True)
