@@ -55,6 +55,8 @@ class LoggedModel:
         last_visits, last_rewards = (
             _left_out(rows.cell[cut], x, size) for x in (None, rows.reward[cut])
         )
+        counts = visits[FOLDS] + _PRIOR[FOLDS]
+        self._frequencies = counts / np.add.reduceat(counts, self._firsts).take(state_of)
         usual = self._smoothed(rewards, visits)
         self._last = (last_rewards + _PRIOR * usual) / (last_visits + _PRIOR)
         self._visits, self._rewards = visits - last_visits, rewards - last_rewards
@@ -63,7 +65,9 @@ class LoggedModel:
 
     def fit(self, target: Floats, gamma: float) -> FittedQ:
         """Q̂ₖ₊₁(s, a) = the mean of r + γ Σ π(a′|s′) Q̂ₖ(s′, a′) over logged steps from (s, a)."""
-        target = np.nan_to_num(target)
+        # Where the target is unknown, Q̂ is its mean over the logged actions, so that V̂ = Q̂.
+        unknown = np.isnan(target)
+        target = np.where(unknown, self._frequencies, target)
         levels = min(self._horizon, max(2, _MOST_CELLS // (FOLDS * len(target))), MOST_BACKUPS)
         kept, steps, q = [], 0, self._last
         for steps, q in self._backups(target, gamma, levels):
@@ -71,6 +75,7 @@ class LoggedModel:
                 kept.append(q[:FOLDS])
         table = np.stack([*kept, q[:FOLDS]], axis=1)
         values = self._values(table, target).take(self._state_of, axis=2)
+        table[..., unknown] = values[..., unknown]
         start = self._values(q[FOLDS], target) if steps == self._horizon else None
         return FittedQ(table, values, self._horizon, start)
 

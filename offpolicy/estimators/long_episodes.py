@@ -32,12 +32,13 @@ def largest_pull(weights: Floats, earned: Floats, returns: tuple[Floats, Floats]
     return divide(influence, np.maximum(returns[1] - value, value - returns[0]))
 
 
-def open_ended_leverage(pull: Floats, growth: Floats, leverage: Floats, longest: Floats) -> Floats:
-    """Up to 3.5 times the largest pull as weights grow with length, and 2 as they grow heavy.
+def open_ended_factor(growth: Floats, leverage: Floats, tail: Floats, longest: Floats) -> Floats:
+    """The multiple of the largest pull: up to 3.5 as weights grow with length, 2 as they are heavy.
 
-    It is 0 if many episodes, `longest`, have the greatest length, which shows a horizon.
+    It is 0 if the returns look bounded, with a `tail` of under two standard deviations, or if
+    many episodes, `longest`, have the greatest length, which shows a horizon.
     """
     factor = np.maximum(
-        np.interp(growth, (2, 8), (0, 3.5)), np.interp(leverage, (1e-3, 4e-3), (0, 2))
+        np.interp(growth, (2, 8), (0, 3.5)), np.interp(leverage, (2e-3, 6e-3), (0, 2))
     )
-    return np.where(longest < _AT_A_HORIZON, np.minimum(factor * pull, 1.0), 0.0)
+    return np.where(longest < _AT_A_HORIZON, factor * np.interp(tail, (2, 4), (0, 1)), 0.0)

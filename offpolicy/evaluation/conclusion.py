@@ -1,10 +1,11 @@
 """From the summaries of a whole log to the result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
+import numpy as np
 import polars as pl
 
-from offpolicy.errors import listed
+from offpolicy.errors import counted, listed
 from offpolicy.estimators.sums import Summary
 from offpolicy.evaluation import tables, weak_spots
 from offpolicy.evaluation.estimates import Totals
@@ -46,13 +47,27 @@ def conclude(
         steps=int(totals.total("steps").sum()),
         truncated_share=truncated_share,
         by=tuple(segments.columns),
-        notes=(*_notes(plan, estimates, truncated_share), *_pairing_note(everyone)),
+        notes=(
+            *_notes(plan, estimates, truncated_share),
+            *_new_state_notes(plan, first),
+            *_pairing_note(everyone),
+        ),
     )
 
 
 def _learned_here(name: str, first: Summary, plan: Plan) -> bool:
     record = plan.learned.get(name)
     return record is not None and record.overlaps(first.shared[plan.key(name, "fingerprint")])
+
+
+def _new_state_notes(plan: Plan, first: Summary) -> Iterator[str]:
+    for name, table in plan.weighting.tables.items():
+        visits = first.shared[plan.index_key(table.index, "visits")].values
+        if table.trained_on and (steps := int(visits[np.isnan(table.probabilities)].sum())):
+            yield (
+                f"{name!r} follows the logger in {counted(steps, 'step')} whose states its "
+                "training did not show."
+            )
 
 
 def _pairing_note(policies: list[Judged]) -> list[str]:

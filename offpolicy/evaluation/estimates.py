@@ -10,7 +10,7 @@ from offpolicy.arrays import Flags, Floats, divide
 from offpolicy.estimators.clusters import ClusterSums
 from offpolicy.estimators.episodes import discounts
 from offpolicy.estimators.formulas import Estimate, Partials, bucket_mean, ratio_estimates
-from offpolicy.estimators.long_episodes import largest_pull, open_ended_leverage, weight_growth
+from offpolicy.estimators.long_episodes import largest_pull, open_ended_factor, weight_growth
 from offpolicy.estimators.magic import magic
 from offpolicy.estimators.ratios import Ratios
 from offpolicy.estimators.stepwise import StepWeights
@@ -137,7 +137,8 @@ class Totals:
             largest_pull(weights, earned, self.returns),
             weight_growth(lengths, by_length),
         )
-        unseen = open_ended_leverage(pull, growth, final.leverage, longest) * are_unequal
+        factor = open_ended_factor(growth, final.leverage, self._tail, longest) * are_unequal
+        unseen = np.minimum(factor * pull, 1.0)
         # Off its route, `wis` covers only with a pseudo-episode as heavy as any.
         heaviest = self.largest_shares[:, position] * (are_unequal & (not self.rewards_come_last))
         return final.with_leverage(np.maximum(unseen, heaviest)), stepwise.with_leverage(
@@ -209,6 +210,13 @@ class Totals:
     @cached_property
     def _bandit_parts(self) -> list[Estimate]:
         return ratio_estimates(self._ratios("robust"), sample_variance=self._clustered)
+
+    @cached_property
+    def _tail(self) -> Floats:
+        """How many standard deviations the farthest return lies from the mean."""
+        mean = self._wis[0]
+        farthest = np.maximum(self.returns[1] - mean.value, mean.value - self.returns[0])
+        return np.nan_to_num(divide(farthest, mean.std_error * np.sqrt(self._logged_trust.ess)))
 
     @cached_property
     def _counts(self) -> Floats:

@@ -27,7 +27,8 @@ class PairIndex:
     """Numbers the pairs of tables that have the same state columns, state by state.
 
     Each state's first pair stands for every action that has no pair of its own, so the number
-    of pairs follows the size of the tables, whatever the log holds.
+    of pairs follows the size of the tables, whatever the log holds. If a policy was learned, one
+    more state stands for all that no table has.
     """
 
     def __init__(self, policies: Sequence[Policy]) -> None:
@@ -36,7 +37,8 @@ class PairIndex:
         self.states = _union([policy.table.select(self.state) for policy in policies])
         self.actions = _union([policy.table.select(self.action) for policy in policies])
         self._width = len(self.actions) + 1
-        cells = np.arange(len(self.states)) * self._width
+        self._pools_states = any(policy.trained_on for policy in policies)
+        cells = np.arange(len(self.states) + self._pools_states) * self._width
         self._sparse = None
         if len(cells) * self._width <= max(
             _ALWAYS_DENSE, 3 * max(p.table.height for p in policies)
@@ -68,7 +70,7 @@ class PairIndex:
     def probabilities(self, policy: Policy) -> Floats:
         """π for every pair, and NaN in the states that the policy lacks."""
         codes = self.codes(policy.table)
-        by_state = np.full(len(self.states), np.nan)
+        by_state = np.full(len(self.states) + self._pools_states, np.nan)
         by_state[codes.states] = 0.0
         probabilities = by_state.take(self.state_of)
         probabilities[codes.pairs] = policy.table[PROBABILITY].to_numpy()
@@ -76,6 +78,8 @@ class PairIndex:
 
     def _cells(self, rows: pl.DataFrame) -> tuple[Ints, Ints, Ints]:
         states = self.states.codes(rows.select(self.state), rows.height)
+        if self._pools_states:
+            states = np.where(states == MISSING, len(self.states), states)
         actions = self.actions.codes(rows.select(self.action))
         if actions[0] == MISSING and actions.max() == MISSING:
             # Raises if it is the type, and not the policy, that rules out every action.

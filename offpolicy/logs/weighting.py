@@ -115,7 +115,10 @@ class Probabilities:
         """The probability that a target gives to each logged action."""
         if isinstance(source, Column):
             return self._batch.numbers(source.name)
-        return source.probabilities.take(self.codes[source.index].pairs)
+        probabilities = source.probabilities.take(self.codes[source.index].pairs)
+        if self._follows_logger(source):
+            return np.where(np.isnan(probabilities), self.propensity, probabilities)
+        return probabilities
 
     @cached_property
     def propensity(self) -> Floats:
@@ -142,9 +145,13 @@ class Probabilities:
         with np.errstate(over="ignore"):
             return np.exp(self._batch.numbers("log_propensity"))
 
+    def _follows_logger(self, table: Table) -> bool:
+        """A learned policy acts as the logger does in states that its training did not show."""
+        return bool(table.trained_on) and table is not self._weighting.logger
+
     def _missing_states(self, table: Table) -> list[Violation]:
         states = self.codes[table.index].states
-        if states.min() != MISSING and table.is_complete:
+        if self._follows_logger(table) or (states.min() != MISSING and table.is_complete):
             return []
         lacking = states == MISSING
         lacking[~lacking] = np.isnan(table.probabilities[self.codes[table.index].pairs[~lacking]])

@@ -99,3 +99,21 @@ def test_a_sparse_table_over_many_actions():
     policy = pl.DataFrame({"state": range(1000), "action": range(1, 1001)})
     result = op.evaluate(op.scan_logs(log, bandit=True, propensity=pl.lit(0.5)), policy)
     assert row(result)["value"] == close(state[action == 1].mean())
+
+
+def test_a_learned_policy_follows_the_logger_in_new_states():
+    log, _, _ = example(episodes=4000)
+    learned = op.learn(
+        example(seed=1)[0].filter(pl.col("state") < 2).drop("step"), method="model"
+    ).policy
+    chosen = learned.filter(pl.col("probability") > 0).select("state", "action", chosen=1.0)
+    scored = log.join(chosen, on=["state", "action"], how="left").with_columns(
+        target=pl.when(state=2).then("propensity").otherwise(pl.col("chosen").fill_null(0))
+    )
+    result = op.evaluate(log, learned)
+    expected = oracle.estimate(oracle.episodes_of(scored), 1.0, "wpdis")
+    assert row(result, "wpdis")["value"] == close(expected)
+    for estimator in ("wdr", "model"):
+        found = row(result, estimator)["value"]
+        assert found == pytest.approx(expected, abs=3 * row(result, "wpdis")["std_error"])
+    assert f"follows the logger in {log.filter(state=2).height:,} steps" in result.summary()
