@@ -86,4 +86,6 @@ class Gatherer:
             if self.stayed is not None:
                 rows = rows.filter(np.unpackbits(self.stayed, count=rows.height).view(bool))
             frames.insert(0, rows)
-        return pl.concat(frames, rechunk=True).rechunk() if frames else pl.DataFrame()
+        if len(frames) > 1:
+            return pl.concat(frames).rechunk()
+        return frames[0] if frames else pl.DataFrame()

@@ -34,7 +34,7 @@ class Outline:
     """The episodes of a piece, by their hashes.
 
     Attributes:
-        episodes: The distinct hashes, sorted.
+        episodes: The distinct hashes, in the order of their ranges.
         rows: How many rows each has.
         head: The first row's episode.
         head_rows: How many rows that episode has at the start, or 0 if it has more further on.
@@ -117,16 +117,24 @@ def outline(piece: Piece, episode: Sequence[str], has_clock: bool) -> Outline:
     if not episode:
         return Outline(np.empty(0, np.uint64), np.empty(0, np.uint32), 0, 0, 0, span)
     runs, lengths = hashed_runs(rows[list(episode)])
-    if len(runs) == rows.height:
-        ordered = np.sort(runs)
-        sizes = np.diff(starts := run_starts(ordered), append=len(runs))
-    else:
-        ordered = runs[order := np.argsort(runs)]
-        sizes = np.add.reduceat(lengths[order], starts := run_starts(ordered))
-    head_rows = int(np.argmax(np.append(runs, ~runs[0]) != runs[0]))
-    is_one_run = np.count_nonzero(runs == runs[0]) == head_rows
-    head = int(runs[0]), int(lengths[:head_rows].sum()) * int(is_one_run)
-    return Outline(ordered[starts], sizes.astype(np.uint32), *head, int(runs[-1]), span)
+    episodes, sizes = _distinct(runs, lengths, rows.height)
+    head_runs = int(np.argmax(np.append(runs, ~runs[0]) != runs[0]))
+    is_together = np.count_nonzero(runs == runs[0]) == head_runs
+    head_rows = int(lengths[:head_runs].sum()) if is_together else 0
+    return Outline(episodes, sizes.astype(np.uint32), int(runs[0]), head_rows, int(runs[-1]), span)
+
+
+def _distinct(runs: Hashes, lengths: Ints, rows: int) -> tuple[Hashes, Ints]:
+    """Each hash once, in the order of their ranges, and its number of rows."""
+    ordered = np.sort(runs)
+    starts = run_starts(ordered)
+    if len(runs) == rows:
+        return ordered[starts], np.diff(starts, append=rows)
+    if len(starts) == len(runs):
+        # NumPy sorts narrow integers by radix.
+        order = np.argsort((runs // _RANGE_FLOORS[1]).astype(np.uint16), kind="stable")
+        return runs[order], lengths[order]
+    return ordered[starts], np.add.reduceat(lengths[np.argsort(runs)], starts)
 
 
 def hashed_runs(keys: pl.DataFrame) -> tuple[Hashes, Ints]:
@@ -177,6 +185,8 @@ def _find_homes(seen: _Shelves, layout: Layout) -> None:
         if first == 0 and distance > max(2, _SHUFFLED_DISTANCE * count):
             layout.is_shuffled = True
             return
+        if not len(leaving):
+            continue
         hashes, starts = hashes[leaving], pieces.searchsorted(np.arange(count))
         layout.shelves.append(hashes, homes.astype(np.uint32), starts)
         routes = pl.DataFrame({"home": homes, "piece": pieces, "rows": rows[leaving]})
