@@ -113,7 +113,7 @@ def test_a_learned_policy_follows_the_logger_in_new_states():
     result = op.evaluate(log, learned)
     expected = oracle.estimate(oracle.episodes_of(scored), 1.0, "wpdis")
     assert row(result, "wpdis")["value"] == close(expected)
-    for estimator in ("wdr", "model"):
-        found = row(result, estimator)["value"]
-        assert found == pytest.approx(expected, abs=3 * row(result, "wpdis")["std_error"])
+    # Episodes have 3 steps on average, in uniform states; the reward is the state plus the action.
+    taken = [*chosen.sort("state")["action"], log.filter(state=2)["action"].mean()]
+    assert row(result)["lower"] < 3 * (1 + np.mean(taken)) < row(result)["upper"]
     assert f"follows the logger in {log.filter(state=2).height:,} steps" in result.summary()

@@ -48,10 +48,10 @@ def record(
             choices = uniform(state) if exploring_starts and step == 0 else choose(state)
             pick = bisect_right(choices.cumulative, rng.random() * choices.cumulative[-1])
             action, propensity = choices.actions[pick], choices.probability[pick]
-            before = _parts(state, names)
+            before = state_parts(state, names)
             state, reward, ended, cut = simulator.step(state, action)
             cut = cut or (not ended and step == max_steps - 1)
-            after = _parts(state, names)
+            after = state_parts(state, names)
             rows.append((episode, step, *before, action, reward, propensity, ended, cut, *after))
             if ended or cut:
                 break
@@ -71,7 +71,7 @@ def state_names(state: Any, names: Sequence[str] | None) -> Sequence[str]:
     return ["state"]
 
 
-def _parts(state: Any, names: Sequence[str]) -> tuple[Any, ...]:
+def state_parts(state: Any, names: Sequence[str]) -> tuple[Any, ...]:
     if state is None:
         return (None,) * len(names)
     if isinstance(state, dict):
@@ -116,7 +116,7 @@ def _chooser(
     seen: dict[tuple[Any, ...], _Choices] = {}
 
     def choose(state: Any) -> _Choices:
-        parts = _parts(state, names)
+        parts = state_parts(state, names)
         if choices := seen.get(parts):
             return choices
         key = tuple(parts[position] for position in used)

@@ -13,7 +13,7 @@ from numba.extending import overload
 from offpolicy.arrays import Ints
 from offpolicy.errors import ModelError
 from offpolicy.tabular.sampling.draws import draw_start, draw_step
-from offpolicy.tabular.sampling.recording import _parts, state_names
+from offpolicy.tabular.sampling.recording import state_names, state_parts
 from offpolicy.tabular.sampling.simulators import Simulator
 
 MOST_PAIRS = 4_000_000
@@ -53,7 +53,7 @@ class Explored:
         return frame
 
     def _enter(self, state: Any) -> int:
-        self._state, key = state, _parts(state, self._names or ())
+        self._state, key = state, state_parts(state, self._names or ())
         try:
             return self._codes.get(key) or self._added(state, key)
         except TypeError:
