@@ -8,6 +8,7 @@ from offpolicy.errors import FileError, InputError, LogError, ModelError, Option
 if TYPE_CHECKING:
     from offpolicy import expr as expr
     from offpolicy.evaluation.annotate import annotate as annotate
+    from offpolicy.evaluation.check import Check as Check
     from offpolicy.evaluation.check import check as check
     from offpolicy.evaluation.evaluate import evaluate as evaluate
     from offpolicy.evaluation.learn import learn as learn
@@ -38,6 +39,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that no command pays for the imports of another.
 _HOMES = {
     "Evaluation": "evaluation.result",
+    "Check": "evaluation.check",
     "Logs": "logs",
     "annotate": "evaluation.annotate",
     "check": "evaluation.check",

@@ -15,7 +15,7 @@ from offpolicy.keys import KeyIndex
 from offpolicy.logs import Batch
 
 MOST_SEGMENTS = 20_000
-MOST_CELLS = 3_000_000
+MOST_CELLS = 2_000_000
 """The limit on segments × steps × policies, each of which keeps sums in several buckets."""
 
 
