@@ -143,6 +143,15 @@ def test_nothing_is_read_again_for_files_that_were_only_touched(site, files_read
     assert (result.reused, files_read) == (result.batches, set())
 
 
+def test_a_late_file_takes_back_the_episodes_that_began_in_it(site):
+    (site.logs / "2025-01-05.parquet").unlink()
+    site.run(columns={"time": "at"})
+    site.write(site.log)
+    found = site.run(columns={"time": "at"})
+    assert found.reused > 0
+    assert_same_result(site.fresh(), found)
+
+
 def test_unchanged_text_is_not_parsed_again(site, monkeypatch):
     for path in list(site.logs.iterdir()):
         pl.read_parquet(path).write_csv(path.with_suffix(".csv"))
