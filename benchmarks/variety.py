@@ -30,7 +30,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Variety:
-    """How a log differs from the plain one. `keys` rewrites the keys of the log and its policies."""
+    """How a log differs from the plain one. `keys` rewrites the log and its policies alike."""
 
     shape: dict[str, int] = field(default_factory=dict)
     rows: Callable[[pl.DataFrame], pl.DataFrame] = lambda rows: rows

@@ -18,18 +18,6 @@ _ROUNDING = 1e-5
 _MOST_CELLS = 1 << 23
 
 
-def propensity_range(pairs: Ints, size: int, propensity: Floats) -> Total:
-    """By pair: the highest logged propensity, and minus the lowest."""
-    bounds = np.full((2, size), -np.inf)
-    # Any one of a pair's values is its whole range, unless others differ from it.
-    bounds[0][pairs] = propensity
-    np.negative(bounds[0], out=bounds[1], where=bounds[0] > -np.inf)
-    others = np.flatnonzero(bounds[0].take(pairs) != propensity)
-    np.maximum.at(bounds[0], pairs[others], propensity[others])
-    np.maximum.at(bounds[1], pairs[others], -propensity[others])
-    return Total(bounds, "max")
-
-
 def implied_ratios(
     target: Floats, visits: Floats, bounds: Floats, state_of: Ints, is_other: Flags
 ) -> Floats:

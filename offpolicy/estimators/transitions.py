@@ -10,17 +10,18 @@ from offpolicy.arrays import Floats, Hashes, Ints
 from offpolicy.estimators.episodes import Episodes
 
 FOLDS = 5
-MOST_STEPS = 1 << 21
+MOST_STEPS = 1 << 20
 """Q̂ only removes variance, so a larger log is sampled by episode, down to between half and all
-of this many steps."""
+of this many steps, or up to four times as many for a large table."""
+_STEPS_PER_PAIR = 128
 
 
 @dataclass(frozen=True)
 class TransitionBlock:
     """By row: fold · pairs + pair, the next state or else −(the episode's length), the reward."""
 
-    cell: NDArray[np.integer[Any]]
-    following: NDArray[np.integer[Any]]
+    cell: NDArray[Any]
+    following: NDArray[Any]
     reward: Floats
 
 
@@ -54,9 +55,10 @@ class Transitions:
         )
 
 
-def halvings_for(steps: int) -> int:
+def halvings_for(steps: int, pairs: int) -> int:
     """How often a log of this many steps is halved to give the sample."""
-    return ((steps - 1) // MOST_STEPS).bit_length()
+    most = min(max(MOST_STEPS, _STEPS_PER_PAIR * pairs), 4 * MOST_STEPS)
+    return ((steps - 1) // most).bit_length()
 
 
 def folds(episodes: Episodes) -> Ints:

@@ -2,13 +2,16 @@
 
 from functools import partial
 
+import numpy as np
 import polars as pl
 
 from offpolicy import expr
 from offpolicy.errors import require_unit_interval
 from offpolicy.evaluation.rows import rows_with
+from offpolicy.keys import KeyIndex
 from offpolicy.logs import Batch, LogSource, as_logs
-from offpolicy.logs.weighting import Probabilities, TargetSource, Weighting
+from offpolicy.logs.probabilities import Probabilities
+from offpolicy.logs.weighting import TargetSource, Weighting
 
 _TARGET = "target"
 
@@ -30,8 +33,9 @@ def annotate(
         columns += logs.present("action")
     if not logs.bandit:
         columns += logs.present("terminated", "truncated")
+    added = partial(_annotations, weighting=weighting, gamma=gamma)
     return rows_with(
-        logs, columns, partial(_annotations, weighting=weighting, gamma=gamma), "Annotating"
+        logs, columns, added, "Annotating", partial(Probabilities, weighting=weighting)
     )
 
 
@@ -51,8 +55,13 @@ def _annotations(batch: Batch, weighting: Weighting, gamma: float) -> list[pl.Se
 
 
 def _first_visits(batch: Batch) -> list[pl.Series]:
-    state = [column.name for column in batch.columns if column.role == "state"]
-    flags = [expr.first_visit(state, step=None)] if state else []
-    if state and batch.has("action"):
-        flags.append(expr.first_visit_pair(state, step=None))
-    return batch.frame.with_columns(batch.episode_numbers).select(flags).get_columns()
+    """The flags, from keys that are packed into one integer, which is quicker to tell apart."""
+    packed, flags = batch.episode_numbers.to_numpy().astype(np.int64), []
+    for role, name in (("state", "first_visit"), ("action", "first_visit_pair")):
+        if not batch.has(role):
+            break
+        index = KeyIndex.of(batch.keys(role))
+        packed = packed * len(index) + index.codes(batch.keys(role))
+        visit = expr.first_visit(pl.lit(pl.Series(packed)), episode=[], step=None)
+        flags.append(pl.select(visit).to_series().alias(name))
+    return flags

@@ -12,8 +12,9 @@ from offpolicy.evaluation.options import Policies, named_policies
 from offpolicy.logs import Batch, Batches, Column, Logs, LogSource, as_logs
 from offpolicy.logs.columns import NUMBERS
 from offpolicy.logs.findings import BrokenRulesError, Findings, Violation
+from offpolicy.logs.probabilities import Probabilities
 from offpolicy.logs.reader import Reader
-from offpolicy.logs.weighting import Probabilities, Weighting
+from offpolicy.logs.weighting import Weighting
 from offpolicy.result import Result
 
 _ROLES = ("state", "action", "propensity", "log_propensity", "sample_weight")

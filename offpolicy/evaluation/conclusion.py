@@ -62,8 +62,10 @@ def _learned_here(name: str, first: Summary, plan: Plan) -> bool:
 
 def _new_state_notes(plan: Plan, first: Summary) -> Iterator[str]:
     for name, table in plan.weighting.tables.items():
-        visits = first.shared[plan.index_key(table.index, "visits")].values
-        if table.trained_on and (steps := int(visits[np.isnan(table.probabilities)].sum())):
+        if not table.trained_on:
+            continue
+        visits = first.shared[plan.index_key(table.index, "pairs")].counted()[0]
+        if steps := int(visits[np.isnan(table.probabilities)].sum()):
             yield (
                 f"{name!r} follows the logger in {counted(steps, 'step')} whose states its "
                 "training did not show."

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from offpolicy.arrays import Floats, max_by, sum_by
+from offpolicy.arrays import Floats, max_by
 from offpolicy.estimators.episodes import Episodes
+from offpolicy.estimators.pair_counts import PairCounts
 from offpolicy.estimators.sums import Summary, Total
-from offpolicy.estimators.support import propensity_range
 from offpolicy.estimators.terms import clipped, logged_sums, prediction_sums, sampling_sums
 from offpolicy.estimators.transitions import Transitions
 from offpolicy.evaluation.activity import Activity
@@ -17,7 +17,7 @@ from offpolicy.evaluation.plan import Plan
 from offpolicy.evaluation.view import View, episode_hashes
 from offpolicy.logs import Batch
 from offpolicy.logs.fingerprint import Fingerprint
-from offpolicy.logs.weighting import Probabilities
+from offpolicy.logs.probabilities import Probabilities
 from offpolicy.logs.window import CLOCK
 
 ACTIVITY = "activity"
@@ -77,10 +77,8 @@ def _pair_counts(
     logger = plan.weighting.logger
     for index in plan.indexes:
         codes = probabilities.codes[index]
-        shared[plan.index_key(index, "visits")] = Total(sum_by(codes.pairs, None, len(index)))
-        if not (logger and logger.index is index):
-            bounds = propensity_range(codes.pairs, len(index), probabilities.propensity)
-            shared[plan.index_key(index, "propensities")] = bounds
+        logged = None if logger and logger.index is index else probabilities.propensity
+        shared[plan.index_key(index, "pairs")] = PairCounts.of(len(index), codes.pairs, logged)
         if index in modelled:
             shared[plan.index_key(index, "transitions")] = Transitions.of(
                 episodes,

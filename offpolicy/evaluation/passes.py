@@ -57,7 +57,8 @@ def assess(
 
 
 def _sampled(plan: Plan, rows: int) -> Plan:
-    return replace(plan, halvings=halvings_for(max(1, rows))) if plan.modelled else plan
+    pairs = [len(plan.weighting.tables[name].index) for name in plan.modelled]
+    return replace(plan, halvings=halvings_for(max(1, rows), max(pairs))) if pairs else plan
 
 
 def _first(batches: Batches, plan: Plan) -> tuple[Summary, int]:

@@ -12,13 +12,17 @@ from offpolicy.logs.columns import KEPT, ROW
 
 
 def rows_with(
-    logs: Logs, columns: Sequence[Column], added: Callable[[Batch], list[pl.Series]], activity: str
+    logs: Logs,
+    columns: Sequence[Column],
+    added: Callable[[Batch], list[pl.Series]],
+    activity: str,
+    check: Callable[[Batch], object] = len,
 ) -> pl.LazyFrame:
     """All the log's columns and those that `added` computes.
 
     A column of the log that has one of those names gets the suffix `_in_log`.
-    The log is checked now. Rows keep their order, except that the rows of an episode that is
-    scattered over several batches are moved into one.
+    The log is checked now, also by `check`. Rows keep their order, except that the rows of an
+    episode that is scattered over several batches are moved into one.
     """
     kept = logs.assign(KEPT, logs.names)
     work = partial(_rows, added=added)
@@ -26,7 +30,7 @@ def rows_with(
         if len(batches.tasks) == 1:
             (rows,) = batches.map(work, activity)
             return rows.lazy()
-        schema, *_ = batches.map(lambda batch: work(batch).schema, "Checking")
+        schema, *_ = batches.map(partial(_schema, work=work, check=check), "Checking")
 
     def source(
         wanted: list[str] | None, predicate: pl.Expr | None, limit: int | None, _size: int | None
@@ -41,6 +45,13 @@ def rows_with(
                     return
 
     return register_io_source(source, schema=schema)
+
+
+def _schema(
+    batch: Batch, work: Callable[[Batch], pl.DataFrame], check: Callable[[Batch], object]
+) -> pl.Schema:
+    check(batch)
+    return work(batch.only(batch.starts == 0)).schema
 
 
 def _rows(batch: Batch, added: Callable[[Batch], list[pl.Series]]) -> pl.DataFrame:

@@ -47,9 +47,9 @@ class Fit:
         named = plan.options.estimators
         models = _models(first, plan, stakes.shape[1]) if named or stakes.shape[1] > 1 else {}
         given = list(plan.predictions) if not named or NEED_Q.intersection(named) else []
-        unseen = {
-            name: _unseen(first, plan, name) for name in plan.weighting.tables if name != LOGGED
-        }
+        counts = {i: first.shared[plan.index_key(i, "pairs")].counted() for i in plan.indexes}
+        tables = {name: t for name, t in plan.weighting.tables.items() if name != LOGGED}
+        unseen = {name: _unseen(first, plan, name, counts[t.index]) for name, t in tables.items()}
         return cls(
             first.segments,
             stakes,
@@ -122,14 +122,13 @@ def _models(first: Summary, plan: Plan, horizon: int) -> dict[str, FittedQ]:
     return dict(zip(plan.modelled, fitted, strict=True))
 
 
-def _unseen(first: Summary, plan: Plan, name: str) -> Unseen | None:
+def _unseen(first: Summary, plan: Plan, name: str, counts: Floats) -> Unseen | None:
     table, logger = plan.weighting.tables[name], plan.weighting.logger
-    index, target = table.index, np.nan_to_num(table.probabilities)
-    visits = first.shared[plan.index_key(index, "visits")].values
+    index, target = table.index, np.fmax(table.probabilities, 0)
+    visits, bounds = counts[0], counts[1:]
     if logger and logger.index is index:
-        ratios = divide(target, np.nan_to_num(logger.probabilities), np.inf)
+        ratios = divide(target, np.fmax(logger.probabilities, 0), np.inf)
     else:
-        bounds = first.shared[plan.index_key(index, "propensities")].values
         ratios = implied_ratios(target, visits, bounds, index.state_of, index.action_of < 0)
     with np.errstate(over="ignore"):
         largest = np.exp(first.sums[plan.key(name, "largest ratio")].values)

@@ -61,7 +61,7 @@ def unsupported_states(first: Summary, plan: Plan, fit: Fit) -> pl.DataFrame:
     tables = [pl.DataFrame(schema={"policy": pl.String, "visits": pl.Int64, "unseen": pl.Float64})]
     for name, unseen in fit.unseen.items():
         index, mass = plan.weighting.tables[name].index, unseen.mass[0]
-        by_pair = first.shared[plan.index_key(index, "visits")].values
+        by_pair = first.shared[plan.index_key(index, "pairs")].counted()[0]
         visits = sum_by(index.state_of, by_pair, len(mass))
         states = np.flatnonzero(visits * mass)
         states = states[np.argsort(-(visits * mass)[states], kind="stable")[:MOST_STATES_LISTED]]

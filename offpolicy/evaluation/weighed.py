@@ -10,7 +10,7 @@ from offpolicy.arrays import Floats, Ints
 from offpolicy.evaluation.plan import Plan
 from offpolicy.evaluation.view import View
 from offpolicy.logs import Batch
-from offpolicy.logs.weighting import Probabilities
+from offpolicy.logs.probabilities import Probabilities
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,8 @@ def first_visit(
     visit = [*as_exprs(episode), *as_exprs(state)]
     if step is None:
         fields = (column.alias(str(index)) for index, column in enumerate(visit))
-        return pl.struct(fields).is_first_distinct().alias("first_visit")
+        key = pl.struct(fields) if len(visit) > 1 else visit[0]
+        return key.is_first_distinct().alias("first_visit")
     (order,) = as_exprs(step)
     return (order == within_episodes(order.min(), visit, None)).alias("first_visit")
 

@@ -33,6 +33,10 @@ class Stored:
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Stored, (self._path, self._is_parquet, self._rows)
 
+    @property
+    def whole_parquet_file(self) -> str | None:
+        return self._path if self._is_parquet and self._rows is None else None
+
     def lazy(self) -> pl.LazyFrame:
         return self._scan().slice(*self._rows) if self._rows else self._scan()
 
@@ -99,6 +103,15 @@ class Part:
     def has_changed(self) -> bool:
         with reading(self.label):
             return self.stamp is not None and stamp_of(self.label) != self.stamp
+
+
+def scan_together(parts: Sequence[Part]) -> pl.LazyFrame | None:
+    """One scan of parts with one schema, without their partitions, if all are Parquet files."""
+    paths = [p.data.whole_parquet_file if isinstance(p.data, Stored) else None for p in parts]
+    files = [path for path in paths if path]
+    if len(files) < len(parts):
+        return None
+    return pl.scan_parquet(files, hive_partitioning=False, **scan_options(files[0]))
 
 
 def changed_while_read(label: str) -> LogError:

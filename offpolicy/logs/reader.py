@@ -4,9 +4,10 @@ import uuid
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ from offpolicy.files.cells import time_reading
 from offpolicy.files.formats import reading
 from offpolicy.files.names import find_column
 from offpolicy.logs.columns import ROW, Column, column_expr, converted, working_type
-from offpolicy.logs.parts import Part, changed_while_read
+from offpolicy.logs.parts import Part, changed_while_read, scan_together
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch
 from offpolicy.logs.staging import staged, with_whole_log_expressions
@@ -38,12 +39,9 @@ class Piece:
     def read(self, names: Sequence[str] | None = None) -> pl.DataFrame:
         """The named columns, or else all of them and the row numbers."""
         frames = []
-        for part, selection in self.parts:
-            with reading(part.label):
-                query = _select(part, selection)
-                frames.append((query if names is None else query.select(names)).collect())
-            if frames[-1].height != part.rows:
-                raise changed_while_read(part.label)
+        for _, run in groupby(self.parts, key=lambda item: id(item[1])):
+            parts, (selection, *_) = zip(*run, strict=True)
+            frames += _read(parts, selection, names)
         frame = pl.concat(frames, rechunk=True).rechunk()
         if names is None:
             frame.insert_column(frame.width, pl.Series(ROW, np.arange(self.start, self.stop)))
@@ -128,6 +126,32 @@ def _overlaps(starts: Sequence[int], start: int, stop: int) -> Iterator[tuple[in
     for index in range(bisect_right(starts, start) - 1, bisect_right(starts, stop - 1)):
         first = max(start, starts[index])
         yield index, first - starts[index], min(stop, starts[index + 1]) - first
+
+
+def _read(
+    parts: Sequence[Part], selection: Sequence[pl.Expr], names: Sequence[str] | None
+) -> list[pl.DataFrame]:
+    """The rows of parts of one layout. Many small files are far quicker to read in one scan."""
+
+    def collected(rows: pl.LazyFrame) -> pl.DataFrame:
+        query = rows.select(selection)
+        return (query if names is None else query.select(names)).collect()
+
+    def alone(part: Part) -> pl.DataFrame:
+        with reading(part.label):
+            frame = collected(part.scan([]))
+        if frame.height != part.rows:
+            raise changed_while_read(part.label)
+        return frame
+
+    first, *inner = parts
+    if len(inner) > 2 and (scan := scan_together(inner[:-1])) is not None:
+        # If this fails, reading the files one by one tells which is at fault.
+        with suppress(pl.exceptions.PolarsError, OSError):
+            frame = collected(scan)
+            if frame.height == sum(part.rows or 0 for part in inner[:-1]):
+                return [alone(first), frame, alone(inner[-1])]
+    return [alone(part) for part in parts]
 
 
 def _starts(parts: Sequence[Part]) -> list[int]:

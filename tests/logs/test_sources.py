@@ -117,3 +117,21 @@ def test_a_split_keeps_episodes_and_clusters_whole():
     assert train.height + test.height == log.height
     assert not set(train["user"]) & set(test["user"])
     assert test["user"].n_unique() == pytest.approx(125, abs=30)
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_many_small_files_with_partitions(tmp_path, damaged):
+    log = LOG.with_columns(day=pl.col("episode") // 10)
+    log.write_parquet(tmp_path, partition_by="day")
+    for path in tmp_path.rglob("*.parquet"):
+        pl.read_parquet(path, hive_partitioning=False).drop("day", strict=False).write_parquet(path)
+    if damaged:
+        path = next((tmp_path / "day=4").iterdir())
+        path.write_bytes(b"PAR1" + b"\xff" * 200 + path.read_bytes()[204:])
+        with pytest.raises(op.FileError, match="day=4"):
+            op.evaluate(tmp_path, POLICY)
+    else:
+        for by in (None, "day"):
+            assert_same_result(
+                op.evaluate(tmp_path, POLICY, by=by), op.evaluate(log, POLICY, by=by)
+            )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import polars as pl
@@ -10,16 +10,12 @@ import polars as pl
 from offpolicy.logs import Batch, Batches, Logs
 from offpolicy.logs.fingerprint import Fingerprint
 from offpolicy.logs.ordering import in_order
+from offpolicy.logs.probabilities import Probabilities
 from offpolicy.logs.scratch import Scratch
-from offpolicy.logs.weighting import Probabilities, Weighting
-from offpolicy.tabular.learning.steps import (
-    NOTHING,
-    Tally,
-    coded,
-    require_matching_successors,
-    step_columns,
-)
+from offpolicy.logs.weighting import Weighting
+from offpolicy.tabular.learning.steps import NOTHING, coded
 from offpolicy.tabular.learning.tape import Tape
+from offpolicy.tabular.transitions import Tally, require_matching_successors, step_columns
 
 _PROPENSITY = "logger's probability"
 
@@ -64,4 +60,4 @@ def _record(batches: Iterator[Batch], scratch: Scratch) -> Recording:
         record = record.merge(own) if record else own
     assert record is not None, "a log without episodes is refused when it is read"
     tape.seal()
-    return Recording(tape, tally, record.text())
+    return Recording(tape, replace(tally, unexplored=tape.unexplored), record.text())

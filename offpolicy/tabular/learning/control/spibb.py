@@ -13,7 +13,8 @@ import polars as pl
 from offpolicy.arrays import Floats, Ints, run_starts, sum_by
 from offpolicy.keys import KeyIndex
 from offpolicy.logs import Batch, Batches, Logs
-from offpolicy.logs.weighting import Probabilities, Weighting
+from offpolicy.logs.probabilities import Probabilities
+from offpolicy.logs.weighting import Weighting
 from offpolicy.tabular.learning.control.greedy import Estimate, greedy
 from offpolicy.tabular.learning.control.recording import logger_of
 from offpolicy.tabular.learning.fitted import evaluated

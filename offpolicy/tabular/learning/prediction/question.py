@@ -7,8 +7,10 @@ import numpy as np
 from offpolicy.arrays import Floats
 from offpolicy.errors import LogError, counted
 from offpolicy.logs import Batch, Logs
-from offpolicy.logs.weighting import Probabilities, Weighting
-from offpolicy.tabular.learning.steps import Tally, following
+from offpolicy.logs.probabilities import Probabilities
+from offpolicy.logs.weighting import Weighting
+from offpolicy.tabular.learning.steps import following
+from offpolicy.tabular.transitions import Tally
 
 TARGET = "target"
 # A cut so far ahead that it is discounted below this leaves a return complete.
@@ -65,3 +67,12 @@ def require_complete(logs: Logs, tally: Tally, drop_truncated: bool) -> None:
         "Monte Carlo needs whole returns. Use the method 'batch-td' or 'td', which bootstrap past "
         f"the cut{otherwise if tally.cut_off < tally.steps else ''}."
     )
+
+
+def dropping(tally: Tally) -> list[str]:
+    """A note of the returns that Monte Carlo left out, if any."""
+    note = (
+        f"Left out {counted(tally.cut_off, 'incomplete return')} of "
+        f"{counted(tally.truncated, 'truncated episode')}, which favours short episodes."
+    )
+    return [note] if tally.cut_off else []
