@@ -1,10 +1,12 @@
 """`offpolicy learn`."""
 
+import sys
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, LogFlags
+from offpolicy.cli.terminal import printable
 from offpolicy.errors import OptionError
 
 
@@ -77,4 +79,8 @@ def learn(
         max_steps=max_steps,
         out=out,
     )
-    emit(result, format)
+    if format == "csv" and result.policy is None:
+        # Another table must not land where a script expects the policy.
+        print(printable(result.summary()), file=sys.stderr)
+    else:
+        emit(result, format)

@@ -29,7 +29,7 @@ def solve(
         method: auto, policy-iteration (or exact), modified-policy-iteration, value-iteration (or
             synchronous), in-place, random, prioritized or real-time.
         policy: Evaluate this policy: a table, 'uniform', or the name of a built-in model's policy.
-        gamma: The discount factor; by default the model's own, or 1.
+        gamma: The discount for each step; by default the model's own, or 1.
         start: A table of states and their probability, or one state, its parts joined by commas.
         horizon: Count only this many steps.
         sweeps: Stop after this many sweeps from 0, converged or not.

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from offpolicy.errors import OptionError, listed
+from offpolicy.errors import LogError, OptionError, listed
 from offpolicy.files.tables import FilePath
-from offpolicy.files.writing import require_table_name, require_writable, write_table
+from offpolicy.files.writing import write_table
 from offpolicy.logs import Logs, LogSource, as_logs
 from offpolicy.logs.scan import Sources
 from offpolicy.tabular.learning.control.result import Learned
 from offpolicy.tabular.learning.control.settings import FIGURES, Settings
-from offpolicy.tabular.learning.options import require_fitting, require_free_names
-from offpolicy.tabular.learning.prediction.result import FEW
 from offpolicy.tabular.learning.step_sizes import Alpha
+from offpolicy.tabular.learning.wording import FEW
+from offpolicy.tabular.options import require_distinct, require_fitting, require_output
 
 if TYPE_CHECKING:
     from offpolicy.tabular.sampling.simulators import Actions
@@ -87,9 +87,6 @@ def learn(
     testing = {"holdout": holdout, "confidence": confidence, "cluster": cluster}
     playing: dict[str, Any] = {"episodes": episodes, "start": start, "max_steps": max_steps}
     playing |= {"actions": actions, "state": state}
-    if out is not None:
-        require_table_name(out)
-        require_writable(out, [model, start])
     if logs is None:
         from offpolicy.tabular.learning.control.from_simulator import from_simulator
 
@@ -98,6 +95,7 @@ def learn(
         require_fitting(method, rates, _SIMULATOR_USERS)
         if episodes is None:
             raise OptionError("Say how many episodes to play, with --episodes (episodes=).")
+        require_output(out, [model, start])
         learned = from_simulator(model, settings, seed=seed, **playing)
     else:
         _refuse(playing | {"final_epsilon": final_epsilon}, "a simulator")
@@ -105,9 +103,8 @@ def learn(
         require_fitting(method, given | testing, _LOG_USERS)
         logs = as_logs(logs)
         logs.structure()
-        require_free_names(logs.labels("state") + logs.labels("action"), FIGURES)
-        if out is not None:
-            require_writable(out, [*logs.files, logs.behavior])
+        require_distinct([*logs.labels("state"), *logs.labels("action"), *FIGURES], LogError)
+        require_output(out, [*logs.files, logs.behavior])
         learned = _from_logs(logs, settings, holdout, confidence, seed, cluster)
     if out is not None and learned.policy is not None:
         write_table(learned.policy, out)

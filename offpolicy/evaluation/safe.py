@@ -14,17 +14,18 @@ import polars as pl
 from offpolicy.arrays import Floats
 from offpolicy.errors import counted
 from offpolicy.evaluation.evaluate import evaluate
-from offpolicy.evaluation.options import LOGGED
+from offpolicy.evaluation.options import LOGGED, Options
 from offpolicy.evaluation.result import Evaluation
 from offpolicy.logs import Logs
 from offpolicy.logs.holdout import split
 from offpolicy.logs.scan import Sources
-from offpolicy.tabular.learning.control.from_logs import learned_from, with_record
+from offpolicy.tabular.learning.control.from_logs import with_record
 from offpolicy.tabular.learning.control.greedy import policy_table
-from offpolicy.tabular.learning.control.result import Learned
+from offpolicy.tabular.learning.control.result import Learned, learned_from
 from offpolicy.tabular.learning.control.settings import Settings
 from offpolicy.tabular.learning.control.spibb import Baseline, improved
-from offpolicy.tabular.learning.fitted import fit
+from offpolicy.tabular.learning.fitted import fingerprint
+from offpolicy.tabular.models.fitting import FittedModel
 
 _STRIDES = (1.0, 0.5, 0.25, 0.1)
 _CANDIDATE = "candidate"
@@ -42,29 +43,30 @@ def safe(
     cluster: Sources | None,
 ) -> Learned:
     """The candidate, if its lower bound on the held-out episodes is above the logger."""
+    Options(confidence=confidence)  # refuses a bad level before the work, and if no test is made
     train, test = split(logs, holdout, seed=seed, cluster=cluster)
     judge = partial(evaluate, gamma=settings.discount, confidence=confidence, cluster=cluster)
     baseline = Baseline.of(logs)
-    model, tally, trained_on = fit(train, settings.discount, fingerprint=True)
+    model = FittedModel(train, gamma=settings.discount)
     bold, estimate = improved(model, baseline, settings.min_visits)
     if np.array_equal(bold, baseline.probability):
         note = (
             f"No improvement was shown: among the actions with {settings.min_visits:,} visits or "
             "more, none is better than the logger's. No policy is returned or written."
         )
-        return replace(learned_from(None, estimate, tally, settings, None, [note]), seed=seed)
+        return replace(learned_from(None, estimate, model.tally, settings, None, [note]), seed=seed)
     candidate = _candidate(baseline, bold, partial(judge, train))
     held_out = judge(test, {_CANDIDATE: candidate})
     lift = _lift(held_out)
     is_better = lift["decision"].item() == "better"
-    policy = with_record(candidate, str(trained_on)) if is_better else None
+    policy = with_record(candidate, fingerprint(train)) if is_better else None
     verdict = "It passed the test" if is_better else "No improvement was shown"
     notes = [
         f"{verdict} on {counted(held_out.episodes, 'held-out episode')}. {held_out.answers()[0]}",
         *held_out.notes,
         *["No policy is returned or written."] * (not is_better),
     ]
-    learned = learned_from(policy, estimate, tally, settings, None, notes)
+    learned = learned_from(policy, estimate, model.tally, settings, None, notes)
     return replace(learned, comparisons=lift, seed=seed)
 
 

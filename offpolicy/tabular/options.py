@@ -1,11 +1,14 @@
 """Checks of the options that solving, sampling and learning share."""
 
 import secrets
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral
 
 import numpy as np
 
-from offpolicy.errors import OptionError
+from offpolicy.errors import InputError, OptionError, listed
+from offpolicy.files.tables import FilePath
+from offpolicy.files.writing import require_table_name, require_writable
 
 
 def require_count(option: str, value: object, most: int | None = None) -> None:
@@ -13,6 +16,38 @@ def require_count(option: str, value: object, most: int | None = None) -> None:
     if not isinstance(value, Integral) or int(value) < 1 or int(value) > (most or int(value)):
         span = f"from 1 to {most:,}" if most else "of at least 1"
         raise OptionError(f"{option} must be a whole number {span}, not {value!r}.")
+
+
+def require_fitting(
+    method: str, given: Mapping[str, object], users: Mapping[str, Collection[str]]
+) -> None:
+    """Refuse an option that the method would ignore. `users` has the methods of each option."""
+    for option, value in given.items():
+        if value is not None and value is not False and method not in users[option]:
+            raise OptionError(
+                f"The method {method!r} has no use for {option}. Leave it out, or choose from "
+                f"{listed(users[option])}."
+            )
+
+
+def require_distinct(names: Sequence[str], error: type[InputError]) -> None:
+    """Refuse a state or action column whose name a table of results needs for something else."""
+    for position, name in enumerate(names):
+        if name in names[:position]:
+            raise error(
+                f"A state or action column is called {name!r}, which the result needs for a "
+                "column of its own. Rename it."
+            )
+
+
+def require_output(out: FilePath | None, inputs: Iterable[object]) -> None:
+    """Refuse, before the work, a table that cannot be written or would replace an input.
+
+    A `Model` or a `Policy` stands for the file that it was read from.
+    """
+    if out is not None:
+        require_writable(out, [getattr(source, "label", source) for source in inputs])
+        require_table_name(out)
 
 
 def seeded(seed: int | None) -> tuple[int, np.random.Generator]:

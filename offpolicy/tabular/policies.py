@@ -62,6 +62,12 @@ def softmax(
     return _policy(action_values, action, odds / odds.sum())
 
 
+def action_values_of(result: Result) -> pl.DataFrame:
+    """The table in which a result holds Q: `action_values`, or else its main one."""
+    tables = result.tables()
+    return tables.get("action_values", next(iter(tables.values())))
+
+
 def _policy(source: TableSource | Result, action: str, probability: pl.Expr) -> pl.DataFrame:
     table = _action_values(source, action)
     state = table.columns[:-2]
@@ -74,11 +80,8 @@ def _policy(source: TableSource | Result, action: str, probability: pl.Expr) -> 
 def _action_values(source: TableSource | Result, action: str) -> pl.DataFrame:
     """The state columns, the action and `value`. Columns after both, like `visits`, are dropped."""
     label = label_of(source, "The table of action values")
-    if isinstance(source, Result):
-        tables = source.tables()
-        raw = tables.get("action_values", next(iter(tables.values())))
-    else:
-        raw = read_table(source, ["state", action, "value"])
+    source = action_values_of(source) if isinstance(source, Result) else source
+    raw = read_table(source, ["state", action, "value"])
     found = [find_column(name, raw.columns) for name in (action, "value")]
     roles = [name for name in found if name]
     if len(roles) < 2:

@@ -1,4 +1,5 @@
 import polars as pl
+import pytest
 from pytest import approx
 
 MODEL = """State,Action,Next State,Probability,Reward
@@ -19,8 +20,9 @@ def test_a_typed_model_is_solved_and_its_policy_read_back(cli, tmp_path):
     assert again["start_value"] == approx((10 - 0.27 * 5) / (1 - 0.63 - 0.27 * 0.9))
 
 
-def test_a_start_of_several_columns(cli):
-    flags = ["--policy", "stick-20", "--start", "13,2,true", "--format", "json"]
+@pytest.mark.parametrize("start", ["13,2,true", "13, 2, 1"])
+def test_a_start_of_several_columns(cli, start):
+    flags = ["--policy", "stick-20", "--start", start, "--format", "json"]
     assert cli("solve", "blackjack", *flags).json["start_value"] == approx(-0.277204, abs=5e-7)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from offpolicy.arrays import Ints
+from offpolicy.arrays import Flags, Ints
 from offpolicy.keys import MISSING, KeyIndex, plain
 
 Array = TypeVar("Array", bound=NDArray[Any])
@@ -143,3 +143,10 @@ def grown(array: Array, size: int, fill: float = 0.0) -> Array:
     if fill:
         longer[len(array) :] = fill
     return cast(Array, longer)
+
+
+def marked(flags: Flags, codes: Ints) -> Flags:
+    """The flags, grown as needed, with those of `codes` set. Negative codes mark nothing."""
+    flags = grown(flags, int(codes.max()) + 1)
+    flags[codes[codes >= 0]] = True
+    return flags

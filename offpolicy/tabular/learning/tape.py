@@ -8,7 +8,7 @@ import polars as pl
 
 from offpolicy.arrays import Floats, Ints, divide, run_starts, sum_by
 from offpolicy.logs.scratch import Scratch
-from offpolicy.tabular.learning.numbering import Numbering, grown
+from offpolicy.tabular.learning.numbering import Numbering, grown, marked
 from offpolicy.tabular.learning.steps import Steps
 
 _MOST_STEPS_IN_MEMORY = 3_000_000
@@ -21,6 +21,7 @@ class Tape:
         pairs: Once sealed, the sorted states and actions, whose positions the played codes are.
         first_pair: Where each state's pairs begin. One last state, without pairs, stands for all
             that were reached at a cut but never acted in.
+        unexplored: The number of those.
         visits: The recorded steps of each pair.
         codes, positions: The numbering's code of each pair, and the other way round.
     """
@@ -30,13 +31,14 @@ class Tape:
         self._scratch = scratch
         self._reels: list[Steps | Path] = []
         self._counts = np.zeros(0, np.int64)
-        self._steps = self._last_tail = 0
+        self._is_tail = np.zeros(1, dtype=bool)
+        self._steps = 0
 
     def record(self, steps: Steps) -> None:
         self._counts = grown(self._counts, len(self.numbering))
         np.add.at(self._counts, steps.code, 1)
         self._steps += len(steps.code)
-        self._last_tail = max(self._last_tail, int(steps.tail.max()))
+        self._is_tail = marked(self._is_tail, steps.tail)
         if self._steps <= _MOST_STEPS_IN_MEMORY:
             self._reels.append(steps)
             return
@@ -61,8 +63,10 @@ class Tape:
         states = self.numbering.prefixes(codes)
         firsts = run_starts(states)
         self.first_pair: Ints = np.append(firsts, [len(codes)] * 2)
-        self._states = np.full(max(self._last_tail, states.max()) + 1, len(firsts))
+        self._states = np.full(max(len(self._is_tail), states.max() + 1), len(firsts))
         self._states[states[firsts]] = np.arange(len(firsts))
+        reached = self._states[np.flatnonzero(self._is_tail)]
+        self.unexplored: int = int((reached == len(firsts)).sum())
         self._reels = [r if isinstance(r, Path) else self._renumbered(r) for r in self._reels]
 
     def __iter__(self) -> Iterator[Steps]:

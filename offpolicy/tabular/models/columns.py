@@ -10,6 +10,7 @@ from offpolicy.errors import ModelError, counted, described, suggestion
 from offpolicy.files.names import find_column
 from offpolicy.keys import plain, recast
 from offpolicy.policy import PROBABILITY
+from offpolicy.tabular.options import require_distinct
 
 ACTION, REWARD, START = "action", "reward", "start_probability"
 EXPECTED = ("state", ACTION, "next_state", PROBABILITY, REWARD)
@@ -40,16 +41,6 @@ def log_columns(state: Sequence[str], action: str) -> list[str]:
     return ["episode", "step", *state, action, *outcome, *map(next_name, state)]
 
 
-def require_distinct(names: Sequence[str]) -> None:
-    """Refuse a state or action column whose name a table of results needs for something else."""
-    for position, name in enumerate(names):
-        if name in names[:position]:
-            raise ModelError(
-                f"A state or action column is called {name!r}, which the result needs for a "
-                "column of its own. Rename it."
-            )
-
-
 def split_columns(raw: pl.DataFrame, action: str, label: str) -> Columns:
     """The table's columns, checked for gaps. Each state column has a `next_` partner."""
     if raw.is_empty():
@@ -58,7 +49,7 @@ def split_columns(raw: pl.DataFrame, action: str, label: str) -> Columns:
     if len(set(spaced.values())) == raw.width and any(old != new for old, new in spaced.items()):
         raw = raw.rename(spaced)
     names = _state_names(raw.columns, action)
-    require_distinct([*names, action, "value"])
+    require_distinct([*names, action, "value"], ModelError)
     sides = [
         _one_type(
             required(raw, name, label), required(raw, next_name(name), label).alias(name), label
@@ -109,7 +100,9 @@ def _one_type(state: pl.Series, successor: pl.Series, label: str) -> tuple[pl.Se
     if successor.dtype.is_float():
         successor = successor.fill_nan(None)
     if successor.dtype == pl.String:
-        return recast(state, pl.String()), successor.replace("", None)
+        state = recast(state, pl.String())
+        # Empty text ends the episode, unless it is the label of a state.
+        return state, successor if (state == "").any() else successor.replace("", None)
     converted = recast(successor, state.dtype)
     if converted.null_count() == successor.null_count():
         return state, converted

@@ -1,6 +1,7 @@
 """The model that a log's transitions make most likely (certainty equivalence)."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,11 +9,19 @@ import polars as pl
 
 from offpolicy.arrays import Ints
 from offpolicy.errors import LogError, counted
-from offpolicy.keys import plain, recast
+from offpolicy.keys import plain
 from offpolicy.logs import Batch, Batches, LogSource, as_logs
 from offpolicy.policy import PROBABILITY
-from offpolicy.tabular.models.columns import REWARD, next_name, require_distinct
+from offpolicy.tabular.models.columns import REWARD, next_name
 from offpolicy.tabular.models.model import Model
+from offpolicy.tabular.options import require_distinct
+from offpolicy.tabular.transitions import (
+    Tally,
+    next_states,
+    require_matching_successors,
+    step_columns,
+    without_transitions,
+)
 
 # The sums beside the keys. Keys are numbered, so that no name of the user's can clash with these.
 _SUMS = ("rows", "weight", "earned", "starts")
@@ -28,24 +37,22 @@ class FittedModel(Model):
 
     Attributes:
         pair_visits: The number of logged steps behind each pair.
+        tally: The size of the log.
     """
 
     def __init__(self, logs: LogSource, *, gamma: float = 1.0) -> None:
         logs = as_logs(logs)
         state, (action,) = logs.labels("state"), logs.labels("action")
-        require_distinct([*state, action, *map(next_name, state), PROBABILITY, REWARD, "visits"])
-        columns = logs.columns("state", "action", "reward")
-        columns += logs.present("next_state", "terminated", "truncated", "sample_weight")
+        own = (PROBABILITY, REWARD, "visits")
+        require_distinct([*state, action, *map(next_name, state), *own], LogError)
+        columns = step_columns(logs, actions=True, successors=True) + logs.present("sample_weight")
         with Batches(logs, columns) as batches:
-            sums = _merged(batches.map(_count, "Counting transitions"))
+            sums, tally = _merged(batches.map(_count, "Counting transitions"))
         keys = sums.columns[: 2 * len(state) + 1]
         pair = keys[: len(state) + 1]
         sums = _shared_out(sums.sort(*keys, "cut"), pair, keys[-1])
         if sums.is_empty():
-            raise LogError(
-                f"{logs.label} shows no transition: every step is cut off, and none has a next "
-                "state. Name that column with --next-state (next_state=)."
-            )
+            raise without_transitions(logs)
         names = dict(zip(keys, [*state, action, *map(next_name, state)], strict=True))
         start = sums.group_by(pair[:-1], maintain_order=True).agg(pl.col("starts").sum())
         share = (pl.col("starts") / pl.col("starts").sum()).alias(PROBABILITY)
@@ -57,6 +64,7 @@ class FittedModel(Model):
         )
         self.label = logs.label
         self.pair_visits: Ints = sums.unique(pair, maintain_order=True)["visits"].to_numpy()
+        self.tally: Tally = replace(tally, unexplored=self.terminal_states.height)
 
     @property
     def counts(self) -> pl.DataFrame:
@@ -77,8 +85,9 @@ class FittedModel(Model):
         )
 
 
-def _count(batch: Batch) -> pl.DataFrame:
+def _count(batch: Batch) -> tuple[pl.DataFrame, Tally]:
     """The sums of each state, action and next state, which is null at an end or at a `cut`."""
+    require_matching_successors(batch)
     state = [plain(column) for column in batch.keys("state")]
     last, first = np.zeros((2, len(batch)), dtype=bool)
     last[batch.ends], first[batch.starts] = True, True
@@ -87,10 +96,9 @@ def _count(batch: Batch) -> pl.DataFrame:
     successor = [column.shift(-1).set(pl.Series(last), None) for column in state]
     cut = pl.Series("cut", truncated)
     if batch.has("next_state") and batch.truncated.any():
-        logged = [
-            recast(after.set(~cut, None), own.dtype)
-            for after, own in zip(batch.keys("next_state"), state, strict=True)
-        ]
+        logged = next_states(
+            batch, pl.select(pl.when(cut).then(pl.int_range(len(cut)))).to_series()
+        )
         whole = pl.Series(np.logical_and.reduce([part.is_not_null().to_numpy() for part in logged]))
         successor = [
             after.zip_with(whole, own) for after, own in zip(logged, successor, strict=True)
@@ -100,23 +108,26 @@ def _count(batch: Batch) -> pl.DataFrame:
     weight = batch.numbers("sample_weight") if batch.has("sample_weight") else np.ones(len(batch))
     sums = (np.ones(len(batch), np.int64), weight, weight * batch.numbers(REWARD), weight * first)
     columns = {str(number): key for number, key in enumerate(keys)}
-    return _summed(pl.DataFrame({**columns, "cut": cut, **dict(zip(_SUMS, sums, strict=True))}))
+    rows = pl.DataFrame({**columns, "cut": cut, **dict(zip(_SUMS, sums, strict=True))})
+    return _summed(rows), Tally.of(batch)
 
 
 def _summed(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.group_by(pl.exclude(_SUMS)).sum()
 
 
-def _merged(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
+def _merged(parts: Iterable[tuple[pl.DataFrame, Tally]]) -> tuple[pl.DataFrame, Tally]:
     """Parts are added in whenever they outgrow the total, so time and memory stay linear."""
     pending: list[pl.DataFrame] = []
-    for part in parts:
+    tally = Tally()
+    for part, size in parts:
+        tally += size
         pending.append(part)
         if sum(later.height for later in pending[1:]) >= pending[0].height:
             pending = [_summed(pl.concat(pending))]
     if not pending:
         raise LogError("The log has no rows, so no model can be counted from it.")
-    return _summed(pl.concat(pending)) if len(pending) > 1 else pending[0]
+    return _summed(pl.concat(pending)) if len(pending) > 1 else pending[0], tally
 
 
 def _shared_out(sums: pl.DataFrame, pair: list[str], successor: str) -> pl.DataFrame:

@@ -48,7 +48,7 @@ class Model:
             `next_<name>` for each. An empty next state, or one without rows, ends the episode.
         start: Where episodes begin: one state, or a table of states and their `probability`.
             By default the model's own start, or else every state with actions, equally often.
-        gamma: The discount factor. By default the model's own, or else 1.
+        gamma: The discount for each step. By default the model's own, or else 1.
         action: The name of the action column.
 
     Attributes:
@@ -88,8 +88,9 @@ class Model:
         self.acting: Flags = filled(self.dynamics.first_pair)
         if saved := find_column(START, raw.columns):
             own_start = columns.state.with_columns(raw[saved].alias(PROBABILITY)).drop_nulls()
-        self.start_probability: Floats = self.acting / self.acting.sum()
-        self.start_probability = self.starting(own_start if start is None else start)
+        self.start_probability: Floats = self.starting(
+            own_start if start is None else start, exploring=True
+        )
 
     @staticmethod
     def from_logs(logs: LogSource, *, gamma: float = 1.0) -> "FittedModel":
@@ -169,11 +170,11 @@ class Model:
         require_unit_interval("gamma", chosen)
         return float(chosen)
 
-    def starting(self, start: Start | None) -> Floats:
-        """The probability of each state under `start`, or else under the model's own."""
-        if start is None:
-            return self.start_probability
-        return start_distribution(start, self.state_index, self.acting)
+    def starting(self, start: Start | None, *, exploring: bool = False) -> Floats:
+        """The probability of each state under `start`, or else uniform if `exploring`."""
+        if start is not None:
+            return start_distribution(start, self.state_index, self.acting)
+        return self.acting / self.acting.sum() if exploring else self.start_probability
 
     def name_state(self, code: int) -> str:
         """A state, for a message."""
@@ -183,7 +184,7 @@ class Model:
         return (
             f"Model of {counted(self.states.height, 'state')} "
             f"({self.terminal_states.height:,} terminal), "
-            f"{counted(len(self.pair_action), 'state-action pair')} and "
+            f"{counted(len(self.pair_action), 'state–action pair')} and "
             f"{counted(len(self.outcome_reward), 'transition')}; gamma = {self.gamma:g}"
         )
 

@@ -83,9 +83,12 @@ def _one_state(start: Any, states: pl.DataFrame) -> pl.DataFrame:
         )
     given = (pl.Series(name, [part]) for name, part in zip(names, parts, strict=True))
     flags = states.select(pl.selectors.boolean()).columns
-    return pl.DataFrame(
-        [recast(part, pl.Boolean()) if part.name in flags else part for part in given]
-    )
+    return pl.DataFrame([_flag(part) if part.name in flags else part for part in given])
+
+
+def _flag(part: pl.Series) -> pl.Series:
+    """True or false, which on a command line may also be typed as 1 or 0."""
+    return recast(part.cast(pl.Int64) if part[0] in ("0", "1") else part, pl.Boolean())
 
 
 def distribution(column: pl.Series, rows: pl.DataFrame, label: str) -> Floats:

@@ -65,9 +65,10 @@ def policy_weights(model: Model, source: PolicySource, sources: Flags) -> Weight
         return weights
     visited = reached(forward(chain_of(model.dynamics, weights.by_step.sum(axis=0))), sources)
     if len(needed := np.flatnonzero(lacking & visited)):
+        more = ", or learn it from a log that shows them" if policy.trained_on else ""
         raise PolicyError(
             f"{policy.label} lacks {counted(len(needed), 'state')} that episodes can reach, such "
-            f"as {model.name_state(needed[0])}. Give it rows for them."
+            f"as {model.name_state(needed[0])}. Give it rows for them{more}."
         )
     return weights._replace(known=visited | ~model.acting)
 

@@ -13,17 +13,14 @@ from offpolicy.tabular.models.columns import required
 from offpolicy.tabular.models.dynamics import Indices
 from offpolicy.tabular.models.model import Model
 from offpolicy.tabular.models.starts import acting_codes, is_table
-from offpolicy.tabular.models.weights import (
-    Weights,
-    policy_weights,
-)
-from offpolicy.tabular.options import require_count
+from offpolicy.tabular.models.weights import Weights, policy_weights
+from offpolicy.tabular.options import require_count, require_fitting
 
 SWEEPING = ("value-iteration", "in-place", "random", "prioritized")
 METHODS = ("auto", "policy-iteration", "modified-policy-iteration", *SWEEPING, "real-time")
 # What the same methods are called when they evaluate a policy.
 _ALIASES = {"exact": "policy-iteration", "synchronous": "value-iteration"}
-MOST_STEPS = 1_000_000
+_MOST_STEPS = 1_000_000
 
 
 def chosen_method(
@@ -42,10 +39,9 @@ def chosen_method(
         if horizon is not None:
             raise OptionError(f"A horizon is solved by backward induction. Leave {option} out.")
         method = methods[0] if method == "auto" else method
-        if method not in methods:
-            raise OptionError(f"{option} needs the method {' or '.join(methods)}, not {method}.")
+        require_fitting(method, {option: value}, {option: methods})
     if sweeps is not None:
-        require_count("sweeps", sweeps, MOST_STEPS)
+        require_count("sweeps", sweeps, _MOST_STEPS)
     return method
 
 
@@ -54,7 +50,7 @@ def chosen_horizon(horizon: int | None, given: Weights | None, method: str) -> i
     planned = len(given.by_step) if given and given.timed else None
     horizon = planned if horizon is None else horizon
     if horizon is not None:
-        require_count("horizon", horizon, planned or MOST_STEPS)
+        require_count("horizon", horizon, planned or _MOST_STEPS)
         if method not in ("auto", "value-iteration"):
             raise OptionError("A horizon is solved by backward induction. Leave method out.")
     return horizon

@@ -48,7 +48,7 @@ class Solution(Result):
                 f"Stopped as asked, not at convergence: the start value is {self.start_value:.6g}"
             )
         lines = [
-            f"{answer} (gamma = {self.gamma:g}).",
+            f"{answer}, with gamma = {self.gamma:g}.",
             f"Method {self.method}: {counted(self.iterations, 'iteration')}, "
             f"residual {self.residual:.2g}.",
             *terminal_note(self.terminal_states),

@@ -8,10 +8,10 @@ import polars as pl
 from offpolicy.arrays import Flags, Floats, sum_by
 from offpolicy.errors import ModelError, OptionError
 from offpolicy.files.tables import FilePath
-from offpolicy.files.writing import require_writable, write_table
+from offpolicy.files.writing import write_table
 from offpolicy.policy import PolicySource
-from offpolicy.tabular.models.columns import require_distinct
 from offpolicy.tabular.models.dynamics import Indices, chain_of, choice_weights, without_choice
+from offpolicy.tabular.models.fitting import FittedModel
 from offpolicy.tabular.models.model import Model, ModelSource, as_model
 from offpolicy.tabular.models.starts import Start
 from offpolicy.tabular.models.weights import (
@@ -21,7 +21,7 @@ from offpolicy.tabular.models.weights import (
     policy_weights,
     require_plannable,
 )
-from offpolicy.tabular.options import require_count, seeded
+from offpolicy.tabular.options import require_count, require_distinct, require_output, seeded
 from offpolicy.tabular.planning.arguments import (
     backup_order,
     chosen_horizon,
@@ -63,7 +63,7 @@ def solve(
         method: auto, policy-iteration (or exact), modified-policy-iteration, value-iteration (or
             synchronous), in-place, random, prioritized or real-time; with or without `policy`.
         policy: The policy to evaluate: a table, 'uniform', or the name of one of the model's.
-        gamma: The discount factor; by default the model's own.
+        gamma: The discount for each step; by default the model's own.
         start: One state, or a table of states and their probability; by default the model's own.
         horizon: Count only this many steps.
         sweeps: Stop after this many sweeps from 0, converged or not.
@@ -78,8 +78,7 @@ def solve(
     require_count("max_iterations", max_iterations)
     if not 1e-12 <= tolerance < 1:
         raise OptionError(f"tolerance must be at least 1e-12 and below 1, not {tolerance}.")
-    if out is not None:
-        require_writable(out, [model, policy, start, order, initial_policy])
+    require_output(out, [model, policy, start, order, initial_policy])
     model = as_model(model)
     gamma, begin, trace = model.discount(gamma), model.starting(start), Trace(max_iterations)
     given = None if policy is None else policy_weights(model, policy, begin > 0)
@@ -88,7 +87,7 @@ def solve(
     if horizon:
         if given is None:
             require_plannable(horizon, len(model.pair_action))
-            require_distinct([STEP, *model.state])
+            require_distinct([STEP, *model.state, model.action], ModelError)
         method, residual, timed = "backward-induction", 0.0, given.timed if given else True
         values, action_values, by_step = backward_induction(
             model.dynamics, gamma, horizon, given.by_step if given else None, trace
@@ -107,7 +106,8 @@ def solve(
         try:
             method, plan = _run(problem, method, sweeps, first)
         except EndlessError as error:
-            raise ModelError(_endless(model, error.state, given is None)) from None
+            whose = "the policy" if given else "the best policy"
+            raise unbounded(model, error, whose) from None
         known = known if plan.known is None else known & plan.known
         values = plan.values
         action_values, by_step, residual = _look_ahead(model, gamma, plan, given, known)
@@ -169,11 +169,14 @@ def _look_ahead(
     return sweeper.action_values, by_step, float(np.abs(backed - plan.values)[known].max())
 
 
-def _endless(model: Model, state: int, optimal: bool) -> str:
-    cause = "the best policy" if optimal else "the policy"
-    return (
-        f"With gamma 1 the value of {model.name_state(state)} is unbounded: from there {cause} "
-        "never ends the episode, and its rewards never stop. Give a gamma below 1 or a horizon."
+def unbounded(model: Model, error: EndlessError, whose: str) -> ModelError:
+    """The error for a value that has no bound. A log's questions take no horizon."""
+    is_fitted = isinstance(model, FittedModel)
+    cause = f"in the log's transitions, {whose}" if is_fitted else whose
+    return ModelError(
+        f"With gamma = 1 the value of {model.name_state(error.state)} is unbounded: {cause} never "
+        "ends the episode from there, and its rewards never stop. Give a gamma below 1"
+        + ("." if is_fitted else " or a horizon.")
     )
 
 

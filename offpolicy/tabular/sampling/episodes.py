@@ -8,14 +8,15 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Flags, Floats, Ints
-from offpolicy.errors import OptionError
+from offpolicy.errors import ModelError, OptionError
 from offpolicy.policy import PolicySource
 from offpolicy.tabular.compiled import compiled
-from offpolicy.tabular.models.columns import log_columns, require_distinct
+from offpolicy.tabular.models.columns import log_columns
 from offpolicy.tabular.models.dynamics import Indices, chain_of
 from offpolicy.tabular.models.graph import backward, forward, reached
 from offpolicy.tabular.models.model import Model
 from offpolicy.tabular.models.weights import Weights, policy_weights, uniform_weights
+from offpolicy.tabular.options import require_distinct
 from offpolicy.tabular.sampling.draws import (
     Sampler,
     cumulate,
@@ -56,7 +57,7 @@ def sample_model(
     rng: np.random.Generator,
 ) -> Iterator[pl.DataFrame]:
     """Batches of the log. With exploring starts the first action is uniform."""
-    require_distinct(log_columns(model.state, model.action))
+    require_distinct(log_columns(model.state, model.action), ModelError)
     sources = model.acting if exploring_starts else start > 0
     weights = policy_weights(model, policy, sources)
     cap = _cap(model, weights, sources, max_steps, gamma)

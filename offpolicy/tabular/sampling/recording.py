@@ -11,8 +11,9 @@ import polars as pl
 from offpolicy.errors import ModelError, OptionError, PolicyError, listed
 from offpolicy.keys import MISSING, KeyIndex
 from offpolicy.policy import PROBABILITY, Policy, PolicySource
-from offpolicy.tabular.models.columns import ACTION, log_columns, next_name, require_distinct
+from offpolicy.tabular.models.columns import ACTION, log_columns, next_name
 from offpolicy.tabular.models.weights import UNIFORM
+from offpolicy.tabular.options import require_distinct
 from offpolicy.tabular.sampling.simulators import Simulator
 
 PolicyFunction: TypeAlias = Callable[[Any], Mapping[Any, float]]
@@ -38,7 +39,7 @@ def record(
     """Batches of the log. With exploring starts the first action is uniform."""
     state = simulator.reset()
     names = state_names(state, names)
-    require_distinct(log_columns(names, ACTION))
+    require_distinct(log_columns(names, ACTION), OptionError)
     uniform = _chooser(UNIFORM, simulator, names)
     choose = _chooser(policy, simulator, names)
     rows: list[tuple[Any, ...]] = []

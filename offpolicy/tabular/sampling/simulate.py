@@ -8,11 +8,10 @@ import polars as pl
 
 from offpolicy.errors import OptionError, require_unit_interval
 from offpolicy.files.tables import FilePath
-from offpolicy.files.writing import require_writable
 from offpolicy.policy import PolicySource
 from offpolicy.tabular.models.model import as_model, is_environment
 from offpolicy.tabular.models.weights import UNIFORM
-from offpolicy.tabular.options import require_count, seeded
+from offpolicy.tabular.options import require_count, require_output, seeded
 from offpolicy.tabular.sampling.episodes import DEFAULT_MAX_STEPS, sample_model
 from offpolicy.tabular.sampling.recording import PolicyFunction, record
 from offpolicy.tabular.sampling.simulators import Actions, Environment, Function, Simulator
@@ -64,8 +63,7 @@ def simulate(  # type: ignore[misc]
     require_count("episodes", episodes, MOST_ROWS_IN_MEMORY if out is None else None)
     if max_steps is not None:
         require_count("max_steps", max_steps, MOST_STEPS)
-    if out is not None:
-        require_writable(out, [model, policy, start])
+    require_output(out, [model, policy, start])
     seed, rng = seeded(seed)
     policy = UNIFORM if policy is None else policy
     if is_environment(model) or callable(model):
@@ -83,8 +81,7 @@ def simulate(  # type: ignore[misc]
             )
         known = as_model(model)
         gamma, terminal = known.discount(gamma), known.terminal_states
-        anywhere = exploring_starts and start is None
-        begin = known.acting / known.acting.sum() if anywhere else known.starting(start)
+        begin = known.starting(start, exploring=exploring_starts)
         batches = sample_model(
             known, policy, begin, episodes, max_steps, gamma, exploring_starts, rng
         )

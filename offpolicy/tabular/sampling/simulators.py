@@ -118,9 +118,19 @@ def _plain(state: Any) -> Any:
 
 def _by_state(actions: Actions) -> Callable[..., Sequence[Any]]:
     if callable(actions):
-        return actions
-    fixed = list(actions)
+        return lambda state: _distinct(actions(state))
+    fixed = _distinct(actions)
     return lambda state: fixed
+
+
+def _distinct(actions: Sequence[Any]) -> list[Any]:
+    """An action that is listed twice would be drawn more often than its propensity says."""
+    try:
+        return list(dict.fromkeys(actions))
+    except TypeError:
+        raise OptionError(
+            f"actions must be a list of labels, such as [0, 1], not {actions!r}."
+        ) from None
 
 
 def _with_rng(function: Callable[..., Any], rng: np.random.Generator) -> Callable[..., Any]:

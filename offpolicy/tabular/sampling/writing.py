@@ -38,8 +38,8 @@ class Simulation(Result):
         episodes, steps, truncated, *_ = self.totals.row(0)
         cut = f" {truncated:,} were cut off before they ended." if truncated else ""
         written = (
-            f"Wrote {counted(episodes, 'episode')} of {counted(steps, 'step')} in all to "
-            f"{self.out} (seed {self.seed}, gamma = {self.gamma:g}).{cut}"
+            f"Wrote {counted(episodes, 'episode')} and {counted(steps, 'step')} to {self.out}, "
+            f"with seed {self.seed} and gamma = {self.gamma:g}.{cut}"
         )
         return "\n".join([written, *terminal_note(self.terminal_states)])
 

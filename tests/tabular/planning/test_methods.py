@@ -185,7 +185,7 @@ def test_a_fair_bet_can_be_repeated_for_ever():
         ({"method": "magic"}, "Unknown method"),
         ({"horizon": 0}, "horizon must be"),
         ({"horizon": 3, "sweeps": 2}, "Leave sweeps out"),
-        ({"sweeps": 2, "method": "exact"}, "sweeps needs the method"),
+        ({"sweeps": 2, "method": "exact"}, "has no use for sweeps"),
         ({"tolerance": 0}, "tolerance must be"),
         ({"order": [1, 2]}, "leaves out state=3"),
         ({"start": 0}, "state=0, which is terminal"),

@@ -90,3 +90,15 @@ def test_a_late_fault_leaves_no_file(monkeypatch, tmp_path):
             out=tmp_path / "log.parquet",
         )
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("actions", [[0, 0, 1], lambda state: [0, 0, 1]])
+def test_an_action_listed_twice_is_one_action(actions):
+    log = op.simulate(lambda s, a: (None, a), actions=actions, start=0, episodes=2000, seed=0)
+    assert set(log["propensity"]) == {0.5}
+    assert log["action"].mean() == pytest.approx(0.5, abs=0.04)
+
+
+def test_a_number_is_no_list_of_actions():
+    with pytest.raises(op.OptionError, match="a list of labels"):
+        op.simulate(lambda s, a: (None, a), actions=2, start=0, episodes=1)

@@ -3,17 +3,16 @@
 import numpy as np
 import polars as pl
 
-from offpolicy.arrays import run_starts
-from offpolicy.errors import LogError
 from offpolicy.logs import Logs
 from offpolicy.policy.layout import TRAINED_ON
 from offpolicy.tabular.learning.control.greedy import Estimate, policy_table
 from offpolicy.tabular.learning.control.monte_carlo import ROUNDS, batch_monte_carlo
 from offpolicy.tabular.learning.control.recording import Recording, recorded
-from offpolicy.tabular.learning.control.result import Learned
+from offpolicy.tabular.learning.control.result import Learned, learned_from
 from offpolicy.tabular.learning.control.settings import Settings
 from offpolicy.tabular.learning.step_sizes import step_size
-from offpolicy.tabular.learning.steps import Tally, require_unweighted
+from offpolicy.tabular.learning.steps import require_unweighted
+from offpolicy.tabular.transitions import Tally, without_transitions
 
 _DEFAULT_EPSILON = 0.1
 _HOLD_OUT = (
@@ -38,43 +37,15 @@ def from_logs(logs: Logs, settings: Settings) -> Learned:
         tally, trained_on = recording.tally, recording.trained_on
         _require_values(logs, estimate)
         policy = policy_table(estimate.pairs, estimate.greedy())
-    notes = [_HOLD_OUT]
-    if tally.truncated == tally.episodes and settings.discount == 1:
-        notes.insert(0, "No episode ends, so the values may be unbounded: give a lower gamma.")
-    return learned_from(with_record(policy, trained_on), estimate, tally, settings, passes, notes)
+    return learned_from(
+        with_record(policy, trained_on), estimate, tally, settings, passes, [_HOLD_OUT]
+    )
 
 
 def with_record(policy: pl.DataFrame, trained_on: str) -> pl.DataFrame:
     """The policy with the record of its log, once, in a column that every format keeps."""
     record = pl.Series(TRAINED_ON, [trained_on]).extend_constant(None, policy.height - 1)
     return policy.with_columns(record)
-
-
-def learned_from(
-    policy: pl.DataFrame | None,
-    estimate: Estimate,
-    tally: Tally,
-    settings: Settings,
-    passes: int | None,
-    notes: list[str],
-) -> Learned:
-    return Learned(
-        policy=policy,
-        comparisons=None,
-        action_values=estimate.table(),
-        curve=None,
-        method=settings.method,
-        gamma=settings.discount,
-        episodes=tally.episodes,
-        steps=tally.steps,
-        truncated=tally.truncated,
-        passes=passes,
-        states=len(run_starts(estimate.state)),
-        thin_states=estimate.thin_states(settings.min_visits),
-        min_visits=settings.min_visits,
-        seed=None,
-        notes=tuple(notes),
-    )
 
 
 def _learned(recording: Recording, settings: Settings) -> tuple[Estimate, int]:
@@ -94,20 +65,17 @@ def _learned(recording: Recording, settings: Settings) -> tuple[Estimate, int]:
 
 def _planned(logs: Logs, gamma: float) -> tuple[Estimate, pl.DataFrame, Tally, str]:
     """Policy iteration on the fitted model. Its own policy breaks ties so that episodes end."""
-    from offpolicy.tabular.learning.fitted import fit
+    from offpolicy.tabular.learning.fitted import fingerprint
+    from offpolicy.tabular.models.fitting import FittedModel
     from offpolicy.tabular.planning.solve import solve
 
-    model, tally, trained_on = fit(logs, gamma, fingerprint=True)
+    model = FittedModel(logs, gamma=gamma)
     solution = solve(model)
     value = solution.action_values["value"].to_numpy()
     estimate = Estimate(model.pairs, model.pair_state, value, model.pair_visits)
-    return estimate, solution.policy, tally, str(trained_on)
+    return estimate, solution.policy, model.tally, fingerprint(logs)
 
 
 def _require_values(logs: Logs, estimate: Estimate) -> None:
-    if np.isinf(estimate.value).any() or np.isnan(estimate.value).all():
-        raise LogError(
-            f"{logs.label} gives no finite value. Either its rewards are beyond floating point "
-            "and must be scaled down, or every step is cut off and lacks a next state, which "
-            "--next-state (next_state=) names."
-        )
+    if np.isnan(estimate.value).all():
+        raise without_transitions(logs)

@@ -1,31 +1,32 @@
 """Control with a simulator: a model, an environment or a `sample(state, action)` function."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from offpolicy.arrays import Floats, Ints, divide, run_starts
+from offpolicy.arrays import Floats, Ints, divide
 from offpolicy.errors import ModelError, OptionError, counted
 from offpolicy.progress import tracked
 from offpolicy.tabular.learning.control import playing
 from offpolicy.tabular.learning.control.greedy import Estimate, policy_table
 from offpolicy.tabular.learning.control.playing import Agent, play
-from offpolicy.tabular.learning.control.result import Learned
+from offpolicy.tabular.learning.control.result import Learned, learned_from
 from offpolicy.tabular.learning.control.settings import FIGURES, Settings
 from offpolicy.tabular.learning.control.updates import new_table
 from offpolicy.tabular.learning.control.worlds import Explored
-from offpolicy.tabular.learning.options import require_free_names
 from offpolicy.tabular.learning.step_sizes import AVERAGING, BOOTSTRAPPING, step_size
 from offpolicy.tabular.learning.steps import Steps
 from offpolicy.tabular.learning.updates import EVIDENCE, VALUE, VISITS, Rule
 from offpolicy.tabular.models.model import as_model, is_environment
-from offpolicy.tabular.options import require_count, seeded
+from offpolicy.tabular.options import require_count, require_distinct, seeded
 from offpolicy.tabular.sampling.draws import sampler_of
 from offpolicy.tabular.sampling.simulate import MOST_STEPS, as_simulator
 from offpolicy.tabular.sampling.simulators import Actions
+from offpolicy.tabular.transitions import Tally
 
 # Each method's number in the loop, and its default ε.
 _METHODS = {
@@ -58,26 +59,20 @@ def from_simulator(
     world: Any
     if is_environment(source) or callable(source):
         names = [state] if isinstance(state, str) else state
-        require_free_names([*(names or ()), "action"], FIGURES)
-        world, gamma = (
-            Explored(as_simulator(source, actions, start, names, rng), names),
-            settings.discount,
-        )
+        require_distinct([*(names or ()), "action", *FIGURES], OptionError)
+        world = Explored(as_simulator(source, actions, start, names, rng), names)
         first_pair, pair_state, loop = world.first_pair, world.pair_state, play.py_func  # type: ignore[attr-defined]
     else:
         if actions is not None or state is not None:
             raise OptionError("A model has its own actions and state columns. Leave them out.")
         model = as_model(source)
-        require_free_names(model.pairs.columns, FIGURES)
-        anywhere = settings.method == "mc-es" and start is None
-        starts = model.acting / model.acting.sum() if anywhere else model.starting(start)
-        world, gamma = (
-            sampler_of(model.dynamics, model.outcome_reward, starts),
-            model.discount(settings.gamma),
-        )
+        require_distinct([*model.pairs.columns, *FIGURES], ModelError)
+        starts = model.starting(start, exploring=settings.method == "mc-es")
+        world = sampler_of(model.dynamics, model.outcome_reward, starts)
+        settings = replace(settings, gamma=model.discount(settings.gamma))
         first_pair, pair_state = model.dynamics.first_pair.astype(np.int64), model.pair_state.copy()
         loop = play
-    agent = _agent(settings, gamma, episodes, first_pair, pair_state)
+    agent = _agent(settings, episodes, first_pair, pair_state)
     curve, truncated = _train(loop, world, agent, episodes, max_steps, rng)
     pairs = world.pairs() if isinstance(world, Explored) else model.pairs
     estimate = _estimate(agent, pairs)
@@ -85,39 +80,27 @@ def from_simulator(
     probability, unvisited = _policy(
         estimate, last_epsilon if settings.method == "mc-soft" else 0.0
     )
-    notes = [f"The policy is uniform in {counted(unvisited, 'state')} without a value."] * (
-        unvisited > 0
-    )
+    uniform = f"The policy is uniform in {counted(unvisited, 'state')} without a value."
+    notes = [*[uniform] * (unvisited > 0), f"The seed was {seed}."]
     in_order = pl.selectors.by_name(pairs.columns)
-    return Learned(
-        policy=policy_table(pairs, probability).sort(in_order),
-        comparisons=None,
-        action_values=estimate.table().sort(in_order),
-        curve=curve,
-        method=settings.method,
-        gamma=gamma,
-        episodes=int(episodes),
-        steps=curve["steps"][-1],
-        truncated=truncated,
-        passes=None,
-        states=len(run_starts(estimate.state)),
-        thin_states=estimate.thin_states(settings.min_visits),
-        min_visits=settings.min_visits,
-        seed=seed,
-        notes=(*notes, f"The seed was {seed}."),
+    policy = policy_table(pairs, probability).sort(in_order)
+    tally = Tally(int(episodes), curve["steps"][-1], truncated)
+    learned = learned_from(policy, estimate, tally, settings, None, notes)
+    return replace(
+        learned, action_values=learned.action_values.sort(in_order), curve=curve, seed=seed
     )
 
 
-def _agent(
-    settings: Settings, gamma: float, episodes: int, first_pair: Ints, pair_state: Ints
-) -> Agent:
+def _agent(settings: Settings, episodes: int, first_pair: Ints, pair_state: Ints) -> Agent:
     method, epsilon = _METHODS[settings.method]
     epsilon = epsilon if settings.epsilon is None else float(settings.epsilon)
     last = epsilon if settings.final_epsilon is None else settings.final_epsilon
     size = step_size(settings.alpha, AVERAGING if method < playing.Q_LEARNING else BOOTSTRAPPING)
     slope = (last - epsilon) / max(episodes - 1, 1)
     table = new_table(len(pair_state))
-    return Agent(method, Rule(gamma, size), epsilon, slope, table, first_pair, pair_state)
+    return Agent(
+        method, Rule(settings.discount, size), epsilon, slope, table, first_pair, pair_state
+    )
 
 
 def _train(

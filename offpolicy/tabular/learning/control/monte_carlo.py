@@ -34,7 +34,7 @@ _SETTLED = 1e-2
 def batch_monte_carlo(tape: Tape, gamma: float, rounds: int) -> tuple[Estimate, int]:
     """The last round's action values, and the number of rounds."""
     state = tape.pair_state
-    logger = shares(tape.visits.astype(np.float64), state)
+    logger = shares(_logged_mass(tape), state)
     chosen, values = np.zeros(len(state)), np.zeros(len(tape.first_pair) - 1)
     greediness, reach = 0.0, WHOLE
     tried: set[bytes] = set()
@@ -72,6 +72,16 @@ def evaluated(
         means.add(len(state), steps.code, returns, log_weights)
     every = np.arange(len(state))
     return Estimate(tape.pairs, state, means.mean(every), tape.visits, means.ess(every))
+
+
+def _logged_mass(tape: Tape) -> Floats:
+    """The visits of each pair, as they were before the log was down-sampled."""
+    mass = np.zeros(len(tape.visits))
+    for steps in tape:
+        if not len(steps.sample_weight):
+            return tape.visits.astype(np.float64)
+        mass += sum_by(steps.code, np.repeat(steps.sample_weight, np.diff(steps.bounds)), len(mass))
+    return mass
 
 
 def _episodes(steps: Steps) -> Batch:

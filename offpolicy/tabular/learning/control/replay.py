@@ -13,9 +13,9 @@ from offpolicy.tabular.learning.control.updates import (
     off_policy_monte_carlo,
 )
 from offpolicy.tabular.learning.step_sizes import StepSize
-from offpolicy.tabular.learning.steps import Tally
 from offpolicy.tabular.learning.tape import Tape, shares
 from offpolicy.tabular.learning.updates import EVIDENCE, VALUE, VISITS, Mixture, Rule, n_step
+from offpolicy.tabular.transitions import Tally
 
 _UPDATES, _LEAST_PASSES, _MOST_PASSES = 10_000_000, 5, 2000
 

@@ -4,8 +4,14 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from offpolicy.arrays import run_starts
 from offpolicy.errors import counted
+from offpolicy.policy.layout import TRAINED_ON
 from offpolicy.result import Result
+from offpolicy.tabular.learning.control.greedy import Estimate
+from offpolicy.tabular.learning.control.settings import Settings
+from offpolicy.tabular.learning.wording import basis, bootstrapping, little_data
+from offpolicy.tabular.transitions import Tally
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,22 +47,48 @@ class Learned(Result):
     notes: tuple[str, ...]
 
     def summary(self) -> str:
-        basis = (
-            f"by {self.method} from {counted(self.episodes, 'episode')} and "
-            f"{counted(self.steps, 'step')} (γ = {self.gamma:g})"
-        )
         what = "a candidate" if self.policy is None else "a policy"
-        lines = [
-            f"Learned {what} for {counted(self.states, 'state')} {basis}.",
-            f"Little data in {counted(self.thin_states, 'state')}: the best action has fewer than "
-            f"{self.min_visits:,} effective visits there.",
-        ]
-        if self.truncated:
-            lines.append(f"Bootstrapped past {counted(self.truncated, 'truncated episode')}.")
-        return "\n".join([*lines, *self.notes])
+        answer = (
+            f"Learned {what} for {counted(self.states, 'state')} "
+            f"{basis(self.method, self.episodes, self.steps, self.gamma)}."
+        )
+        return "\n".join([answer, *self.notes])
 
     def shown(self) -> dict[str, pl.DataFrame]:
         tables = {} if self.comparisons is None else {"comparisons": self.comparisons}
         if self.policy is not None:
-            tables["policy"] = self.policy.drop("trained_on", strict=False)
+            tables["policy"] = self.policy.drop(TRAINED_ON, strict=False)
         return tables
+
+
+def learned_from(
+    policy: pl.DataFrame | None,
+    estimate: Estimate,
+    tally: Tally,
+    settings: Settings,
+    passes: int | None,
+    notes: list[str],
+) -> Learned:
+    """The result of a method, with the doubts that all share before its own `notes`."""
+    few = settings.min_visits
+    thin = estimate.thin_states(few)
+    doubts = little_data(
+        thin, "state", few, weighted=estimate.ess is not None, of="the best action"
+    )
+    return Learned(
+        policy=policy,
+        comparisons=None,
+        action_values=estimate.table(),
+        curve=None,
+        method=settings.method,
+        gamma=settings.discount,
+        episodes=tally.episodes,
+        steps=tally.steps,
+        truncated=tally.truncated,
+        passes=passes,
+        states=len(run_starts(estimate.state)),
+        thin_states=thin,
+        min_visits=few,
+        seed=None,
+        notes=(*doubts, *bootstrapping(tally, settings.discount), *notes),
+    )

@@ -3,6 +3,7 @@
 So the model is counted and solved, and no pass over the data is repeated.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,25 +15,28 @@ from offpolicy.keys import MISSING, KeyIndex
 from offpolicy.logs import Batch, Batches, Logs
 from offpolicy.logs.pairs import PairIndex
 from offpolicy.policy import Policy
-from offpolicy.tabular.learning.fitted import evaluated, fit
+from offpolicy.tabular.learning.fitted import evaluated
 from offpolicy.tabular.learning.prediction.question import Question
-from offpolicy.tabular.learning.steps import Tally, keys_of
+from offpolicy.tabular.learning.steps import keys_of
 from offpolicy.tabular.learning.tape import shares
 from offpolicy.tabular.models.fitting import FittedModel
+from offpolicy.tabular.transitions import Tally
 
 _ROUNDING = 1e-9
+_NO_ACTION = "(no action)"
 
 
 def batch_td(logs: Logs, question: Question, policy: Policy | None) -> tuple[pl.DataFrame, Tally]:
     """The table of values. A policy table needs no propensities here."""
-    model, tally, _ = fit(logs, question.gamma, fingerprint=False)
+    if policy is None and not logs.has("action"):
+        # The values of states need no actions: the log is then a chain with a single one.
+        logs = replace(logs, roles={**logs.roles, "action": [pl.lit(0).alias(_NO_ACTION)]})
+    model = FittedModel(logs, gamma=question.gamma)
     state, size = model.pair_state, len(model.acting)
-    if policy is not None:
-        mass = _probabilities(model, policy)
-    elif question.off_policy or logs.has("sample_weight"):
-        mass = _logged_mass(model, logs, question)
-    else:
-        mass = model.pair_visits.astype(np.float64)
+    mass = _logged_mass(model, logs, question) if policy is None else _probabilities(model, policy)
+    if np.isnan(mass).any():
+        # A learned policy follows the logger in the states that its training did not show.
+        mass = np.where(np.isnan(mass), shares(_logged_mass(model, logs, question), state), mass)
     values, action_values = evaluated(model, shares(mass, state))
     covered = sum_by(state, mass, size)
     if question.actions:
@@ -40,14 +44,12 @@ def batch_td(logs: Logs, question: Question, policy: Policy | None) -> tuple[pl.
         figures = {"value": action_values, "visits": model.pair_visits}
     else:
         states = np.flatnonzero(model.acting)
-        labels, figures = (
-            model.states[states],
-            {"value": np.where(covered > 0, values, np.nan)[states]},
-        )
+        labels = model.states[states]
+        figures = {"value": np.where(covered > 0, values, np.nan)[states]}
         figures["visits"] = np.bincount(state, model.pair_visits, size).astype(np.int64)[states]
     if policy is not None:
         figures["unsupported"] = np.where(covered < 1 - _ROUNDING, 1 - covered, 0.0)[states]
-    return labels.hstack(pl.DataFrame(figures, nan_to_null=True)), tally
+    return labels.hstack(pl.DataFrame(figures, nan_to_null=True)), model.tally
 
 
 def _probabilities(model: FittedModel, policy: Policy) -> Floats:
@@ -64,6 +66,8 @@ def _probabilities(model: FittedModel, policy: Policy) -> Floats:
 
 def _logged_mass(model: FittedModel, logs: Logs, question: Question) -> Floats:
     """For each pair, the sum of its steps' ratios and sample weights."""
+    if not (question.off_policy or logs.has("sample_weight")):
+        return model.pair_visits.astype(np.float64)
     columns = logs.columns("state", "action") + logs.present("sample_weight")
     work = partial(_mass, index=KeyIndex(model.pairs), question=question)
     with Batches(logs, columns + question.weighting.columns) as batches:

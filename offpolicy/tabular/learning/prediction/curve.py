@@ -56,5 +56,5 @@ class Curve:
         point = [self._episodes, self._steps, float(start)]
         if self.truth is not None:
             codes, true = self.truth
-            point.append(math.sqrt(np.square(values[codes] - true).mean()))
+            point.append(math.sqrt(np.square(values[codes] - true).sum() / max(len(true), 1)))
         self._rows.append(tuple(point))

@@ -12,6 +12,7 @@ from offpolicy.files.names import find_column
 from offpolicy.files.tables import TableSource, label_of, read_table
 from offpolicy.keys import plain, recast
 from offpolicy.result import Result
+from offpolicy.tabular.policies import action_values_of
 
 ValueSource: TypeAlias = TableSource | Result
 
@@ -22,9 +23,7 @@ class ValueTable:
     def __init__(self, source: ValueSource, keys: Sequence[str], actions: bool, role: str) -> None:
         self._label = label_of(source, f"The {role} table")
         if isinstance(source, Result):
-            tables = source.tables()
-            main = next(iter(tables.values()))
-            source = tables.get("action_values", main) if actions else main
+            source = action_values_of(source) if actions else _state_values_of(source)
         self._rows = read_table(source, [*keys, "value"])
         self._keys = pl.DataFrame([self._column(name) for name in keys])
         self.value = self.numbers("value")
@@ -70,3 +69,12 @@ class ValueTable:
                 f"{self._label} has no column {name!r}. {suggestion(name, self._rows.columns)}"
             )
         return self._rows[found].alias(name)
+
+
+def _state_values_of(result: Result) -> pl.DataFrame:
+    """The main table without a model's terminal states, whose values are never learned."""
+    tables = result.tables()
+    main, terminal = next(iter(tables.values())), tables.get("terminal_states")
+    if terminal is None or "values" not in tables:
+        return main
+    return main.join(terminal, terminal.columns, how="anti")

@@ -18,7 +18,8 @@ from offpolicy.logs import Batch, Batches, Logs
 from offpolicy.tabular.learning.means import Means, adder
 from offpolicy.tabular.learning.numbering import Numbering, grown
 from offpolicy.tabular.learning.prediction.question import Question
-from offpolicy.tabular.learning.steps import Tally, keys_of, step_columns
+from offpolicy.tabular.learning.steps import keys_of
+from offpolicy.tabular.transitions import Tally, step_columns
 
 
 class _Pooled(NamedTuple):
@@ -70,8 +71,8 @@ def monte_carlo(logs: Logs, question: Question) -> tuple[pl.DataFrame, Tally]:
         )
     if not np.isfinite(value[known]).all() or np.isinf(error).any():
         raise LogError(
-            f"{logs.label}: the returns or their weights are beyond floating point. Scale the "
-            "rewards down, or use weighted importance sampling."
+            f"{logs.label}: the weights of the returns are beyond floating point. Use weighted "
+            "importance sampling, or a policy closer to the logger."
         )
     figures = {"value": np.where(known, value, np.nan), "visits": visits[codes]}
     figures["std_error"] = np.where(known, error, np.nan)

@@ -1,7 +1,7 @@
 """Online prediction: the log's episodes, in order, through one of the compiled updates."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 
@@ -14,20 +14,11 @@ from offpolicy.logs import Batch, Batches, Logs
 from offpolicy.logs.ordering import in_order
 from offpolicy.logs.scratch import Scratch
 from offpolicy.tabular.learning import updates
-from offpolicy.tabular.learning.numbering import Numbering, grown
+from offpolicy.tabular.learning.numbering import Numbering, grown, marked
 from offpolicy.tabular.learning.prediction.curve import Curve
 from offpolicy.tabular.learning.prediction.earlier import ValueTable
 from offpolicy.tabular.learning.prediction.question import Question
-from offpolicy.tabular.learning.steps import (
-    NOTHING,
-    Steps,
-    Tally,
-    coded,
-    following,
-    keys_of,
-    require_matching_successors,
-    step_columns,
-)
+from offpolicy.tabular.learning.steps import NOTHING, Steps, coded, following, keys_of
 from offpolicy.tabular.learning.tape import Tape, shares
 from offpolicy.tabular.learning.updates import (
     EVIDENCE,
@@ -38,6 +29,7 @@ from offpolicy.tabular.learning.updates import (
     Mixture,
     Rule,
 )
+from offpolicy.tabular.transitions import Tally, require_matching_successors, step_columns
 
 _KERNELS = {"mc-incremental": updates.monte_carlo, "td-lambda": updates.td_lambda}
 _NO_MIXTURE = Mixture(np.empty(0, np.int64), NOTHING)
@@ -92,7 +84,7 @@ class Online:
         with np.errstate(over="ignore", invalid="ignore"):
             for steps in played:
                 learner.update(steps)
-            return learner.table(), learner.tally, learner.points()
+            return learner.table(), learner.final_tally(), learner.points()
 
 
 class _Learner:
@@ -110,7 +102,7 @@ class _Learner:
         if question.off_policy:
             last = EVIDENCE if online.bootstraps else LOG_WEIGHT
         self._rows, self._listed = np.zeros((0, last + 1)), np.zeros(0, dtype=bool)
-        self._given = self._listed
+        self._given = self._is_tail = self._listed
         self._curve = Curve(online.curve) if online.curve else None
         numbering.codes(keys)
         self._fill = online.initial if isinstance(online.initial, float) else 0.0
@@ -135,6 +127,8 @@ class _Learner:
             self._reward = max(self._reward, -reward.min(), reward.max())
             self._longest = max(self._longest, batch.longest)
             self._listed[steps.code[steps.dead_ends]] = True
+            if not question.actions:
+                self._is_tail = marked(self._is_tail, steps.tail)
         elif batch.truncated.any():
             unfinished = steps.code[np.isnan(reward)]
             self._listed[unfinished], cut_off = True, len(unfinished)
@@ -153,6 +147,7 @@ class _Learner:
         if self._curve and truth:
             self._curve.truth = tape.positions[truth[0]], truth[1]
         codes, self._pairs = tape.codes, tape.pairs
+        self.tally = replace(self.tally, unexplored=tape.unexplored)
         self._rows, self._listed, self._given = (
             array[codes] for array in (self._rows, self._listed, self._given)
         )
@@ -187,8 +182,20 @@ class _Learner:
             )
         return labels.hstack(pl.DataFrame(figures, nan_to_null=True))
 
+    def final_tally(self) -> Tally:
+        tails = np.flatnonzero(self._is_tail)
+        blind = int(((self._rows[tails, VISITS] == 0) & ~self._given[tails]).sum())
+        return replace(self.tally, unexplored=self.tally.unexplored + blind)
+
     def points(self) -> pl.DataFrame | None:
-        return self._curve.frame(self._rows[:, VALUE]) if self._curve else None
+        if self._curve is None:
+            return None
+        if self._curve.truth and not self._rows[self._curve.truth[0], VISITS].any():
+            raise OptionError(
+                "The reference table has a value for none of the log's rows. Give the true values "
+                "of the same problem, with the keys spelled as in the log."
+            )
+        return self._curve.frame(self._rows[:, VALUE])
 
     def _grow(self) -> None:
         size, before = len(self._numbering), len(self._rows)

@@ -6,9 +6,9 @@ import polars as pl
 
 from offpolicy.errors import counted
 from offpolicy.result import Result
+from offpolicy.tabular.learning.wording import FEW, basis, little_data
 
-FEW = 30
-"""Fewer effective visits than this are little data."""
+_NOUNS = {"state": "state", "action": "state–action pair"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,6 +22,7 @@ class Values(Result):
         off_policy: Whether the values are a target's, and not the logger's.
         truncated: The number of episodes that were cut off.
         dropped_returns: The steps that Monte Carlo left out, as their returns were incomplete.
+        notes: The doubts that apply to the table, in sentences.
     """
 
     values: pl.DataFrame
@@ -34,42 +35,32 @@ class Values(Result):
     steps: int
     truncated: int
     dropped_returns: int
+    notes: tuple[str, ...]
 
     def summary(self) -> str:
-        noun = "state" if self.of == "state" else "state–action pair"
-        whose = "the given policy" if self.off_policy else "the logging policy"
-        lines = [
-            f"Values of {counted(self.values.height, noun)} under {whose}, by {self.method}, from "
-            f"{counted(self.episodes, 'episode')} and {counted(self.steps, 'step')} "
-            f"(γ = {self.gamma:g})."
-        ]
-        return "\n".join(lines + self._doubts(noun))
+        whose = "the given policy" if self.off_policy else "the logged policy"
+        answer = (
+            f"Values of {counted(self.values.height, _NOUNS[self.of])} under {whose}, "
+            f"{basis(self.method, self.episodes, self.steps, self.gamma)}."
+        )
+        return "\n".join([answer, *self.notes])
 
     def shown(self) -> dict[str, pl.DataFrame]:
         return {"values": self.values} | ({} if self.curve is None else {"curve": self.curve})
 
-    def _doubts(self, noun: str) -> list[str]:
-        table, doubts = self.values, []
-        if self.dropped_returns:
-            doubts.append(
-                f"Left out {counted(self.dropped_returns, 'incomplete return')} of "
-                f"{counted(self.truncated, 'truncated episode')}, which favours short episodes."
-            )
-        elif self.truncated and "mc" not in self.method:
-            doubts.append(f"Bootstrapped past {counted(self.truncated, 'truncated episode')}.")
-            if self.truncated == self.episodes and self.gamma == 1:
-                doubts.append(
-                    "No episode ends, so the values may be unbounded: give a lower gamma."
-                )
-        if unknown := table["value"].null_count():
-            doubts.append(f"No value for {counted(unknown, noun)}: no visit carries any weight.")
-        size = "ess" if "ess" in table.columns else "visits"
-        if few := table.filter(pl.col(size) < FEW, pl.col("value").is_not_null()).height:
-            visits = "effective visits" if size == "ess" else "visits"
-            doubts.append(f"Fewer than {FEW} {visits} for {counted(few, noun)}.")
-        if "unsupported" in table.columns and (blind := int((table["unsupported"] > 0).sum())):
-            doubts.append(
-                f"In {counted(blind, noun)} the policy takes actions that the log never shows "
-                "there. The values are those of the policy without these actions."
-            )
-        return doubts
+
+def doubts(table: pl.DataFrame, of: str) -> list[str]:
+    """The rows of a table of values that should not be taken at their word."""
+    noun, notes = _NOUNS[of], []
+    if unknown := table["value"].null_count():
+        notes.append(f"No value for {counted(unknown, noun)}: no visit carries any weight.")
+    size = "ess" if "ess" in table.columns else "visits"
+    few = table.filter(pl.col(size) < FEW, pl.col("value").is_not_null()).height
+    notes += little_data(few, noun, FEW, weighted=size == "ess")
+    if "unsupported" in table.columns and (blind := int((table["unsupported"] > 0).sum())):
+        notes.append(
+            f"For {counted(blind, noun)} the policy takes actions that the log never shows in that "
+            "state. The values are those of the policy without these actions, and it stops where "
+            "that leaves none."
+        )
+    return notes

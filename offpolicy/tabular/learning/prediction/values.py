@@ -6,19 +6,29 @@ from numbers import Real
 
 import polars as pl
 
-from offpolicy.errors import OptionError, require_choice, require_unit_interval
+from offpolicy.errors import LogError, OptionError, require_choice, require_unit_interval
 from offpolicy.files.tables import FilePath
-from offpolicy.files.writing import require_table_name, require_writable, write_table
+from offpolicy.files.writing import write_table
 from offpolicy.logs import LogSource, as_logs
 from offpolicy.logs.weighting import TargetSource, Weighting, read_policy
-from offpolicy.tabular.learning.options import require_fitting, require_free_names
 from offpolicy.tabular.learning.prediction.earlier import ValueSource, ValueTable
 from offpolicy.tabular.learning.prediction.monte_carlo import monte_carlo
-from offpolicy.tabular.learning.prediction.question import TARGET, Question, require_complete
-from offpolicy.tabular.learning.prediction.result import Values
+from offpolicy.tabular.learning.prediction.question import (
+    TARGET,
+    Question,
+    dropping,
+    require_complete,
+)
+from offpolicy.tabular.learning.prediction.result import Values, doubts
 from offpolicy.tabular.learning.step_sizes import AVERAGING, Alpha, for_traces, step_size
 from offpolicy.tabular.learning.steps import require_unweighted
-from offpolicy.tabular.options import require_count
+from offpolicy.tabular.learning.wording import bootstrapping
+from offpolicy.tabular.options import (
+    require_count,
+    require_distinct,
+    require_fitting,
+    require_output,
+)
 
 _MONTE_CARLO = ("mc", "batch-mc", "mc-incremental")
 _ONLINE = ("mc-incremental", "td", "n-step", "td-lambda")
@@ -30,6 +40,7 @@ _USERS = {
     "n": ("n-step",),
 }
 _FIGURES = ("value", "visits", "std_error", "ess", "log_mean_weight", "unsupported")
+_COVERAGE = "Assumes that the logger could take every action of the policy."
 _DEFAULT_N, _DEFAULT_LAMBDA, _MOST_N = 4, 0.8, 1_000_000_000
 
 
@@ -58,7 +69,7 @@ def values(
     Args:
         logs: The result of `scan_logs`, or anything that it takes.
         policy: The policy whose values are wanted, as a table or as an expression for its
-            probability of the logged action. By default the logging policy.
+            probability of the logged action. By default the logged policy.
         method: mc, batch-mc, batch-td, or one of the online methods mc-incremental, td, n-step
             and td-lambda. `td` with `n` is n-step, with `lambda_` td-lambda, and `mc` with
             `alpha`, `initial` or `curve` is mc-incremental.
@@ -92,10 +103,9 @@ def values(
     logs, actions = as_logs(logs), of == "action"
     logs.structure()
     keys = logs.labels("state") + (logs.labels("action") if actions else [])
-    require_free_names(keys, _FIGURES)
-    if out is not None:
-        require_table_name(out)
-        require_writable(out, [*logs.files, policy, logs.behavior, reference])
+    require_distinct([*keys, *_FIGURES], LogError)
+    # `initial` may be replaced: that is how a table is kept up to date.
+    require_output(out, [*logs.files, policy, logs.behavior, reference])
     by_model = method == "batch-td" and not isinstance(policy, pl.Expr)
     question = Question(
         gamma=float(gamma),
@@ -134,7 +144,11 @@ def values(
     if out is not None:
         write_table(table, out)
     sizes = tally.episodes, tally.steps, tally.truncated, tally.cut_off
-    return Values(table, points, method, of, question.gamma, policy is not None, *sizes)
+    notes = dropping(tally) if method in _MONTE_CARLO else bootstrapping(tally, question.gamma)
+    notes += doubts(table, of) + [_COVERAGE] * question.off_policy
+    return Values(
+        table, points, method, of, question.gamma, policy is not None, *sizes, tuple(notes)
+    )
 
 
 def _implied(method: str, online: Mapping[str, object], shaping: Mapping[str, object]) -> str:
