@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from numbers import Real
 
 
 class InputError(ValueError):
@@ -57,7 +58,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the near matches of `name`, or else everything that is known."""
     by_folded = {option.casefold(): option for option in known}
     wanted = name.casefold()
-    near = get_close_matches(wanted, by_folded, cutoff=0.6)
+    near = get_close_matches(wanted, by_folded, cutoff=0.7)
     near += [folded for folded in by_folded if wanted in folded and folded not in near]
     if near:
         return f"Did you mean {listed((by_folded[folded] for folded in near), 4)}?"
@@ -73,5 +74,5 @@ def require_choice(option: str, value: str, choices: Iterable[str]) -> None:
 
 def require_unit_interval(option: str, value: float) -> None:
     """Refuse a value outside [0, 1], NaN included."""
-    if not 0 <= value <= 1:
-        raise OptionError(f"{option} must be between 0 and 1, not {value}.")
+    if not (isinstance(value, Real) and 0 <= value <= 1):
+        raise OptionError(f"{option} must be between 0 and 1, not {_spelled(value)}.")

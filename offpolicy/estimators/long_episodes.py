@@ -33,12 +33,14 @@ def largest_pull(weights: Floats, earned: Floats, returns: tuple[Floats, Floats]
 
 
 def open_ended_factor(growth: Floats, leverage: Floats, tail: Floats, longest: Floats) -> Floats:
-    """The multiple of the largest pull: up to 3.5 as weights grow with length, 2 as they are heavy.
+    """The multiple of the largest pull that the pseudo-episode gets.
 
-    It is 0 if the returns look bounded, with a `tail` of under two standard deviations, or if
-    many episodes, `longest`, have the greatest length, which shows a horizon.
+    It is up to 3.5 if weights grow with length, 2 if they are heavy, and 6 if both. It is 0 if the
+    returns look bounded, with a `tail` of under two standard deviations, or if many episodes,
+    `longest`, have the greatest length, which shows a horizon.
     """
+    heaviness = np.interp(leverage, (2e-3, 6e-3), (0, 1))
     factor = np.maximum(
-        np.interp(growth, (2, 8), (0, 3.5)), np.interp(leverage, (2e-3, 6e-3), (0, 2))
+        np.interp(growth, (2, 8), (0, 3.5)), heaviness * np.interp(growth, (1.5, 4), (2, 6))
     )
-    return np.where(longest < _AT_A_HORIZON, factor * np.interp(tail, (2, 4), (0, 1)), 0.0)
+    return np.where(longest < _AT_A_HORIZON, factor * np.interp(tail, (2, 3.5), (0, 1)), 0.0)

@@ -12,6 +12,7 @@ from offpolicy.files.formats import format_of, known_format, reading
 from offpolicy.files.names import folded
 from offpolicy.files.storage import is_url, require_plain_url, scan_options
 from offpolicy.files.text import TextTable
+from offpolicy.result import Result
 
 
 class ArrowStream(Protocol):
@@ -90,8 +91,9 @@ def as_frame(source: Any) -> pl.DataFrame:
             ) from None
     if hasattr(source, "__arrow_c_stream__"):
         return pl.DataFrame(source)
+    hint = " Give one of its tables, such as .policy." if isinstance(source, Result) else ""
     raise OptionError(
-        f"Expected a path or a Polars, pandas or Arrow frame, not {type(source).__name__}."
+        f"Expected a path or a Polars, pandas or Arrow frame, not {type(source).__name__}.{hint}"
     )
 
 

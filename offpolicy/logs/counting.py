@@ -30,7 +30,7 @@ def estimated_logger(logs: Logs, executor: Executor | None) -> Policy:
     counts = _count(logs, columns, MOST_ESTIMATED_PAIRS, executor)
     if counts is None:
         raise LogError(
-            f"{logs.label} has more than {MOST_ESTIMATED_PAIRS:,} state-action pairs, too many to "
+            f"{logs.label} has more than {MOST_ESTIMATED_PAIRS:,} state–action pairs, too many to "
             "estimate the logger from counts. Bin the state, or log propensities."
         )
     state, (action,) = logs.labels("state"), logs.labels("action")

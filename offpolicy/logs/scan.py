@@ -146,7 +146,10 @@ class Logs:
         found = find_column(source, self.names)
         if found is None:
             flag = role.replace("_", "-")
-            how = _HOW_TO_NAME.get(role, f"Name the right column with --{flag} ({role}=).")
+            repeat = f"For several columns, repeat --{flag}." if "," in source else None
+            how = repeat or _HOW_TO_NAME.get(
+                role, f"Name the right column with --{flag} ({role}=)."
+            )
             raise LogError(
                 f"{self.label} has no column {source!r}. {suggestion(source, self.names)} {how}"
             )
