@@ -22,7 +22,12 @@ def sum_by(codes: Ints, values: Floats | None, size: int) -> Floats:
     """The sum of `values` (or the count of rows) for each code in range(size)."""
     if size == 1:
         return np.array([len(codes) if values is None else values.sum()], dtype=np.float64)
-    return np.bincount(codes, values, size).astype(np.float64, copy=False)
+    if values is None or values.dtype != np.float64:
+        return np.bincount(codes, values, size).astype(np.float64, copy=False)
+    # This spares the pass in which `bincount` looks for the largest code.
+    sums = np.zeros(size)
+    np.add.at(sums, codes, values)
+    return sums
 
 
 def max_by(codes: Ints, values: Floats, size: int, fill: float = -np.inf) -> Floats:

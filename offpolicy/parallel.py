@@ -70,7 +70,7 @@ def connected(scheduler: str | None) -> Iterator[Executor | None]:
         from distributed import Client
         from distributed.comm import get_address_host_port
     except ImportError:
-        raise OptionError("A scheduler needs Dask: pip install 'offpolicy[dask]'.") from None
+        raise OptionError("A scheduler needs Dask: pip install 'dask[distributed]'.") from None
     fix = "Give a running scheduler's address, such as tcp://127.0.0.1:8786."
     try:
         # A client that fails on its address takes a minute to close.

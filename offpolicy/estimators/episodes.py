@@ -11,27 +11,34 @@ from offpolicy.estimators.clusters import ClusterSums
 from offpolicy.estimators.ratios import Ratios, Term, per_unit
 from offpolicy.estimators.sums import Scaled, bucket_count
 
+_MODERATE = 100
+
 
 @dataclass(frozen=True)
 class Grouping:
-    """Puts rows or episodes into cells (segment, step), and those into buckets of whole units."""
+    """Puts rows or episodes into cells (segment, step), and those into buckets of whole units.
+
+    A slot is (segment, bucket, step), so that an episode's rows add to neighbouring sums.
+    """
 
     cell: Ints
     slot: Ints
     shape: tuple[int, int, int]
 
     def shifted(self, log_weights: Floats) -> tuple[Floats, Floats]:
-        """Each cell's largest log-weight, and each weight relative to its cell's largest."""
+        """A shift for each cell, and each weight relative to its cell's; 0 if none is needed."""
+        if is_moderate(log_weights):
+            return np.zeros(self.shape[:2]), np.exp(log_weights)
         shift, weights = relative_weights(log_weights, self.cell, self.shape[0] * self.shape[1])
         return shift.reshape(self.shape[:2]), weights
 
     def by_bucket(self, shift: Floats, values: Floats) -> Scaled:
-        return Scaled(
-            shift, sum_by(self.slot, values, shift.size * self.shape[2]).reshape(self.shape)
-        )
+        segments, steps, buckets = self.shape
+        sums = sum_by(self.slot, values, shift.size * buckets).reshape(segments, buckets, steps)
+        return Scaled.of(shift, np.ascontiguousarray(sums.transpose(0, 2, 1)))
 
     def by_cell(self, shift: Floats, values: Floats) -> Scaled:
-        return Scaled(shift, sum_by(self.cell, values, shift.size).reshape(*shift.shape, 1))
+        return Scaled.of(shift, sum_by(self.cell, values, shift.size).reshape(*shift.shape, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +85,15 @@ class Episodes:
         return np.ones(len(self.lengths)) if self.sample_weight is None else self.sample_weight
 
     @cached_property
+    def discounts(self) -> Floats | None:
+        """Each row's γᵗ, or None if all are 1."""
+        if self.gamma == 1 or self.bandit:
+            return None
+        return discounts(self.gamma, self.longest).take(self.steps)
+
+    @cached_property
     def discounted_rewards(self) -> Floats:
-        return self.discounted(self.reward)
+        return self.reward if self.discounts is None else self.discounts * self.reward
 
     @cached_property
     def returns(self) -> Floats:
@@ -92,22 +106,15 @@ class Episodes:
         cell = self.steps
         if self.segments > 1:
             cell = cell + self.each_row(self.segment * self.longest)
-        slot = cell * self._shape[2]
-        slot += self.each_row(self._bucket)
+        slot = self.each_row(self._first_slot)
+        slot += self.steps
         return Grouping(cell, slot, self._shape)
 
     @cached_property
     def endings(self) -> Grouping:
         """The episodes, by their last step."""
         cell = self.segment * self.longest + self.lengths - 1
-        return Grouping(cell, cell * self._shape[2] + self._bucket, self._shape)
-
-    def discounted(self, by_row: Floats) -> Floats:
-        """γᵗ times each row's value."""
-        if self.gamma == 1 or self.bandit:
-            return by_row
-        factors = discounts(self.gamma, self.longest).take(self.steps)
-        return np.multiply(factors, by_row, out=factors)
+        return Grouping(cell, self._first_slot + self.lengths - 1, self._shape)
 
     def each_row(self, by_episode: np.ndarray) -> np.ndarray:
         return by_episode if self.bandit else np.repeat(by_episode, self.lengths)
@@ -157,10 +164,23 @@ class Episodes:
     def _shape(self) -> tuple[int, int, int]:
         return self.segments, self.longest, bucket_count(self.segments, self.longest)
 
+    @property
+    def _first_slot(self) -> Ints:
+        return (self.segment * self._shape[2] + self._bucket) * self.longest
+
     @cached_property
     def _bucket(self) -> Ints:
         assert self.unit is not None, "a bandit needs no buckets"
         return (self.unit & np.uint64(self._shape[2] - 1)).view(np.int64)
+
+
+def is_moderate(log_weights: Floats) -> bool:
+    """Whether every weight is 0, or so near 1 that its cube is a float without any shift."""
+    if log_weights.max() > _MODERATE:
+        return False
+    return log_weights.min() >= -_MODERATE or bool(
+        np.isinf(log_weights[log_weights < -_MODERATE]).all()
+    )
 
 
 def relative_weights(log_weights: Floats, group: Ints, groups: int) -> tuple[Floats, Floats]:

@@ -18,7 +18,7 @@ MOST_STATES, MOST_PAIRS = 1 << 16, 1 << 18
 MOST_BACKUPS = 1_000
 _MOST_CELLS = 1 << 21
 _SMALL_MODEL = 1 << 15
-_SETTLED = 1e-7
+_SETTLED = 1e-6
 # Pseudo-visits that pull a rare pair toward its state's mean; none for the plain model.
 _PRIOR = np.array([[1.0]] * FOLDS + [[1e-12]])
 
@@ -30,18 +30,22 @@ class FittedQ:
     `start` is the plain model's value of each state, or None if the horizon is too long for it.
     """
 
-    q: Floats
-    v: Floats
+    table: Floats
     horizon: int
     start: Floats | None
 
-    def predict(self, episodes: Episodes, pairs: Ints) -> tuple[Floats, Floats]:
-        """Each row's Q̂(sₜ, aₜ) and V̂(sₜ), from the fit that left out its episode."""
-        _, levels, size = self.q.shape
+    def cells(self, episodes: Episodes, pairs: Ints) -> Ints:
+        """Each row's place in the fit that left out its episode; the same for every policy."""
+        _, levels, size, _ = self.table.shape
         level = np.minimum(self.horizon - np.arange(episodes.longest), levels) - 1
-        cells = episodes.each_row(folds(episodes) * (levels * size)) + pairs
+        cells: Ints = episodes.each_row(folds(episodes) * (levels * size)) + pairs
         cells += (level * size).take(episodes.steps)
-        return self.q.take(cells), self.v.take(cells)
+        return cells
+
+    def predict(self, cells: Ints) -> tuple[Floats, Floats]:
+        """Q̂(sₜ, aₜ) and V̂(sₜ), which lie side by side so that one lookup finds both."""
+        found = self.table.reshape(-1, 2).take(cells, axis=0)
+        return found[:, 0], found[:, 1]
 
 
 class LoggedModel:
@@ -77,7 +81,7 @@ class LoggedModel:
         values = self._values(table, target).take(self._state_of, axis=2)
         table[..., unknown] = values[..., unknown]
         start = self._values(q[FOLDS], target) if steps == self._horizon else None
-        return FittedQ(table, values, self._horizon, start)
+        return FittedQ(np.stack([table, values], axis=-1), self._horizon, start)
 
     def _backups(self, target: Floats, gamma: float, levels: int) -> Iterator[tuple[int, Floats]]:
         """(k, Q̂ₖ) for at least k < `levels`, and last for the horizon if it can be reached."""

@@ -80,11 +80,15 @@ class Total:
 class Scaled:
     """Sums by segment, step and bucket, each worth `sums · exp(shift)`.
 
-    The shift is the running maximum of the log-weights at that step, or −∞ if there are none.
+    The shift is near the largest log-weight at that step, or −∞ if there is nothing to scale.
     """
 
     shift: Floats
     sums: Floats
+
+    @classmethod
+    def of(cls, shift: Floats, sums: Floats) -> Self:
+        return cls(np.where(sums.any(axis=2), shift, -np.inf), sums)
 
     def merge(self, other: Self) -> Self:
         shape = tuple(np.maximum(self.shift.shape, other.shift.shape))

@@ -65,17 +65,17 @@ def sampling_sums(
         sums["weighted returns"] = episodes.by_bucket(weighted_returns, shift)
     if "ois" in estimators:
         sums["ois"] = episodes.ratios([episodes.mean_term(weighted_returns, shift)])
-    if "pdis" in estimators:
-        totals = _weighted_totals(
-            episodes, log_weights, episodes.reward, episodes.discounted_rewards
-        )
-        sums["pdis"] = episodes.ratios([episodes.mean_term(*totals)])
+    earned = None
     if "wpdis" in estimators and not episodes.bandit:
         step_shift, step_weights = episodes.rows.shifted(log_weights)
         sums |= _weight_sums("running", episodes.rows, step_shift, step_weights)
         sums |= _weight_sums("ended", episodes.endings, *episodes.endings.shifted(final))
         step_weights *= episodes.reward
         sums["rewards"] = episodes.rows.by_bucket(step_shift, step_weights)
+        earned = None if step_shift.any() else step_weights
+    if "pdis" in estimators:
+        totals = _weighted_totals(episodes, log_weights, episodes.reward, earned)
+        sums["pdis"] = episodes.ratios([episodes.mean_term(*totals)])
     return Contribution(sums, [Term(weighted_returns, weights, shift, shift)])
 
 
@@ -90,7 +90,7 @@ def robust_sums(
     errors = episodes.reward - q_hat
     start = episodes.first(v_hat) * episodes.counts
     sums: dict[str, Any] = {}
-    paired = []
+    paired, weighted = [], None
     if episodes.bandit:
         shift, weights = relative_weights(log_weights, episodes.segment, episodes.segments)
         paired = [episodes.mean_term(start), Term(weights * errors, weights, shift, shift)]
@@ -102,7 +102,8 @@ def robust_sums(
         weights *= errors
         sums["errors"] = episodes.rows.by_bucket(step_shift, weights)
         sums["start"] = episodes.by_bucket(start)
-    correction, shift = _weighted_totals(episodes, log_weights, errors, episodes.discounted(errors))
+        weighted = None if step_shift.any() else weights
+    correction, shift = _weighted_totals(episodes, log_weights, errors, weighted)
     scale = np.maximum(shift, 0.0)
     terms = start * per_unit(np.exp(-scale), episodes.segment)
     terms += correction * per_unit(rescaling(shift, scale), episodes.segment)
@@ -146,13 +147,19 @@ def _weight_sums(
 
 
 def _weighted_totals(
-    episodes: Episodes, log_weights: Floats, values: Floats, discounted: Floats
+    episodes: Episodes, log_weights: Floats, values: Floats, weighted: Floats | None
 ) -> tuple[Floats, Floats]:
-    """Each episode's Σₜ γᵗ wₜ · valuesₜ, relative to a shift for its segment."""
-    if log_weights.max() <= _SAFE_EXPONENT:
-        terms = np.exp(log_weights)
-        terms *= discounted
-        return episodes.total(terms), np.zeros(episodes.segments)
+    """Each episode's Σₜ γᵗ wₜ · valuesₜ, relative to a shift for its segment.
+
+    `weighted` is wₜ · valuesₜ if that is at hand, and is overwritten.
+    """
+    if weighted is None and log_weights.max() <= _SAFE_EXPONENT:
+        weighted = np.exp(log_weights)
+        weighted *= values
+    if weighted is not None:
+        if episodes.discounts is not None:
+            weighted *= episodes.discounts
+        return episodes.total(weighted), np.zeros(episodes.segments)
     # Only steps with a value set the shift: a huge weight on no reward must not drown the rest.
     exponents = np.where(values == 0, -np.inf, log_weights + xlogy(episodes.steps, episodes.gamma))
     shift, weights = relative_weights(

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from offpolicy.arrays import Floats, divide
+from offpolicy.arrays import Floats, Ints, divide
 from offpolicy.estimators.fitted_q import FittedQ, LoggedModel
 from offpolicy.estimators.sums import Summary, Total, segment_codes
 from offpolicy.estimators.support import Unseen, implied_ratios
@@ -15,6 +15,7 @@ from offpolicy.estimators.trust import step_stakes
 from offpolicy.evaluation.options import LOGGED, NEED_Q
 from offpolicy.evaluation.plan import Plan
 from offpolicy.evaluation.weighed import Weighed
+from offpolicy.logs.pairs import PairIndex
 from offpolicy.parallel import ordered_map
 
 _PAIRS_WORTH_A_THREAD = 1_000
@@ -73,6 +74,7 @@ def second_pass(batch: Weighed, plan: Plan, fit: Fit) -> Summary:
     view = batch.view
     episodes, tables = view.episodes, plan.weighting.tables
     sums: dict[str, Any] = {}
+    cells: dict[PairIndex, Ints] = {}
     paired = []
     for name in fit.policies:
         log_weights = batch.log_weights[name]
@@ -89,7 +91,9 @@ def second_pass(batch: Weighed, plan: Plan, fit: Fit) -> Summary:
             )
         if name in fit.robust:
             if model := fit.models.get(name):
-                q_hat, v_hat = model.predict(episodes, pairs)
+                if index not in cells:
+                    cells[index] = model.cells(episodes, pairs)
+                q_hat, v_hat = model.predict(cells[index])
                 if model.start is not None:
                     states = index.state_of.take(episodes.first(pairs))
                     starts = model.start.take(states) * episodes.counts

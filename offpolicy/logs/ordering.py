@@ -5,6 +5,7 @@ tie, by the row in which they first appear.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
@@ -41,10 +42,9 @@ def in_order(
     Most logs are written in order, so that is tried first. If a log is not, it is sorted on disk
     and `consume` is called again, and must then start afresh.
     """
-    try:
-        return consume(_verified(batches.map(partial(_prepared, prepare=prepare), activity)))
-    except _OutOfOrderError:
-        pass
+    if not batches.tasks.layout.is_shuffled:
+        with suppress(_OutOfOrderError):
+            return consume(_verified(batches.map(partial(_prepared, prepare=prepare), activity)))
     return consume(_sorted_on_disk(batches, prepare, activity))
 
 

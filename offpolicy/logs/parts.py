@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cache, partial
@@ -13,10 +14,12 @@ from offpolicy.errors import LogError, OptionError
 from offpolicy.files.discovery import find_files, hive_partitions
 from offpolicy.files.formats import format_of, reading
 from offpolicy.files.names import find_column
-from offpolicy.files.storage import Stamp, located, scan_options, stamp_of
+from offpolicy.files.storage import Stamp, is_url, located, scan_options, stamp_of
 from offpolicy.files.tables import as_frame
 from offpolicy.files.text import TextTable
 from offpolicy.parallel import ordered_map
+
+_MANY_FILES = 150
 
 
 class Stored:
@@ -128,16 +131,28 @@ def open_parts(source: Any, expected: Collection[str]) -> list[Part]:
         return [_frame_part(frame) for frame in sources]
     if len(paths) < len(sources):
         raise OptionError("A list of logs holds either paths or frames, not both.")
-    parts = list(ordered_map(partial(_file_part, expected=expected), find_files(paths)))
+    files = find_files(paths)
+    open_file = partial(_file_part, expected=expected, among_many=len(files) > _MANY_FILES)
+    parts = list(ordered_map(open_file, files))
     return _with_partitions(parts)
 
 
-def stored_part(label: str, stored: Stored) -> Part:
+def stored_part(label: str, stored: Stored, among_many: bool = False) -> Part:
     """The part for a Parquet or Arrow file, whose footer tells its types and length."""
     with reading(label):
         scan = stored.lazy()
         schema = dict(scan.collect_schema())
-        return Part(label, stored, schema, scan.select(pl.len()).collect().item())
+        return Part(label, stored, schema, _count_rows(label, scan, among_many))
+
+
+def _count_rows(path: str, scan: pl.LazyFrame, among_many: bool) -> int:
+    """pyarrow takes long to import, and then reads a footer in a tenth of the time of a query."""
+    if among_many and format_of(path) == "parquet" and not is_url(path):
+        from pyarrow.parquet import read_metadata
+
+        with suppress(ValueError, OSError):
+            return int(read_metadata(path).num_rows)
+    return int(scan.select(pl.len()).collect().item())
 
 
 def _frame_part(source: Any) -> Part:
@@ -147,14 +162,15 @@ def _frame_part(source: Any) -> Part:
     return Part("The log", frame, dict(frame.schema), frame.height)
 
 
-def _file_part(path: str, expected: Collection[str]) -> Part:
+def _file_part(path: str, expected: Collection[str], among_many: bool) -> Part:
     kind = format_of(path)
     with reading(path):
         stamp = stamp_of(path)
         if kind in ("csv", "jsonl"):
             table = TextTable(path, expected)
             return Part(path, table, dict.fromkeys(table.columns, pl.Unknown()), None, stamp=stamp)
-    return replace(stored_part(path, Stored(located(path), kind == "parquet")), stamp=stamp)
+    stored = Stored(located(path), kind == "parquet")
+    return replace(stored_part(path, stored, among_many), stamp=stamp)
 
 
 def _with_partitions(parts: list[Part]) -> list[Part]:

@@ -69,6 +69,9 @@ class Tape:
         self.unexplored: int = int((reached == len(firsts)).sum())
         self._reels = [r if isinstance(r, Path) else self._renumbered(r) for r in self._reels]
 
+    def __len__(self) -> int:
+        return len(self._reels)
+
     def __iter__(self) -> Iterator[Steps]:
         for reel in self._reels:
             if isinstance(reel, Path):

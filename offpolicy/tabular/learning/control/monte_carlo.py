@@ -9,6 +9,7 @@ that keeps enough effective visits, and is then completed with the last round's 
 cut-off episode is. Lowering g instead leaves little more than one greedy step from the logger.
 """
 
+from functools import partial
 from itertools import takewhile
 
 import numpy as np
@@ -16,6 +17,7 @@ import polars as pl
 
 from offpolicy.arrays import Floats, Ints, sum_by
 from offpolicy.logs import Batch
+from offpolicy.parallel import ordered_map
 from offpolicy.progress import tracked
 from offpolicy.tabular.learning.control.greedy import Estimate
 from offpolicy.tabular.learning.means import Means
@@ -57,7 +59,8 @@ def evaluated(
 ) -> Estimate:
     """Every-visit Q of the mixture. The states' `values` complete the returns that are cut."""
     means, state = Means(weighted=True), tape.pair_state
-    for steps in tape:
+
+    def weighed(steps: Steps) -> tuple[Ints, Floats, Floats]:
         reward, ends, dead = steps.reward.copy(), steps.ends, steps.dead_ends
         reward[ends[steps.tail >= 0]] += gamma * values[steps.tail[steps.tail >= 0]]
         reward[dead] = values[state[steps.code[dead]]]
@@ -69,7 +72,10 @@ def evaluated(
         log_weights = _log_weights(steps, _to_go(steps, episodes, chosen, greediness), far, reach)
         if len(steps.sample_weight):
             log_weights += np.repeat(np.log(steps.sample_weight), episodes.lengths)
-        means.add(len(state), steps.code, returns, log_weights)
+        return steps.code, returns, log_weights
+
+    for visits in ordered_map(weighed, tape, None, len(tape)):
+        means.add(len(state), *visits)
     every = np.arange(len(state))
     return Estimate(tape.pairs, state, means.mean(every), tape.visits, means.ess(every))
 
@@ -112,13 +118,16 @@ def _longest_reach(tape: Tape, chosen: Floats) -> int:
     visits = tape.visits.sum()
     wanted = np.clip(_ENOUGH_VISITS * len(chosen), _LEAST_SHARE * visits, _MOST_SHARE * visits)
 
-    def keeps_enough(reach: int) -> bool:
-        total = squares = 0.0
-        for steps in tape:
-            episodes = _episodes(steps)
-            to_go = _to_go(steps, episodes, chosen, _GREEDINESS)
+    def sums(steps: Steps, reach: int) -> tuple[float, float]:
+        episodes = _episodes(steps)
+        to_go = _to_go(steps, episodes, chosen, _GREEDINESS)
+        with np.errstate(over="ignore"):
             weights = np.exp(_log_weights(steps, to_go, _beyond(episodes, reach), reach))
-            total, squares = total + weights.sum(), squares + np.square(weights).sum()
+            return weights.sum(), np.square(weights).sum()
+
+    def keeps_enough(reach: int) -> bool:
+        parts = ordered_map(partial(sums, reach=reach), tape, None, len(tape))
+        total, squares = np.sum(list(parts), axis=0)
         return bool(np.isfinite(squares) and total**2 >= wanted * squares)
 
     return max(takewhile(keeps_enough, _REACHES[1:]), default=_REACHES[0])
