@@ -1,6 +1,6 @@
 """Dense codes for labelled keys, such as states of several columns, looked up without a join."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 import numpy as np
@@ -136,6 +136,11 @@ class _ColumnIndex:
     def extend(self, codes: Ints, column: pl.Series) -> Ints:
         """Mixed-radix codes of (code, value); a missing part makes a number that no key has."""
         return codes * (len(self._values) + 1) + self.positions(column)
+
+
+def columns_of(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+    """`frame.select(names)` without a query, which would wait for threads that are reading."""
+    return pl.DataFrame([frame.get_column(name) for name in names])
 
 
 def _distinct(column: pl.Series) -> pl.Series:

@@ -11,6 +11,7 @@ from offpolicy import expr
 from offpolicy.arrays import Flags, Floats, Hashes, Ints
 from offpolicy.expr.windows import running_sum_in_lockstep
 from offpolicy.hashing import stable_hash
+from offpolicy.keys import columns_of
 from offpolicy.logs.columns import ROW, Column
 
 # One step in lockstep has about the fixed cost of a window over this many episodes.
@@ -127,17 +128,17 @@ def arrange(frame: pl.DataFrame, columns: Sequence[Column]) -> Batch:
     if not keys:
         return Batch(frame, columns, np.arange(frame.height))
     order = order_of(columns)
-    batch = Batch(frame, columns, key_starts(frame.select(keys)))
+    batch = Batch(frame, columns, key_starts(columns_of(frame, keys)))
     if _is_in_order(batch, frame[order]) and _all_differ(batch.hashes):
         return batch
-    if (positions := _packed_order(frame.select(keys), frame[order])) is not None:
+    if (positions := _packed_order(columns_of(frame, keys), frame[order])) is not None:
         grouped = take(frame, positions)
-        batch = Batch(grouped, columns, key_starts(grouped.select(keys)))
+        batch = Batch(grouped, columns, key_starts(columns_of(grouped, keys)))
         # Two episodes whose hashes begin alike may have come out mixed.
         if _all_differ(batch.hashes):
             return batch
     frame = frame.sort(*keys, order)
-    return Batch(frame, columns, key_starts(frame.select(keys)))
+    return Batch(frame, columns, key_starts(columns_of(frame, keys)))
 
 
 def _packed_order(keys: pl.DataFrame, order: pl.Series) -> Ints | None:

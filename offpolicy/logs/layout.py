@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from offpolicy.arrays import Hashes, Ints, run_starts
 from offpolicy.hashing import stable_hash
-from offpolicy.keys import MISSING, IntIndex
+from offpolicy.keys import MISSING, IntIndex, columns_of
 from offpolicy.logs.batch import key_starts, take
 from offpolicy.logs.reader import Piece
 from offpolicy.logs.scratch import Scratch
@@ -116,7 +116,7 @@ def outline(piece: Piece, episode: Sequence[str], has_clock: bool) -> Outline:
     span = span_of(rows[CLOCK]) if has_clock else (EARLIEST, LATEST)
     if not episode:
         return Outline(np.empty(0, np.uint64), np.empty(0, np.uint32), 0, 0, 0, span)
-    runs, lengths = hashed_runs(rows[list(episode)])
+    runs, lengths = hashed_runs(columns_of(rows, episode))
     episodes, sizes = _distinct(runs, lengths, rows.height)
     head_runs = int(np.argmax(np.append(runs, ~runs[0]) != runs[0]))
     is_together = np.count_nonzero(runs == runs[0]) == head_runs

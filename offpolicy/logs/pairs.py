@@ -8,7 +8,7 @@ import polars as pl
 
 from offpolicy.arrays import Floats, Ints, run_starts
 from offpolicy.errors import PolicyError
-from offpolicy.keys import MISSING, IntIndex, KeyIndex, KeyTypeError, recast
+from offpolicy.keys import MISSING, IntIndex, KeyIndex, KeyTypeError, columns_of, recast
 from offpolicy.policy import PROBABILITY, Policy
 
 _ALWAYS_DENSE = 1 << 18
@@ -77,10 +77,10 @@ class PairIndex:
         return probabilities
 
     def _cells(self, rows: pl.DataFrame) -> tuple[Ints, Ints, Ints]:
-        states = self.states.codes(rows.select(self.state), rows.height)
+        states = self.states.codes(columns_of(rows, self.state), rows.height)
         if self._pools_states:
             states = np.where(states == MISSING, len(self.states), states)
-        actions = self.actions.codes(rows.select(self.action))
+        actions = self.actions.codes(columns_of(rows, [self.action]))
         if actions[0] == MISSING and actions.max() == MISSING:
             # Raises if it is the type, and not the policy, that rules out every action.
             recast(rows[self.action].unique(), self.actions.keys.dtypes[0])

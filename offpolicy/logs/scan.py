@@ -20,7 +20,7 @@ from offpolicy.policy import PolicySource
 
 Sources: TypeAlias = ColumnSource | Sequence[ColumnSource]
 
-BATCH_ROWS = 500_000
+BATCH_ROWS = 750_000
 _COMPOSITE = ("episode", "state", "next_state")
 _HOW_TO_NAME = {
     CLOCK: 'Name the column that dates each row, as column = "NAME" under [window].',
