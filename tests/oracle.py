@@ -66,10 +66,10 @@ def wis(episodes, gamma):
     """The estimate and each episode's influence on it."""
     final = [weights(episode)[-1] for episode in episodes]
     earned = [returns(episode, gamma)[0] for episode in episodes]
-    if not sum(final):
+    if not (total := sum(final)):
         return None, None
-    value = sum(map(mul, final, earned)) / sum(final)
-    return value, [w * (g - value) / sum(final) for w, g in zip(final, earned, strict=True)]
+    value = sum(map(mul, final, earned)) / total
+    return value, [w * (g - value) / total for w, g in zip(final, earned, strict=True)]
 
 
 def stepwise(episodes, gamma, robust=False):
