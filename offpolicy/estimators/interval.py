@@ -28,11 +28,17 @@ class Reach:
 
 @dataclass(frozen=True)
 class Interval:
-    """`pseudo_episode` is z times the most that one more heavy episode would move the estimate."""
+    """An estimate's reach to each side.
+
+    Attributes:
+        quantile: The number of standard errors that the textbook interval reaches.
+        pseudo_episode: The most that one more heavy episode would move the estimate.
+    """
 
     estimate: Estimate
     below: Reach
     above: Reach
+    quantile: float
     pseudo_episode: Floats
 
     @classmethod
@@ -52,7 +58,7 @@ class Interval:
             below = _reach(divide(high - value, span), error, trust, alpha, span)
             above = _reach(divide(value - low, span), error, trust, alpha, span)
             farthest = np.maximum(high - value, value - low)
-        return cls(estimate, below, above, -float(ndtri(alpha / 2)) * trust.leverage * farthest)
+        return cls(estimate, below, above, _quantile(estimate, alpha), trust.leverage * farthest)
 
     @property
     def lower(self) -> Floats:
@@ -65,8 +71,7 @@ class Interval:
 
 def normal_width(estimate: Estimate, alpha: float) -> Floats:
     """The width of the textbook interval, V ± z · standard error."""
-    quantile = -float(ndtri(alpha / 2)) * _few_buckets(estimate.freedom, alpha)
-    return 2 * quantile * estimate.std_error
+    return 2 * _quantile(estimate, alpha) * estimate.std_error
 
 
 def difference_bounds(new: Interval, old: Interval, disagreement: Floats) -> tuple[Floats, Floats]:
@@ -78,14 +83,22 @@ def difference_bounds(new: Interval, old: Interval, disagreement: Floats) -> tup
     """
     correlation = new.estimate.correlation(old.estimate)
     pseudo_episode = disagreement * np.maximum(new.pseudo_episode, old.pseudo_episode)
+    # On rare events both intervals lean one way, and their short sides would seem to cancel.
+    least = new.quantile * new.estimate.minus(old.estimate).std_error
 
     def reach(one: Reach, other: Reach) -> Floats:
         squared = one.chance**2 + other.chance**2 - 2 * correlation * one.chance * other.chance
-        chance: Floats = np.sqrt(np.maximum(squared, 0) + pseudo_episode**2)
+        chance: Floats = np.sqrt(
+            np.maximum(squared, least**2) + (new.quantile * pseudo_episode) ** 2
+        )
         return np.where(disagreement > 0, chance, 0.0) + one.missed + other.missed
 
     difference = np.where(disagreement > 0, new.estimate.value - old.estimate.value, 0.0)
     return difference - reach(new.below, old.above), difference + reach(new.above, old.below)
+
+
+def _quantile(estimate: Estimate, alpha: float) -> float:
+    return -float(ndtri(alpha / 2)) * _few_buckets(estimate.freedom, alpha)
 
 
 def _few_buckets(freedom: float, alpha: float) -> float:

@@ -35,7 +35,7 @@ def test_intervals_cover_the_truth(cell):
 
 def test_equal_candidates_seldom_give_a_winner():
     rng = np.random.default_rng(1)
-    assert false_winners(bandit(rng, "clicks"), 2_000, 40, rng) <= 2
+    assert false_winners(bandit(rng, "rare"), 3_000, 80, rng) <= 2
 
 
 def test_icu_sepsis_refuses_the_optimum_and_covers_a_mild_change(public_data):
