@@ -70,7 +70,7 @@ def _first(batches: Batches, plan: Plan) -> tuple[Summary, int]:
 def _second(batches: Batches, plan: Plan, fit: Fit) -> Summary:
     facts = "weighed", replace(plan, halvings=0).facts, fit.policies
     return batches.reduce_prepared(
-        partial(Weighed.of, plan=plan, names=fit.policies, narrow=batches.logs.cache is not None),
+        partial(Weighed.of, plan=plan, names=fit.policies, to_keep=batches.logs.cache is not None),
         partial(second_pass, plan=plan, fit=fit),
         Summary.merge,
         "Applying the fit",

@@ -24,21 +24,22 @@ class Weighed:
     """
 
     view: View
-    log_weights: dict[str, Floats]
+    log_weights: "dict[str, Floats] | _OnDemand"
     pairs: list[Ints]
     predictions: dict[str, list[Floats]]
 
     @classmethod
-    def of(cls, batch: Batch, plan: Plan, names: Sequence[str], narrow: bool) -> Self:
-        """The arrays for these policies; with `narrow`, steps and pairs take the fewest bytes."""
+    def of(cls, batch: Batch, plan: Plan, names: Sequence[str], to_keep: bool) -> Self:
+        """The arrays for these policies. Those `to_keep` are made at once, in the fewest bytes."""
         probabilities, view = Probabilities(batch, plan.weighting), View.of(batch, plan)
         pairs = [probabilities.codes[index].pairs for index in plan.indexes]
-        if narrow:
+        on_demand = _OnDemand(batch, probabilities)
+        if to_keep:
             pairs = [_narrowed(codes) for codes in pairs]
             view = replace(view, episodes=replace(view.episodes, steps=_narrowed(batch.steps)))
         return cls(
             view,
-            {name: batch.running_sum(probabilities.log_ratio(name)) for name in names},
+            {name: on_demand[name] for name in names} if to_keep else on_demand,
             pairs,
             {n: [batch.numbers(c.name) for c in pair] for n, pair in plan.predictions.items()},
         )
@@ -49,6 +50,17 @@ class Weighed:
         episodes = replace(episodes, steps=episodes.steps.astype(np.int64, copy=False))
         pairs = [codes.astype(np.int64, copy=False) for codes in self.pairs]
         return replace(self, view=replace(self.view, episodes=episodes), pairs=pairs)
+
+
+@dataclass(frozen=True)
+class _OnDemand:
+    """Log-weights by policy, so that only one policy's are in memory at a time."""
+
+    batch: Batch
+    probabilities: Probabilities
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.batch.running_sum(self.probabilities.log_ratio(name))
 
 
 def _narrowed(codes: Ints) -> Ints:
