@@ -68,7 +68,8 @@ def require_size(segments: int, steps: int, plan: Plan) -> None:
         )
     if max(1, segments) * (steps + policies) * max(1, policies) > MOST_CELLS:
         raise OptionError(
-            f"{max(1, segments):,} segments × {steps:,} steps × {max(1, policies)} policies is "
+            f"At least {max(1, segments):,} segments × {steps:,} steps × {max(1, policies)} "
+            "policies is "
             f"past the limit of {MOST_CELLS:,}. Evaluate fewer segments or policies at a time, "
             "and check that the episode column tells episodes apart."
         )

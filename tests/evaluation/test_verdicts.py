@@ -228,3 +228,9 @@ def test_a_segmented_summary_keeps_the_cautions(name):
 def test_the_action_is_no_segment():
     with pytest.raises(op.OptionError, match="before the first action"):
         op.evaluate(op.scan_logs(LOG, bandit=True), POLICY, by="action")
+
+
+def test_too_many_segments_times_steps_are_refused():
+    log = pl.DataFrame({"episode": [0] * 3000 + list(range(1, 1000)), "reward": 1.0})
+    with pytest.raises(op.OptionError, match="1,000 segments × 3,000 steps"):
+        op.evaluate(log, by="episode")

@@ -3,6 +3,7 @@
 import json
 import math
 
+import duckdb
 import pandas as pd
 import polars as pl
 import pyarrow.parquet as pq
@@ -61,7 +62,6 @@ def from_spark(path):
 
 
 def from_duckdb(path):
-    duckdb = pytest.importorskip("duckdb")
     duckdb.from_arrow(LOG.to_arrow()).project(
         "episode::HUGEINT AS episode, step::UTINYINT AS step, state::UBIGINT AS state, "
         "action::ENUM('left', 'right') AS action, reward::DECIMAL(9, 2) AS reward, "
