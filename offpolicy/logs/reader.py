@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, groupby, pairwise
+from pathlib import PurePath
 
 import numpy as np
 import polars as pl
@@ -87,7 +88,7 @@ class Reader:
         cuts = [0]
         for part, (start, stop) in zip(self._parts, pairwise(self._starts), strict=True):
             chance = (stop - start) / (size * _GROUP_SHARE)
-            is_anchor = self._is_cached and int(digest(part.label), 16) < chance * 2**128
+            is_anchor = self._is_cached and _draw_for(part.label) < chance
             if (is_anchor or stop - cuts[-1] > size) and start > cuts[-1]:
                 cuts.append(start)
             if (shares := -((start - stop) // size)) > 1:
@@ -152,6 +153,11 @@ def _read(
             if frame.height == sum(part.rows or 0 for part in inner[:-1]):
                 return [alone(first), frame, alone(inner[-1])]
     return [alone(part) for part in parts]
+
+
+def _draw_for(path: str) -> float:
+    """A number in [0, 1) from a file's name and its folder's, wherever the log as a whole lies."""
+    return int(digest(PurePath(path).parts[-2:]), 16) / 2**128
 
 
 def _starts(parts: Sequence[Part]) -> list[int]:
