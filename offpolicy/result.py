@@ -1,5 +1,6 @@
 """What every command returns: named tables, a few scalars, and the answer in words."""
 
+from abc import ABC, abstractmethod
 from dataclasses import fields
 from html import escape
 from typing import TYPE_CHECKING, Any, ClassVar, cast
@@ -17,7 +18,7 @@ _MOST_ROWS = 30
 _POINTS = ("value", "std_error", "difference", "relative")
 
 
-class Result:
+class Result(ABC):
     """Base of the result dataclasses; declare them with `@dataclass(frozen=True, repr=False)`.
 
     Fields that hold a frame are the result's tables, and the first is the main one. Fields that
@@ -34,9 +35,9 @@ class Result:
         """The settings and single figures that go with the tables."""
         return self._fields_of(bool, int, float, str, tuple, type(None))
 
+    @abstractmethod
     def summary(self) -> str:
         """The answer in plain words."""
-        raise NotImplementedError
 
     def shown(self) -> dict[str, pl.DataFrame]:
         """The tables that a person sees under the summary."""

@@ -11,7 +11,7 @@ from offpolicy.estimators.clusters import ClusterSums
 from offpolicy.estimators.ratios import Ratios, Term, per_unit
 from offpolicy.estimators.sums import Scaled, bucket_count
 
-_MODERATE = 100
+MODERATE_LOG_WEIGHT = 100
 
 
 @dataclass(frozen=True)
@@ -176,10 +176,10 @@ class Episodes:
 
 def is_moderate(log_weights: Floats) -> bool:
     """Whether every weight is 0, or so near 1 that its cube is a float without any shift."""
-    if log_weights.max() > _MODERATE:
+    if log_weights.max() > MODERATE_LOG_WEIGHT:
         return False
-    return log_weights.min() >= -_MODERATE or bool(
-        np.isinf(log_weights[log_weights < -_MODERATE]).all()
+    return log_weights.min() >= -MODERATE_LOG_WEIGHT or bool(
+        np.isinf(log_weights[log_weights < -MODERATE_LOG_WEIGHT]).all()
     )
 
 

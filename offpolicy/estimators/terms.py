@@ -9,11 +9,9 @@ from scipy.special import xlogy
 
 from offpolicy.arrays import Floats, max_by
 from offpolicy.estimators.clusters import ClusterSums
-from offpolicy.estimators.episodes import Episodes, Grouping, relative_weights
+from offpolicy.estimators.episodes import MODERATE_LOG_WEIGHT, Episodes, Grouping, relative_weights
 from offpolicy.estimators.ratios import Ratios, Term, per_unit
 from offpolicy.estimators.sums import Scaled, Total, rescaling
-
-_SAFE_EXPONENT = 100
 
 
 @dataclass(frozen=True)
@@ -153,7 +151,7 @@ def _weighted_totals(
 
     `weighted` is wₜ · valuesₜ if that is at hand, and is overwritten.
     """
-    if weighted is None and log_weights.max() <= _SAFE_EXPONENT:
+    if weighted is None and log_weights.max() <= MODERATE_LOG_WEIGHT:
         weighted = np.exp(log_weights)
         weighted *= values
     if weighted is not None:
