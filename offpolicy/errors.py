@@ -4,9 +4,14 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from numbers import Real
 
+from offpolicy.printing import printable
+
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the fix; the command exits with 2."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class FileError(InputError):

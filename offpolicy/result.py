@@ -1,13 +1,16 @@
 """What every command returns: named tables, a few scalars, and the answer in words."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import fields
+from functools import wraps
 from html import escape
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import polars as pl
 
 import offpolicy
+from offpolicy.printing import printable
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -26,6 +29,11 @@ class Result(ABC):
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls) -> None:
+        """Every summary quotes users' text, and is made to be printed."""
+        if "summary" in vars(cls):
+            cls.summary = _made_printable(cls.summary)  # type: ignore[method-assign, assignment]
 
     def tables(self) -> dict[str, pl.DataFrame]:
         """The tables by name, the main one first."""
@@ -57,7 +65,7 @@ class Result(ABC):
         return {name: value for name, value in values.items() if isinstance(value, kinds)}
 
     def __repr__(self) -> str:
-        tables = [f"{name}\n{table}" for name, table in self.shown().items()]
+        tables = [f"{name}\n{table_text(table)}" for name, table in self.shown().items()]
         return "\n\n".join([self.summary(), *tables])
 
     def _repr_html_(self) -> str:
@@ -66,6 +74,15 @@ class Result(ABC):
         # These classes keep Jupyter from typesetting what stands between two dollar signs.
         inert = "tex2jax_ignore mathjax_ignore"
         return f'<div class="{inert}" style="overflow-x: auto">{words}{tables}</div>'
+
+
+def _made_printable(summary: Callable[[Any], str]) -> Callable[[Any], str]:
+    return wraps(summary)(lambda result: printable(summary(result)))
+
+
+def table_text(table: pl.DataFrame) -> str:
+    """A table as Polars prints it, but safe for a terminal."""
+    return printable(str(table))
 
 
 def _html_table(name: str, table: pl.DataFrame) -> str:
@@ -92,4 +109,6 @@ def cell_text(value: object) -> str:
     """A table's cell as a person reads it."""
     if value is None:
         return "-"
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return value.hex() if isinstance(value, bytes) else printable(str(value)).replace("\n", r"\n")

@@ -21,13 +21,13 @@ def annotate(
         policy: The policy table to take ratios and weights for.
         target: In its place, a column of the policy's probability of the logged action.
     """
-    import offpolicy as op
     from offpolicy.cli.output import emit
     from offpolicy.cli.policies import one_policy
     from offpolicy.cli.written import write_logs
-    from offpolicy.files.writing import require_writable
+    from offpolicy.evaluation.annotate import annotated_rows
+    from offpolicy.tabular.options import require_output
 
     scanned = columns.scan(logs)
     source = one_policy(scanned, policy, target)
-    require_writable(out, [*scanned.files, source, columns.behavior])
-    emit(write_logs({out: op.annotate(scanned, source, gamma=gamma)}, gamma), format)
+    require_output(out, [logs, source, columns.behavior])
+    emit(write_logs({out: annotated_rows(scanned, source, gamma)}, gamma), format)

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from io import TextIOWrapper
@@ -11,8 +10,11 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from offpolicy import __version__
-from offpolicy.cli.terminal import printable, showing_progress
+from offpolicy.cli.stopping import stop_on_sigterm
+from offpolicy.cli.terminal import showing_progress
 from offpolicy.errors import InputError
+from offpolicy.files.storage import shown_path, without_secrets
+from offpolicy.printing import printable
 
 FAULT, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -48,27 +50,31 @@ def run(arguments: Sequence[str]) -> int:
         with showing_progress():
             return app(arguments, print_error=False, exit_on_error=False) or 0
     except (InputError, CycloptsError) as error:
-        return _fail(error, BAD_INPUT)
+        return _fail(error, BAD_INPUT, arguments)
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough; Python must not flush to it at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (OSError, MemoryError) as error:
-        return _fail(error, FAULT)
+        return _fail(error, FAULT, arguments)
     except KeyboardInterrupt:
         return INTERRUPTED
 
 
-def _fail(error: Exception, code: int) -> int:
-    print(f"Error: {printable(str(error) or type(error).__name__)}", file=sys.stderr)
+def _fail(error: Exception, code: int, arguments: Sequence[str]) -> int:
+    message = str(error) or type(error).__name__
+    # A password may hold spaces and quotes, so only the argument tells where its URL ends.
+    for typed in arguments:
+        for url in (typed, typed.partition("=")[2]):
+            message = message.replace(url, shown_path(url))
+    print(f"Error: {printable(without_secrets(message))}", file=sys.stderr)
     return code
 
 
 def main() -> NoReturn:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Leaving by an exception lets temporary files be removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    stop_on_sigterm()
     code = run(sys.argv[1:])
     # Collecting the libraries' objects on the way out would take a tenth of a short command.
     gc.freeze()

@@ -31,13 +31,13 @@ def split(
     from offpolicy.cli.output import emit
     from offpolicy.cli.written import write_logs
     from offpolicy.evaluation.rows import rows_with
-    from offpolicy.files.writing import require_writable
+    from offpolicy.tabular.options import require_output
 
-    if Path(train).resolve() == Path(test).resolve():
-        raise OptionError("--train and --test name the same file. Give each its own.")
     scanned = columns.scan(logs)
     for out in (train, test):
-        require_writable(out, scanned.files)
+        require_output(out, [logs, columns.behavior])
+    if Path(train).resolve() == Path(test).resolve():
+        raise OptionError("--train and --test name the same file. Give each its own.")
     sides = op.split(scanned, holdout, seed=seed, cluster=cluster)
     rows = [rows_with(side, [], lambda _: [], "Splitting") for side in sides]
     emit(write_logs(dict(zip((train, test), rows, strict=True))), format)

@@ -1,24 +1,18 @@
-"""Safe text and progress bars for a terminal."""
+"""Progress bars for a terminal."""
 
-import re
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from offpolicy.printing import printable as printable
 from offpolicy.progress import reporting_to
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _QUIET_SECONDS = 0.5
-
-
-def printable(text: str) -> str:
-    """Text whose control characters are spelled out, so that a terminal cannot obey them."""
-    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 class _Bar:

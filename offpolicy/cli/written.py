@@ -1,12 +1,14 @@
 """Writing the logs that a command made, and saying so."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 import polars as pl
 
 from offpolicy.errors import counted
-from offpolicy.files.writing import require_table_name, write_table
+from offpolicy.evaluation.rows import Rows
+from offpolicy.files.writing import write_together
 from offpolicy.result import Result
 
 
@@ -25,19 +27,10 @@ class Written(Result):
         return {}
 
 
-def write_logs(logs: Mapping[str, pl.LazyFrame], gamma: float | None = None) -> Written:
-    for out in logs:
-        require_table_name(out)
-    counts = [_write_counting(rows, out) for out, rows in logs.items()]
+def write_logs(logs: Mapping[str, Rows], gamma: float | None = None) -> Written:
+    """Replace all the files, or none."""
+    with ExitStack() as stack:
+        counts = write_together(
+            {out: stack.enter_context(closing(rows.batches())) for out, rows in logs.items()}
+        )
     return Written(pl.DataFrame({"file": list(logs), "rows": counts}), gamma)
-
-
-def _write_counting(rows: pl.LazyFrame, out: str) -> int:
-    heights = []
-
-    def count(chunk: pl.DataFrame) -> pl.DataFrame:
-        heights.append(chunk.height)
-        return chunk
-
-    write_table(rows.map_batches(count, streamable=True), out)
-    return sum(heights)

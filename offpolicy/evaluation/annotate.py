@@ -7,9 +7,9 @@ import polars as pl
 
 from offpolicy import expr
 from offpolicy.errors import require_unit_interval
-from offpolicy.evaluation.rows import rows_with
+from offpolicy.evaluation.rows import Rows, rows_with
 from offpolicy.keys import KeyIndex
-from offpolicy.logs import Batch, LogSource, as_logs
+from offpolicy.logs import Batch, Logs, LogSource, as_logs
 from offpolicy.logs.probabilities import Probabilities
 from offpolicy.logs.weighting import TargetSource, Weighting
 
@@ -25,8 +25,12 @@ def annotate(
     actions; and with a policy `ratio`, `weight` (steps 0 to t), `weight_to_go` (t to the end) and
     their logarithms. The log is checked at once; a large one is read again when the query runs.
     """
+    return annotated_rows(as_logs(logs), policy, gamma).lazy()
+
+
+def annotated_rows(logs: Logs, policy: TargetSource | None, gamma: float) -> Rows:
+    """The rows of `annotate`, to be written batch by batch."""
     require_unit_interval("gamma", gamma)
-    logs = as_logs(logs)
     weighting = Weighting.of(logs, {} if policy is None else {_TARGET: policy})
     columns = logs.columns("reward") + logs.present("state") + weighting.columns
     if logs.has("state"):

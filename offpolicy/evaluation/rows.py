@@ -1,6 +1,7 @@
-"""A log's own rows as a query, made batch by batch, for commands that write logs."""
+"""A log's own rows made batch by batch, for commands that write logs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -11,13 +12,40 @@ from offpolicy.logs import Batch, Batches, Column, Logs
 from offpolicy.logs.columns import KEPT, ROW
 
 
+@dataclass(frozen=True)
+class Rows:
+    """Rows that have been checked: all of them if they are one batch, or else how to make them."""
+
+    schema: pl.Schema
+    source: pl.DataFrame | Callable[[], Iterator[pl.DataFrame]]
+
+    def batches(self) -> Generator[pl.DataFrame, None, None]:
+        yield from [self.source] if isinstance(self.source, pl.DataFrame) else self.source()
+
+    def lazy(self) -> pl.LazyFrame:
+        if isinstance(self.source, pl.DataFrame):
+            return self.source.lazy()
+        return register_io_source(self._scan, schema=self.schema)
+
+    def _scan(
+        self, wanted: list[str] | None, predicate: pl.Expr | None, limit: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        for rows in self.batches():
+            if limit is not None:
+                rows, limit = rows.head(limit), max(0, limit - rows.height)
+            rows = rows if predicate is None else rows.filter(predicate)
+            yield rows if wanted is None else rows[wanted]
+            if limit == 0:
+                return
+
+
 def rows_with(
     logs: Logs,
     columns: Sequence[Column],
     added: Callable[[Batch], list[pl.Series]],
     activity: str,
     check: Callable[[Batch], object] = len,
-) -> pl.LazyFrame:
+) -> Rows:
     """All the log's columns and those that `added` computes.
 
     A column of the log that has one of those names gets the suffix `_in_log`.
@@ -29,22 +57,14 @@ def rows_with(
     with Batches(logs, [*columns, *kept]) as batches:
         if len(batches.tasks) == 1:
             (rows,) = batches.map(work, activity)
-            return rows.lazy()
+            return Rows(rows.schema, rows)
         schema, *_ = batches.map(partial(_schema, work=work, check=check), "Checking")
 
-    def source(
-        wanted: list[str] | None, predicate: pl.Expr | None, limit: int | None, _size: int | None
-    ) -> Iterator[pl.DataFrame]:
+    def source() -> Iterator[pl.DataFrame]:
         with Batches(logs, [*columns, *kept]) as batches:
-            for rows in batches.map(work, activity):
-                if limit is not None:
-                    rows, limit = rows.head(limit), max(0, limit - rows.height)
-                rows = rows if predicate is None else rows.filter(predicate)
-                yield rows if wanted is None else rows[wanted]
-                if limit == 0:
-                    return
+            yield from batches.map(work, activity)
 
-    return register_io_source(source, schema=schema)
+    return Rows(schema, source)
 
 
 def _schema(

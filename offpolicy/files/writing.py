@@ -1,66 +1,158 @@
-"""Writing files whole or not at all."""
+"""Writing tables and logs in the format that a name announces, whole or not at all."""
 
 import os
-import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from queue import SimpleQueue
+from threading import Semaphore
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from offpolicy.errors import FileError
 from offpolicy.files.formats import Format, known_format, needing_room, sinking
+from offpolicy.files.overlap import require_apart
+from offpolicy.files.replacing import replacing
+from offpolicy.files.spelling import for_csv, for_json, is_respelled
+from offpolicy.files.storage import is_url, shown_path
 from offpolicy.files.tables import FilePath
+
+# Polars bounds by their number the pieces and row groups that it holds, so we bound their size.
+_PIECE_BYTES, _GROUP_BYTES, _GROUP_ROWS = 4 << 20, 32 << 20, 1 << 17
 
 
 def require_writable(out: FilePath, inputs: Iterable[object] = ()) -> None:
-    """Refuse an output path that cannot be written or that would replace one of the inputs."""
-    path = Path(out)
+    """Refuse an output that cannot be written, or that `require_apart` finds among `inputs`."""
+    name, path = os.fspath(out), Path(out)
+    if is_url(name) or shown_path(name) != name:
+        raise FileError(f"Cannot write {shown_path(name)}: give a local path, and upload the file.")
     if path.is_dir():
         raise FileError(f"{out} is a folder. Give the name of a file to write.")
-    if not path.parent.is_dir():
-        raise FileError(f"Cannot write {out}: the folder {path.parent} does not exist. Create it.")
-    paths = (Path(source) for source in inputs if isinstance(source, str | os.PathLike))
-    if path.exists() and any(source.exists() and path.samefile(source) for source in paths):
-        raise FileError(f"{out} is also an input, and would be lost. Choose another output.")
-
-
-@contextmanager
-def replacing(out: FilePath) -> Iterator[Path]:
-    """A hidden path to write to, which takes the place of `out` only if the block succeeds."""
-    require_writable(out)
-    path = Path(out).resolve()
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        yield partial
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    target = Path(os.path.realpath(path))
+    if os.path.lexists(target) and not target.is_file():
+        raise FileError(f"{out} is no ordinary file, and would be lost. Choose another output.")
+    for folder in (path.parent, target.parent):
+        if not folder.is_dir():
+            raise FileError(f"Cannot write {out}: the folder {folder} does not exist. Create it.")
+    if not os.access(target.parent, os.W_OK):
+        raise FileError(f"Cannot write {out}: {target.parent} is read-only. Choose another folder.")
+    require_apart(out, inputs)
 
 
 def require_table_name(out: FilePath) -> Format:
     """The format that an output's name announces."""
-    name = os.fspath(out).lower()
+    name = os.fspath(out)
     kind = known_format(name)
-    if kind is None or name.endswith((".gz", ".zst")):
-        raise FileError(f"Cannot write {out}: end its name in .parquet, .arrow, .csv or .jsonl.")
+    if kind is None or name.lower().endswith((".gz", ".zst")):
+        raise FileError(
+            f"Cannot write {shown_path(name)}: end its name in .parquet, .arrow, .csv or .jsonl."
+        )
     return kind
 
 
 def write_table(
     table: pl.DataFrame | pl.LazyFrame, out: FilePath, metadata: Mapping[str, str] | None = None
 ) -> None:
-    """Write a table in the format that `out` announces. Only Parquet keeps `metadata`."""
-    kind, name = require_table_name(out), os.fspath(out).lower()
-    with needing_room(out), replacing(out) as partial, sinking(partial):
-        match kind:
-            case "parquet":
-                table.lazy().sink_parquet(partial, metadata=dict(metadata or {}))
-            case "ipc":
-                table.lazy().sink_ipc(partial)
-            case "csv":
-                table.lazy().sink_csv(partial, separator="\t" if name.endswith(".tsv") else ",")
-            case "jsonl":
-                table.lazy().sink_ndjson(partial)
+    """Write a table that is to be read back with the same keys. Only Parquet keeps `metadata`."""
+    kind, schema = require_table_name(out), table.collect_schema()
+    for name, dtype in schema.items():
+        if kind in ("csv", "jsonl") and (is_respelled(dtype) or dtype.is_nested()):
+            raise FileError(
+                f"Cannot write {out}: column {name!r} holds {dtype} values, which would not be "
+                "the same when read back from text. End the name in .parquet or .arrow."
+            )
+    batches = [table] if isinstance(table, pl.DataFrame) else table.collect_batches()
+    write_together({out: chain(batches, [pl.DataFrame(schema=schema)])}, metadata)
+
+
+def write_together(
+    outputs: Mapping[FilePath, Iterable[pl.DataFrame]], metadata: Mapping[str, str] | None = None
+) -> list[int]:
+    """Stream each file's batches to it, and count its rows. All are replaced, or none.
+
+    A file needs at least one batch, which may be empty.
+    """
+    for out in outputs:
+        require_writable(out)
+        require_table_name(out)
+    counts = []
+    with needing_room(next(iter(outputs))), replacing(*outputs) as partials:
+        for (out, batches), path in zip(outputs.items(), partials, strict=True):
+            pieces = _pieces(batches, require_table_name(out))
+            counts.append(_feed(pieces, partial(_sink, out=out, path=path, metadata=metadata)))
+    return counts
+
+
+def _pieces(batches: Iterable[pl.DataFrame], kind: Format) -> Iterator[pl.DataFrame]:
+    for batch in batches:
+        for piece in batch.iter_slices(_rows_in(_PIECE_BYTES, batch)) if batch.height else [batch]:
+            yield for_csv(piece) if kind == "csv" else for_json(piece) if kind == "jsonl" else piece
+
+
+def _rows_in(size: int, like: pl.DataFrame) -> int:
+    return max(1, int(size * like.height // max(1, like.estimated_size())))
+
+
+def _feed(
+    pieces: Iterator[pl.DataFrame], sink: Callable[[pl.LazyFrame, pl.DataFrame], None]
+) -> int:
+    """Hand the pieces to `sink(query, first piece)` as it asks for them, and count their rows.
+
+    The sink runs on another thread. This one makes the pieces, so that their errors keep their
+    types, and signals are heard.
+    """
+    first = next(pieces)
+    first = first if first.height else next((piece for piece in pieces if piece.height), first)
+    waiting: SimpleQueue[pl.DataFrame | None] = SimpleQueue()
+    room, rows = Semaphore(2), 0
+
+    def source(*_: object) -> Iterator[pl.DataFrame]:
+        while (piece := waiting.get()) is not None:
+            room.release()
+            yield piece
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            sunk = pool.submit(sink, register_io_source(source, schema=first.schema), first)
+            sunk.add_done_callback(lambda _: room.release())
+            for piece in chain([first], pieces):
+                room.acquire()
+                if sunk.done():
+                    break
+                waiting.put(piece)
+                rows += piece.height
+        finally:
+            waiting.put(None)
+        sunk.result()
+    return rows
+
+
+def _sink(
+    rows: pl.LazyFrame,
+    first: pl.DataFrame,
+    out: FilePath,
+    path: Path,
+    metadata: Mapping[str, str] | None,
+) -> None:
+    kind, group = require_table_name(out), min(_GROUP_ROWS, _rows_in(_GROUP_BYTES, first))
+    is_tabbed = os.fspath(out).lower().endswith((".tsv", ".tab"))
+    try:
+        with needing_room(out), sinking(path):
+            match kind:
+                case "parquet":
+                    rows.sink_parquet(path, metadata=dict(metadata or {}), row_group_size=group)
+                case "ipc":
+                    rows.sink_ipc(path, record_batch_size=group)
+                case "csv":
+                    rows.sink_csv(path, separator="\t" if is_tabbed else ",")
+                case "jsonl":
+                    rows.sink_ndjson(path)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise FileError(
+            f"Cannot write {out} ({cause}). Leave out the column that its format cannot hold, or "
+            "choose another format: .arrow holds the most."
+        ) from None

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from threading import Lock
 
 import matplotlib.style
 import polars as pl
@@ -24,6 +25,8 @@ _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "offpolicy", "font.size": 9}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 # matplotlib numbers its groups from 1 in every file, and a page's ids must be unique.
 _GROUP_ID = re.compile(r'<g id="[^"]*"')
+# matplotlib's settings belong to the process, so one report at a time may borrow them.
+_DRAWING = Lock()
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ def charts(
     runs = (
         {} if history is None or history.is_empty() else _by_segment(history, [LOGGED, *policies])
     )
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    with _DRAWING, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The text is drawn by the browser, which has the fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         return Charts(

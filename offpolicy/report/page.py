@@ -1,6 +1,6 @@
 """The report: one HTML page that needs no network and no script."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from datetime import UTC, datetime
 from typing import Any
@@ -11,8 +11,10 @@ from offpolicy import __version__
 from offpolicy.errors import FileError, OptionError, require_choice
 from offpolicy.evaluation.options import LOGGED, Policies, named_policies
 from offpolicy.evaluation.result import Evaluation
+from offpolicy.files.formats import needing_room
+from offpolicy.files.replacing import replacing
 from offpolicy.files.tables import FilePath
-from offpolicy.files.writing import replacing, require_writable
+from offpolicy.files.writing import require_writable
 from offpolicy.logs import LogSource, as_logs
 from offpolicy.report import evidence
 from offpolicy.report.decision import decision, doubts
@@ -26,15 +28,16 @@ MOST_DETAILED = 10
 
 def write_report(result: Evaluation, path: FilePath, **options: Any) -> None:
     """Write the report to `path`, whole or not at all. The options are `render_report`'s."""
-    require_report_path(path)
+    policies = named_policies(options.get("policies"))
+    require_report_path(path, [options.get("logs"), *policies.values()])
     page = render_report(result, **options)
-    with replacing(path) as partial:
+    with needing_room(path), replacing(path) as (partial,):
         partial.write_text(page, encoding="utf-8")
 
 
-def require_report_path(path: FilePath) -> None:
+def require_report_path(path: FilePath, inputs: Iterable[object]) -> None:
     """Refuse a path that cannot be written, or whose name says that it holds something else."""
-    require_writable(path)
+    require_writable(path, inputs)
     if not str(path).lower().endswith((".html", ".htm")):
         raise FileError(f"Cannot write the report to {path}: end its name in .html.")
 

@@ -41,12 +41,9 @@ def require_distinct(names: Sequence[str], error: type[InputError]) -> None:
 
 
 def require_output(out: FilePath | None, inputs: Iterable[object]) -> None:
-    """Refuse, before the work, a table that cannot be written or would replace an input.
-
-    A `Model` or a `Policy` stands for the file that it was read from.
-    """
+    """Refuse, before the work, a table that cannot be written or would land on or among inputs."""
     if out is not None:
-        require_writable(out, [getattr(source, "label", source) for source in inputs])
+        require_writable(out, inputs)
         require_table_name(out)
 
 

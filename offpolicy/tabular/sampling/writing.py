@@ -3,17 +3,15 @@
 import math
 import os
 from collections.abc import Iterator
-from contextvars import copy_context
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from polars.io.plugins import register_io_source
 
 from offpolicy.arrays import run_starts
 from offpolicy.errors import ModelError, counted
 from offpolicy.files.tables import FilePath
-from offpolicy.files.writing import write_table
+from offpolicy.files.writing import write_together
 from offpolicy.progress import tracked
 from offpolicy.result import Result
 from offpolicy.tabular.models.model import terminal_note
@@ -63,7 +61,7 @@ def write_log(
                 shown = next(percent) + 1
             yield batch
 
-    _write(tallied(), out)
+    write_together({out: _of_one_schema(tallied())})
     counts, steps, truncated, means, squares = map(np.array, zip(*tallies, strict=True))
     mean = counts @ means / episodes
     spread = squares.sum() + counts @ (means - mean) ** 2
@@ -78,34 +76,17 @@ def write_log(
     return Simulation(frame, terminal_states, os.fspath(out), gamma, seed)
 
 
-def _write(batches: Iterator[pl.DataFrame], out: FilePath) -> None:
-    """Polars pulls the batches on a thread of its own, and would rename their errors."""
-    first, context = next(batches), copy_context()
-    failures: list[Exception] = []
-
-    def source(*_: object) -> Iterator[pl.DataFrame]:
-        yield first
-        try:
-            while (batch := context.run(next, batches, None)) is not None:
-                yield _like(first, batch)
-        except Exception as error:
-            failures.append(error)
-            raise
-
-    try:
-        write_table(register_io_source(source, schema=first.schema), out)
-    except Exception as error:
-        raise (failures[0] if failures else error) from None
-
-
-def _like(first: pl.DataFrame, batch: pl.DataFrame) -> pl.DataFrame:
-    for name, dtype in first.schema.items():
-        if batch[name].dtype != dtype:
-            raise ModelError(
-                f"Column {name!r} held {dtype} values at first, and then {batch[name].dtype}. "
-                "Have the simulator return one type."
-            )
-    return batch
+def _of_one_schema(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    schema = None
+    for batch in batches:
+        schema = schema or batch.schema
+        for name, dtype in schema.items():
+            if batch[name].dtype != dtype:
+                raise ModelError(
+                    f"Column {name!r} held {dtype} values at first, and then {batch[name].dtype}. "
+                    "Have the simulator return one type."
+                )
+        yield batch
 
 
 def _tally(batch: pl.DataFrame, gamma: float) -> tuple[int, int, int, float, float]:
