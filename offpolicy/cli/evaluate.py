@@ -40,12 +40,12 @@ def evaluate(
     from offpolicy.cli.policies import typed_columns, typed_policies
     from offpolicy.parallel import connected
 
-    scanned = columns.scan(logs)
-    policies = typed_policies(scanned, policy, target)
     if report is not None:
         from offpolicy.report.page import require_report_path
 
-        require_report_path(report, [logs, *policies.values(), columns.behavior])
+        require_report_path(report, [logs, columns.behavior])
+    scanned = columns.scan(logs)
+    policies = typed_policies(scanned, policy, target)
     with connected(scheduler) as executor:
         result = op.evaluate(
             scanned,

@@ -7,6 +7,7 @@ from numbers import Integral
 import numpy as np
 
 from offpolicy.errors import InputError, OptionError, listed
+from offpolicy.files.formats import known_format
 from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import require_table_name, require_writable
 
@@ -45,6 +46,11 @@ def require_output(out: FilePath | None, inputs: Iterable[object]) -> None:
     if out is not None:
         require_writable(out, inputs)
         require_table_name(out)
+
+
+def without_names(*sources: object) -> list[object]:
+    """The sources, except names of models, policies and states, which a folder may share."""
+    return [source for source in sources if not isinstance(source, str) or known_format(source)]
 
 
 def seeded(seed: int | None) -> tuple[int, np.random.Generator]:

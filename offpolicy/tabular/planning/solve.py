@@ -21,7 +21,13 @@ from offpolicy.tabular.models.weights import (
     policy_weights,
     require_plannable,
 )
-from offpolicy.tabular.options import require_count, require_distinct, require_output, seeded
+from offpolicy.tabular.options import (
+    require_count,
+    require_distinct,
+    require_output,
+    seeded,
+    without_names,
+)
 from offpolicy.tabular.planning.arguments import (
     backup_order,
     chosen_horizon,
@@ -78,7 +84,7 @@ def solve(
     require_count("max_iterations", max_iterations)
     if not 1e-12 <= tolerance < 1:
         raise OptionError(f"tolerance must be at least 1e-12 and below 1, not {tolerance}.")
-    require_output(out, [model, policy, start, order, initial_policy])
+    require_output(out, without_names(model, policy, start, order, initial_policy))
     model = as_model(model)
     gamma, begin, trace = model.discount(gamma), model.starting(start), Trace(max_iterations)
     given = None if policy is None else policy_weights(model, policy, begin > 0)
