@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from io import TextIOWrapper
+from pathlib import PurePath
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
@@ -65,7 +66,7 @@ def _fail(error: Exception, code: int, arguments: Sequence[str]) -> int:
     message = str(error) or type(error).__name__
     # A password may hold spaces and quotes, so only the argument tells where its URL ends.
     for typed in arguments:
-        for url in (typed, typed.partition("=")[2]):
+        for url in (typed, str(PurePath(typed)), typed.partition("=")[2]):
             message = message.replace(url, shown_path(url))
     print(f"Error: {printable(without_secrets(message))}", file=sys.stderr)
     return code
