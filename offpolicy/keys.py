@@ -167,14 +167,22 @@ def plain_type(dtype: pl.DataType) -> pl.DataType:
     return dtype
 
 
+def widened(floats: pl.Series) -> pl.Series:
+    """Floats in 64 bits, by their shortest digits, so that 0.1 is the same at every width."""
+    if floats.dtype == pl.Float16:
+        known = floats.drop_nulls().unique()
+        digits = known.to_numpy().astype(str).astype(np.float64)
+        return floats.cast(pl.Float64).replace(known.cast(pl.Float64), pl.Series(digits))
+    return floats.cast(pl.String).cast(pl.Float64) if floats.dtype == pl.Float32 else floats
+
+
 def recast(values: pl.Series, dtype: pl.DataType) -> pl.Series:
     """The same keys in another type, with null for those that the type cannot hold."""
     values = plain(values)
     if values.dtype == dtype:
         return values
     if values.dtype.is_float() and dtype.is_float():
-        # Through text, so that 0.1 is one key at both widths.
-        return values.cast(pl.String).cast(dtype)
+        return widened(values).cast(dtype)
     try:
         converted = _converted(values, dtype)
     except (pl.exceptions.InvalidOperationError, pl.exceptions.ComputeError):

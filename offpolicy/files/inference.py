@@ -49,7 +49,8 @@ def infer(
                 checks.append(pl.col(column).filter(misfit).first())
             else:
                 where = f"{path}, column {columns[column]!r}"
-                _refuse_mixed_zones(sample, where)
+                if not label:
+                    _refuse_mixed_zones(sample, where)
                 cell = cells.trimmed(pl.col(column))
                 is_text = label or not _mostly_numbers(sample)
                 typed[column] = cell if is_text else _loose_numbers(text, cell, mark, where)

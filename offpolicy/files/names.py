@@ -1,7 +1,8 @@
 """Matching the column names that users type to those that a table has."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from offpolicy.errors import FileError, listed
 
@@ -14,14 +15,29 @@ def folded(name: str) -> str:
     return name.strip().casefold()
 
 
-def find_column(name: str, columns: Iterable[str]) -> str | None:
+def find_column(name: str, columns: Iterable[str], table: str = "A table") -> str | None:
     """The column called `name`: exactly, or else ignoring letter case and outer spaces."""
     matches = [column for column in columns if folded(column) == folded(name)]
     if name in matches:
         return name
+    if len(matches) > 1 and len({match.strip() for match in matches}) == 1:
+        raise FileError(f"{table} has two columns called {name!r}. Rename one.")
     if len(matches) > 1:
         raise FileError(f"Columns {listed(matches)} could each be {name!r}. Rename all but one.")
     return matches[0] if matches else None
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Repeated names told apart by trailing spaces. Only to ask for one of them is an error."""
+    counts, taken = Counter(names), set(names)
+    distinct = []
+    for name in names:
+        is_repeated = counts[name] > 1
+        while is_repeated and name in taken:
+            name += " "
+        taken.add(name)
+        distinct.append(name)
+    return distinct
 
 
 def is_unnamed(name: str) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 from offpolicy.errors import FileError
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://")
-_SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss")
+_SCHEMES = ("s3", "s3a", "s3n", "gs", "gcs", "abfs", "abfss")
 _SECRET_NAME = re.compile(r"(AWS|AZURE|GOOGLE)_.*(KEY|SECRET|TOKEN|SAS)")
 # A password may hold any sign, and `pathlib` leaves one slash after the scheme.
 _ANY_URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+):(/+)(.*)", re.DOTALL)
@@ -78,6 +78,12 @@ def require_plain_url(url: str) -> None:
         raise FileError(f"{shown} cannot be read. Give a path, or an s3://, gs:// or abfs:// URL.")
 
 
+def plain_url(url: str) -> str:
+    """The URL, checked, and with `s3://` for Hadoop's `s3a://` and `s3n://`."""
+    require_plain_url(url)
+    return re.sub(r"^s3[an]:", "s3:", url)
+
+
 def without_secrets(text: str) -> str:
     """A server's or a library's message, without the credentials that it may quote."""
     for name, value in os.environ.items():
@@ -91,7 +97,7 @@ def stamp_of(path: str) -> Stamp:
     if not is_url(path):
         found = Path(path).stat()
         return Stamp(found.st_size, found.st_mtime_ns, found.st_ctime_ns)
-    store, key = _store_of(path)
+    store, key = store_of(path)
     info = store.get_file_info(key)
     if not info.is_file:
         raise FileNotFoundError(path)
@@ -112,22 +118,14 @@ def scan_options(path: str) -> dict[str, Any]:
     return options | {"storage_options": {name: text for name, text in settings.items() if text}}
 
 
-def list_objects(url: str) -> list[tuple[str, list[str]]]:
-    """The objects that a file's, a folder's or a glob's URL names.
+def open_file(path: str) -> Any:
+    """A pyarrow file that can be read at any place."""
+    if is_url(path):
+        store, key = store_of(path)
+        return store.open_input_file(key)
+    from pyarrow import OSFile
 
-    Each comes with the names of its folders and itself that the URL did not spell out.
-    """
-    from pyarrow.fs import FileSelector
-
-    fixed = re.split(r"[*?\[]", url)[0]
-    base = (url if fixed == url else fixed.rpartition("/")[0]).rstrip("/")
-    store, root = _store_of(base)
-    if fixed == url and store.get_file_info(root).is_file:
-        return [(url, [])]
-    pattern = [name for name in url[len(base) :].split("/") if name]
-    infos = store.get_file_info(FileSelector(root, allow_not_found=True, recursive=True))
-    found = (info.path[len(root) + 1 :].split("/") for info in infos if info.is_file)
-    return [("/".join([base, *names]), names) for names in found if glob_matches(names, pattern)]
+    return OSFile(os.fsencode(path))
 
 
 def glob_matches(names: Sequence[str], pattern: Sequence[str]) -> bool:
@@ -140,10 +138,11 @@ def glob_matches(names: Sequence[str], pattern: Sequence[str]) -> bool:
     return is_match and glob_matches(names[1:], pattern[1:])
 
 
-def _store_of(url: str) -> tuple[Any, str]:
+def store_of(url: str) -> tuple[Any, str]:
+    """The pyarrow file system that holds an object, and the object's name there."""
     from pyarrow.fs import FileSystem
 
-    require_plain_url(url)
+    url = plain_url(url)
     if not url.startswith("s3://"):
         store, key = FileSystem.from_uri(url)
         return store, key

@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Callable, Collection, Sequence
-from pathlib import Path
+from contextlib import suppress
 from typing import Any, Protocol, TypeAlias
 
 import polars as pl
 
-from offpolicy.errors import FileError, InputError, OptionError
-from offpolicy.files.formats import format_of, known_format, reading
+from offpolicy.errors import FileError
+from offpolicy.files.columnar import open_columnar
+from offpolicy.files.discovery import find_files, hive_partitions, unescaped
+from offpolicy.files.formats import format_of, reading
+from offpolicy.files.frames import as_frame
 from offpolicy.files.names import folded
-from offpolicy.files.storage import is_url, require_plain_url, scan_options
-from offpolicy.files.text import TextTable
-from offpolicy.result import Result
+from offpolicy.files.text import EmptyFileError, TextTable
 
 
 class ArrowStream(Protocol):
@@ -34,7 +35,7 @@ def read_table(
     expected: Collection[str] = (),
     amounts: Callable[[Sequence[str]], Collection[str]] = _usual_amounts,
 ) -> pl.DataFrame:
-    """The whole table.
+    """The whole table, from a frame, a file, or the parts that a folder or a glob names.
 
     Args:
         expected: Names that a text file's header is likely to have.
@@ -43,58 +44,47 @@ def read_table(
     if not isinstance(source, str | os.PathLike):
         return as_frame(source)
     path = os.fspath(source)
-    if is_url(path):
-        require_plain_url(path)
-    if Path(path).is_dir() or (is_url(path) and not known_format(path)):
-        return _read_folder(path, lambda file: read_table(file, expected, amounts))
-    with reading(path):
-        match format_of(path):
-            case "parquet":
-                return pl.scan_parquet(
-                    path, hive_partitioning=False, **scan_options(path)
-                ).collect()
-            case "ipc":
-                return pl.scan_ipc(path, hive_partitioning=False, **scan_options(path)).collect()
-            case _:
-                table = TextTable(path, expected)
-                keys = set(table.columns).difference(amounts(table.columns))
-                return table.scan(table.columns, keys).collect()
-
-
-def _read_folder(folder: str, read: Callable[[str], pl.DataFrame]) -> pl.DataFrame:
-    """One table from the parts that Spark or Dask wrote."""
-    from offpolicy.files.discovery import find_files, hive_partitions
-
-    files = find_files([folder])
+    files = find_files([path])
+    spelled_out = hive_partitions(f"{unescaped(path)}/part").items()
+    if any(hive_partitions(file).items() - spelled_out for file in files):
+        raise FileError(f"{path} is partitioned by a column. Save the table unpartitioned.")
+    parts = []
     for file in files:
-        format_of(file)
-    if any(hive_partitions(os.path.relpath(file, folder)) for file in files):
-        raise FileError(f"{folder} is partitioned by a column. Save the table unpartitioned.")
-    with reading(folder):
-        return pl.concat(map(read, files), how="diagonal_relaxed")
+        with suppress(EmptyFileError), reading(file):
+            parts.append(_read_file(file, expected, amounts))
+    if not parts:
+        raise EmptyFileError(path)
+    with reading(path):
+        return _stacked([part for part in parts if part.height] or parts[:1])
 
 
-def as_frame(source: Any) -> pl.DataFrame:
-    """A Polars, pandas or Arrow frame as a Polars frame; a named pandas index becomes columns."""
-    if isinstance(source, pl.DataFrame):
-        return source
-    if isinstance(source, pl.LazyFrame):
-        return source.collect()
-    if type(source).__module__.partition(".")[0] == "pandas":
-        named = any(name is not None and name not in source for name in source.index.names)
+def _read_file(
+    path: str, expected: Collection[str], amounts: Callable[[Sequence[str]], Collection[str]]
+) -> pl.DataFrame:
+    kind = format_of(path)
+    if kind in ("parquet", "ipc"):
+        return open_columnar(path, kind == "parquet")[0].lazy().collect()
+    table = TextTable(path, expected)
+    keys = set(table.columns).difference(amounts(table.columns))
+    return table.scan(table.columns, keys).collect()
+
+
+def _stacked(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """One table of all parts. A column whose types clash has the type Object."""
+    if len(parts) == 1:
+        return parts[0]
+    columns = {}
+    for name in dict.fromkeys(name for part in parts for name in part.columns):
+        pieces = [
+            part[name] if name in part else pl.Series(dtype=pl.Null).clear(part.height)
+            for part in parts
+        ]
         try:
-            return pl.DataFrame(pl.from_pandas(source, include_index=named))
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"The pandas frame cannot be read ({error}). Give each column a name of its own "
-                "and one type, for example with astype(str)."
-            ) from None
-    if hasattr(source, "__arrow_c_stream__"):
-        return pl.DataFrame(source)
-    hint = " Give one of its tables, such as .policy." if isinstance(source, Result) else ""
-    raise OptionError(
-        f"Expected a path or a Polars, pandas or Arrow frame, not {type(source).__name__}.{hint}"
-    )
+            frames = [piece.to_frame("values") for piece in pieces]
+            columns[name] = pl.concat(frames, how="vertical_relaxed").to_series()
+        except pl.exceptions.PolarsError:
+            columns[name] = pl.Series([v for p in pieces for v in p.to_list()], dtype=pl.Object)
+    return pl.DataFrame(columns)
 
 
 def label_of(source: object, otherwise: str) -> str:

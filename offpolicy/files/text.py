@@ -20,10 +20,19 @@ from offpolicy.files.lines import (
     scan_filled_lines,
     scan_lines,
 )
-from offpolicy.files.names import UNNAMED, folded
+from offpolicy.files.names import UNNAMED, distinct_names, find_column, folded
 from offpolicy.files.storage import located, scan_options
 
 _HEAD_LINES = 50
+# Numbers that Python writes, and JSON forbids.
+_CONSTANT = "(NaN|-?Infinity)"
+
+
+class EmptyFileError(FileError):
+    """A text file with nothing in it, which among other files is just a day without rows."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} is empty. Check the path, and the job that writes it."
 
 
 class TextTable:
@@ -36,7 +45,8 @@ class TextTable:
         self._path, self._expected = path, expected
         with reading_text(path):
             self._file = (_JsonLines if format_of(path) == "jsonl" else _Csv)(path, expected)
-        self.columns: list[str] = list(dict.fromkeys(self._file.names))
+        self.columns: list[str] = self._file.names
+        self.has_rows: bool = self._file.has_rows
 
     def __reduce__(self) -> tuple[type, tuple[str, Collection[str]]]:
         """A worker opens the file itself, with its own credentials."""
@@ -50,10 +60,9 @@ class TextTable:
         """
         for name in columns:
             if name not in self.columns:
+                find_column(name, self.columns, self._path)
                 hint = suggestion(name, self.columns)
                 raise FileError(f"{self._path} has no column {name!r}. {hint}")
-            if self._file.names.count(name) > 1:
-                raise FileError(f"{self._path} has two columns called {name!r}. Rename one.")
         if not columns:
             return pl.LazyFrame()
         with reading_text(self._path):
@@ -65,7 +74,7 @@ class _Csv:
         self._path = path
         lines = scan_lines(path).head(_HEAD_LINES).collect()[LINE].to_list()
         if not any(line.strip() for line in lines):
-            raise FileError(f"{path} is empty. It needs a header and at least one row.")
+            raise EmptyFileError(path)
         line_end = "\r" if len(lines) == 1 and "\r" in lines[0] else "\n"
         if line_end == "\r":
             lines = lines[0].split("\r", _HEAD_LINES)[:_HEAD_LINES]
@@ -83,7 +92,9 @@ class _Csv:
         )
         cells = scan(infer_schema=False).head(1).collect().row(0)
         names = pl.select(trimmed(pl.lit(pl.Series(cells, dtype=pl.String)))).to_series()
-        self.names: list[str] = [name or f"{UNNAMED}{at}" for at, name in enumerate(names)]
+        self.names = distinct_names([name or f"{UNNAMED}{at}" for at, name in enumerate(names)])
+        below = lines[self._header.line + 1 :]
+        self.has_rows = len(lines) == _HEAD_LINES or any(line.strip() for line in below)
         # One column more than the header has catches rows whose cells have shifted.
         schema = dict.fromkeys(map(str, range(len(cells) + 1)), pl.String)
         self._text = scan(schema=schema, missing_columns="insert").slice(1)
@@ -121,8 +132,11 @@ class _JsonLines:
         self._lines = scan_filled_lines(path)
         self.names: list[str] = []
         self._learn_names(self._lines.head(_HEAD_LINES))
+        self.has_rows = True
         if not self.names:
-            raise FileError(f"{path} is empty. It needs one JSON object on each line.")
+            if self._lines.head(1).collect().is_empty():
+                raise EmptyFileError(path)
+            raise FileError(f"{path} begins with empty objects. Give each line its row's values.")
         if late := {folded(name) for name in expected} - set(map(folded, self.names)):
             self._learn_names(self._first_lines_with(late))
 
@@ -140,8 +154,8 @@ class _JsonLines:
     def scan(self, columns: Sequence[str], keys: Collection[str]) -> pl.LazyFrame:
         wanted = {str(at): name for at, name in enumerate(columns)}
 
-        def typed(nested: Collection[str]) -> pl.LazyFrame:
-            text = self._text(wanted, nested)
+        def typed(lines: pl.LazyFrame, nested: Collection[str]) -> pl.LazyFrame:
+            text = self._text(lines, wanted, nested)
             # Counting makes the pass decode every line, even when all columns are text.
             also = [pl.all().count().name.prefix("count ")]
             types, _ = infer(text, wanted, keys, path=self._path, usual_mark=".", also=also)
@@ -149,17 +163,31 @@ class _JsonLines:
 
         with decoding_json(self._path):
             try:
-                return typed(nested=())
+                return typed(self._lines, nested=())
             except pl.exceptions.ComputeError:
-                return typed(self._nested(columns))
+                amounts = [name for name in columns if name not in keys]
+                return typed(self._without_constants(amounts), self._holding(columns, r"[\[{]"))
 
-    def _nested(self, names: Sequence[str]) -> list[str]:
-        """The names that hold a list or an object on some line."""
-        patterns = (rf'"{pl.escape_regex(name)}"\s*:\s*[\[{{]' for name in names)
+    def _without_constants(self, amounts: Sequence[str]) -> pl.LazyFrame:
+        """The lines with null for NaN and Infinity, unless these stand for an amount."""
+        has_any = self._lines.select(pl.col(LINE).str.contains(_CONSTANT).any()).collect().item()
+        if not has_any or (amounts and self._holding(amounts, _CONSTANT)):
+            return self._lines
+        # A tab, which no JSON string holds, marks those outside strings.
+        string_or_constant = rf'("(?:[^"\\]|\\.)*")|{_CONSTANT}'
+        marked = pl.col(LINE).str.replace_all(string_or_constant, "${1}\t${2}")
+        return self._lines.with_columns(marked.str.replace_all(rf"\t{_CONSTANT}", "null"))
+
+    def _holding(self, names: Sequence[str], start: str) -> list[str]:
+        """The names whose value begins like this on some line."""
+        patterns = (rf'"{pl.escape_regex(name)}"\s*:\s*{start}' for name in names)
         tests = (pl.col(LINE).str.contains(p).any().alias(str(at)) for at, p in enumerate(patterns))
         return list(compress(names, self._lines.select(tests).collect().row(0)))
 
-    def _text(self, wanted: Mapping[str, str], nested: Collection[str]) -> pl.LazyFrame:
+    @staticmethod
+    def _text(
+        lines: pl.LazyFrame, wanted: Mapping[str, str], nested: Collection[str]
+    ) -> pl.LazyFrame:
         """Values as text, since one key may hold a number on one line and text on another."""
         flat = {column: name for column, name in wanted.items() if name not in nested}
         fields = pl.Struct(dict.fromkeys(flat.values(), pl.String))
@@ -170,8 +198,8 @@ class _JsonLines:
             if name in nested
         }
         if not flat:
-            return self._lines.select(**as_json)
-        return self._lines.select(decoded, **as_json).unnest(LINE)
+            return lines.select(**as_json)
+        return lines.select(decoded, **as_json).unnest(LINE)
 
 
 def _is_filled(cell: pl.Expr) -> pl.Expr:

@@ -6,7 +6,8 @@ from typing import TypeAlias
 import polars as pl
 
 from offpolicy.errors import LogError
-from offpolicy.keys import plain_type
+from offpolicy.files.frames import objects_as_text
+from offpolicy.keys import plain_type, widened
 
 ColumnSource: TypeAlias = str | pl.Expr
 
@@ -54,6 +55,11 @@ def column_expr(name: str) -> pl.Expr:
 def working_type(column: Column, stored: dict[pl.DataType, str]) -> pl.DataType:
     """The one type for a column whose files (named by example) store it in these types."""
     for dtype, file in stored.items():
+        if dtype == pl.Object and column.role != KEPT:
+            raise LogError(
+                f"{file}: column {column.label!r} holds values of mixed or unknown types, which "
+                f"cannot serve as {column.role}. Give it one type, for example with astype(str)."
+            )
         if not _fits(column.role, dtype):
             raise LogError(
                 f"{file}: column {column.label!r} has type {dtype}, which cannot serve as "
@@ -65,6 +71,8 @@ def working_type(column: Column, stored: dict[pl.DataType, str]) -> pl.DataType:
         return pl.Boolean()
     if column.role == "step":
         return pl.Int64()
+    if pl.Object() in stored:
+        return pl.String()
     if column.role == KEPT and len(stored) == 1:
         return next(iter(stored))
     return _common_type(column, stored)
@@ -74,6 +82,8 @@ def converted(column: Column, value: pl.Expr, stored: pl.DataType, working: pl.D
     """`value` in the working type. What does not convert becomes null, and so breaks a rule."""
     if stored == working:
         return value
+    if stored == pl.Object:
+        return value.map_batches(objects_as_text, pl.String, is_elementwise=True)
     if column.role in FLAGS:
         text = value.cast(pl.String).str.to_lowercase()
         return text.replace_strict(_FLAG_WORDS, default=None, return_dtype=pl.Boolean)
@@ -82,16 +92,28 @@ def converted(column: Column, value: pl.Expr, stored: pl.DataType, working: pl.D
     if column.role == "step" and not stored.is_integer():
         number = value.cast(pl.Float64, strict=False)
         value = pl.when(number == number.floor()).then(number)
-    if column.role in KEYS and stored == pl.Float32:
-        # Through text, so that 0.1 is one key at both widths.
-        value = value.cast(pl.String)
+    if column.role in KEYS and working == pl.String and (stored.is_float() or stored.is_decimal()):
+        return _number_as_key(value, stored)
+    if column.role in KEYS and stored in (pl.Float16, pl.Float32):
+        value = value.map_batches(widened, pl.Float64, is_elementwise=True)
     return value.cast(working, strict=False)
+
+
+def _number_as_key(value: pl.Expr, stored: pl.DataType) -> pl.Expr:
+    """The number's shortest text, so that 3.0 is "3". NaN is no key."""
+    if stored.is_decimal():
+        return value.cast(pl.String).str.replace(r"\.0*$|(\.\d*[1-9])0+$", "${1}")
+    number = value.map_batches(widened, pl.Float64, is_elementwise=True)
+    whole = pl.when(number == number.floor()).then(number.cast(pl.Int128, strict=False))
+    return pl.when(number.is_finite()).then(
+        pl.coalesce(whole.cast(pl.String), number.cast(pl.String))
+    )
 
 
 def _fits(role: str, dtype: pl.DataType) -> bool:
     if role == KEPT:
         return True
-    if dtype.is_nested() or dtype == pl.Object:
+    if dtype.is_nested():
         return False
     return role in KEYS or role == "time" or not (dtype.is_temporal() or dtype == pl.Binary)
 
@@ -100,10 +122,14 @@ def _common_type(column: Column, stored: dict[pl.DataType, str]) -> pl.DataType:
     types = {plain_type(dtype) for dtype in stored if dtype != pl.Null} or {pl.Int64()}
     if len(types) == 1:
         return types.pop()
-    # Only whole numbers have one spelling, so only they can be matched with text.
-    as_text = column.role != "time" and all(t == pl.String or t.is_integer() for t in types)
+    if (
+        column.role in KEYS
+        and all(t == pl.String or t.is_numeric() for t in types)
+        and pl.String() in types
+    ):
+        return pl.String()
     same_kind = all(t.is_numeric() for t in types) or all(t.is_temporal() for t in types)
-    if as_text or same_kind or column.role == KEPT:
+    if same_kind or column.role == KEPT:
         try:
             empty = [pl.DataFrame(schema={"x": dtype}) for dtype in types]
             return pl.concat(empty, how="vertical_relaxed").schema["x"]

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cache, partial
@@ -11,43 +10,14 @@ from typing import Any
 import polars as pl
 
 from offpolicy.errors import LogError, OptionError
+from offpolicy.files.columnar import Stored, Streamed, open_columnar
 from offpolicy.files.discovery import find_files, hive_partitions
 from offpolicy.files.formats import format_of, reading
-from offpolicy.files.names import find_column
-from offpolicy.files.storage import Stamp, is_url, located, scan_options, stamp_of
-from offpolicy.files.tables import as_frame
-from offpolicy.files.text import TextTable
+from offpolicy.files.frames import as_frame
+from offpolicy.files.names import folded
+from offpolicy.files.storage import Stamp, located, scan_options, stamp_of
+from offpolicy.files.text import EmptyFileError, TextTable
 from offpolicy.parallel import ordered_map
-
-_MANY_FILES = 150
-
-
-class Stored:
-    """Rows of a Parquet or Arrow file. A worker opens it itself, with its own credentials."""
-
-    def __init__(
-        self, path: str, is_parquet: bool = True, rows: tuple[int, int] | None = None
-    ) -> None:
-        self._path, self._is_parquet, self._rows = path, is_parquet, rows
-        scan = pl.scan_parquet if is_parquet else pl.scan_ipc
-        # Slices share one scan, which reads the footer once.
-        self._scan = cache(lambda: scan(path, hive_partitioning=False, **scan_options(path)))
-
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Stored, (self._path, self._is_parquet, self._rows)
-
-    @property
-    def whole_parquet_file(self) -> str | None:
-        return self._path if self._is_parquet and self._rows is None else None
-
-    def lazy(self) -> pl.LazyFrame:
-        return self._scan().slice(*self._rows) if self._rows else self._scan()
-
-    def slice(self, offset: int, length: int) -> "Stored":
-        start = offset + (self._rows[0] if self._rows else 0)
-        sliced = Stored(self._path, self._is_parquet, (start, length))
-        sliced._scan = self._scan
-        return sliced
 
 
 class Deferred:
@@ -75,7 +45,7 @@ class Part:
     """
 
     label: str
-    data: pl.DataFrame | pl.LazyFrame | Stored | Deferred | TextTable
+    data: pl.DataFrame | pl.LazyFrame | Stored | Streamed | Deferred | TextTable
     schema: dict[str, pl.DataType]
     rows: int | None
     partitions: dict[str, pl.Expr] = field(default_factory=dict)
@@ -93,7 +63,7 @@ class Part:
         return rows.with_columns(**self.partitions) if self.partitions else rows
 
     def sliced(self, offset: int, length: int) -> "Part":
-        assert not isinstance(self.data, TextTable), "text is staged before it is cut"
+        assert not isinstance(self.data, TextTable | Streamed), "it is staged before it is cut"
         if isinstance(self.data, Deferred):
             staged = self.data.staged()
             if staged.rows != self.rows:
@@ -131,28 +101,10 @@ def open_parts(source: Any, expected: Collection[str]) -> list[Part]:
         return [_frame_part(frame) for frame in sources]
     if len(paths) < len(sources):
         raise OptionError("A list of logs holds either paths or frames, not both.")
-    files = find_files(paths)
-    open_file = partial(_file_part, expected=expected, among_many=len(files) > _MANY_FILES)
-    parts = list(ordered_map(open_file, files))
+    parts = list(ordered_map(partial(_file_part, expected=expected), find_files(paths)))
+    if not any(part.schema for part in parts):
+        raise EmptyFileError(parts[0].label)
     return _with_partitions(parts)
-
-
-def stored_part(label: str, stored: Stored, among_many: bool = False) -> Part:
-    """The part for a Parquet or Arrow file, whose footer tells its types and length."""
-    with reading(label):
-        scan = stored.lazy()
-        schema = dict(scan.collect_schema())
-        return Part(label, stored, schema, _count_rows(label, scan, among_many))
-
-
-def _count_rows(path: str, scan: pl.LazyFrame, among_many: bool) -> int:
-    """pyarrow takes long to import, and then reads a footer in a tenth of the time of a query."""
-    if among_many and format_of(path) == "parquet" and not is_url(path):
-        from pyarrow.parquet import read_metadata
-
-        with suppress(ValueError, OSError):
-            return int(read_metadata(path).num_rows)
-    return int(scan.select(pl.len()).collect().item())
 
 
 def _frame_part(source: Any) -> Part:
@@ -162,15 +114,18 @@ def _frame_part(source: Any) -> Part:
     return Part("The log", frame, dict(frame.schema), frame.height)
 
 
-def _file_part(path: str, expected: Collection[str], among_many: bool) -> Part:
-    kind = format_of(path)
+def _file_part(path: str, expected: Collection[str]) -> Part:
     with reading(path):
-        stamp = stamp_of(path)
-        if kind in ("csv", "jsonl"):
+        stamp, kind = stamp_of(path), format_of(path)
+        if kind in ("parquet", "ipc"):
+            data, rows = open_columnar(located(path), kind == "parquet")
+            return Part(path, data, dict(data.lazy().collect_schema()), rows, stamp=stamp)
+        try:
             table = TextTable(path, expected)
-            return Part(path, table, dict.fromkeys(table.columns, pl.Unknown()), None, stamp=stamp)
-    stored = Stored(located(path), kind == "parquet")
-    return replace(stored_part(path, stored, among_many), stamp=stamp)
+        except EmptyFileError:
+            return Part(path, pl.LazyFrame(), {}, 0, stamp=stamp)
+    schema: dict[str, pl.DataType] = dict.fromkeys(table.columns, pl.Unknown())
+    return Part(path, table, schema, None if table.has_rows else 0, stamp=stamp)
 
 
 def _with_partitions(parts: list[Part]) -> list[Part]:
@@ -183,7 +138,7 @@ def _with_partitions(parts: list[Part]) -> list[Part]:
             partitions={
                 key: pl.lit(text and types[key][0](text), types[key][1])
                 for key, text in partitions.items()
-                if not find_column(key, part.schema)
+                if folded(key) not in map(folded, part.schema)
             },
         )
         for part, partitions in zip(parts, found, strict=True)

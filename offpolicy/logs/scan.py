@@ -10,7 +10,7 @@ import polars as pl
 from offpolicy.arrays import Flags
 from offpolicy.errors import LogError, OptionError, suggestion
 from offpolicy.files.cache import Cache
-from offpolicy.files.names import find_column
+from offpolicy.files.names import find_column, folded
 from offpolicy.files.tables import FilePath, TableSource
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.columns import KEYS, Column, ColumnSource, column_expr
@@ -60,12 +60,13 @@ class Logs:
 
     @cached_property
     def names(self) -> list[str]:
-        """The names of the columns that any of its files has."""
-        first_spelling: dict[str, str] = {}
-        for columns in dict.fromkeys(tuple(part.columns) for part in self.parts):
-            known = list(first_spelling)
-            first_spelling |= {name: name for name in columns if not find_column(name, known)}
-        return list(first_spelling)
+        """The names of the columns that any of its files has, if that file has rows."""
+        filled = [part for part in self.parts if part.rows != 0] or self.parts
+        names: list[str] = []
+        for columns in dict.fromkeys(tuple(part.columns) for part in filled):
+            known = set(map(folded, names))
+            names += [name for name in columns if folded(name) not in known]
+        return names
 
     @property
     def label(self) -> str:
@@ -85,7 +86,7 @@ class Logs:
         derived_state = any(isinstance(source, pl.Expr) for source in self.roles.get("state", []))
         if role == "next_state" and derived_state:
             return False
-        return all(find_column(name, self.names) for name in self._default(role))
+        return all(find_column(name, self.names, self.label) for name in self._default(role))
 
     def columns(self, *roles: str) -> list[Column]:
         """The columns of these roles; a role that the log lacks is an error."""
@@ -143,7 +144,7 @@ class Logs:
                     )
             name = source.meta.output_name(raise_if_undetermined=False)
             return Column(role, source, role if name in (None, "literal") else str(name), index)
-        found = find_column(source, self.names)
+        found = find_column(source, self.names, self.label)
         if found is None:
             flag = role.replace("_", "-")
             repeat = f"For several columns, repeat --{flag}." if "," in source else None

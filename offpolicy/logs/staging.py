@@ -10,10 +10,12 @@ from pathlib import Path
 import polars as pl
 
 from offpolicy.files.cache import Cache
+from offpolicy.files.columnar import Stored
 from offpolicy.files.formats import reading, sinking
+from offpolicy.files.frames import objects_as_text
 from offpolicy.files.names import find_column
 from offpolicy.logs.columns import KEPT, KEYS, Column
-from offpolicy.logs.parts import Deferred, Part, Stored, stored_part
+from offpolicy.logs.parts import Deferred, Part
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch, require_shared
 from offpolicy.parallel import ordered_map
@@ -67,6 +69,12 @@ def _staged(part: Part, columns: Sequence[Column], folder: Path | None) -> Part:
     names = stored_names(part, columns)
     with reading(part.label):
         rows = part.scan(names, _spellings(keys, part)).select(pl.selectors.by_name(names))
+        if pl.Object() in part.schema.values():
+            in_roles = stored_names(part, [column for column in columns if column.role != KEPT])
+            only_kept = pl.selectors.object() - pl.selectors.by_name(in_roles, require_all=False)
+            rows = rows.with_columns(
+                only_kept.as_expr().map_batches(objects_as_text, pl.String, is_elementwise=True)
+            )
         return _copy(part.label, rows, folder and folder / uuid.uuid4().hex)
 
 
@@ -111,7 +119,7 @@ def stored_names(part: Part, columns: Sequence[Column]) -> list[str]:
 
 
 def _spellings(names: Collection[str], part: Part) -> list[str]:
-    found = (find_column(name, part.schema) for name in names)
+    found = (find_column(name, part.schema, part.label) for name in names)
     return list(dict.fromkeys(name for name in found if name is not None))
 
 
@@ -130,4 +138,5 @@ def _copy(label: str, rows: pl.LazyFrame, path: Path | None) -> Part:
         return Part(label, frame, dict(frame.schema), frame.height)
     with sinking(path):
         rows.sink_parquet(path, compression="lz4", statistics=False)
-    return stored_part(label, Stored(str(path)))
+    stored = Stored(str(path))
+    return Part(label, stored, dict(stored.lazy().collect_schema()), stored.count())

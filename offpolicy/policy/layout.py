@@ -138,7 +138,7 @@ def _refuse_misspelt_state(
 
 def _could_be_state(raw: pl.DataFrame, name: str, state: list[str]) -> bool:
     """Whether the sums are the same with the column as without, so that no other rule tells."""
-    if raw[name].has_nulls():
+    if raw[name].dtype == pl.Object or raw[name].dtype.is_nested() or raw[name].has_nulls():
         return False
     return raw[[*state, name]].n_unique() == (raw[state].n_unique() if state else 1)
 
@@ -180,7 +180,9 @@ def _from_wide(raw: pl.DataFrame, state: Sequence[str] | None, action: str, labe
 
     rows = np.arange(raw.height).repeat(len(actions))
     columns = np.tile(np.arange(len(actions)), raw.height)
-    dtype = pl.Float64 if all(raw[name].dtype.is_numeric() for name in actions) else pl.String
+    types = {raw[name].dtype for name in actions}
+    dtype: type[pl.DataType] = pl.Float64 if all(each.is_numeric() for each in types) else pl.String
+    dtype = pl.Float16 if types == {pl.Float16()} else dtype
     cells = pl.concat([raw[name].cast(dtype).fill_null(pl.lit(0).cast(dtype)) for name in actions])
     keys = [_labels(raw[column], name).gather(rows) for name, column in found.items()]
     keys.append(typed_labels([name.strip() for name in actions]).alias(action).gather(columns))

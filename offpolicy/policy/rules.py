@@ -5,8 +5,9 @@ import polars as pl
 
 from offpolicy.arrays import Flags, Floats, Ints, run_starts, sum_by
 from offpolicy.errors import PolicyError, counted, described
+from offpolicy.keys import widened
 from offpolicy.policy.layout import PROBABILITY, Layout
-from offpolicy.policy.sums import unexplained
+from offpolicy.policy.sums import FLOAT16_NOISE, NOISE, unexplained
 
 
 def checked(layout: Layout, label: str) -> pl.DataFrame:
@@ -24,7 +25,8 @@ def checked(layout: Layout, label: str) -> pl.DataFrame:
     else:
         _require_distinct(_extended(state, states, action)[0], keys, layout, label)
     totals = sum_by(state, probability, states)
-    wrong = unexplained(probability, state, totals)[state]
+    is_narrow = layout.probability is not None and layout.probability.dtype == pl.Float16
+    wrong = unexplained(probability, state, totals, FLOAT16_NOISE if is_narrow else NOISE)[state]
     # Percentages typed without their sign.
     if wrong.all() and not unexplained(probability / 100, state, totals / 100)[state].any():
         wrong[:] = False
@@ -45,7 +47,12 @@ def checked(layout: Layout, label: str) -> pl.DataFrame:
 
 
 def _require_labels(column: pl.Series, label: str) -> None:
-    if column.dtype.is_nested() or column.dtype == pl.Object:
+    if column.dtype == pl.Object:
+        raise PolicyError(
+            f"{label}: column {column.name!r} holds values of mixed or unknown types. Give it one "
+            "type, for example with astype(str)."
+        )
+    if column.dtype.is_nested():
         raise PolicyError(
             f"{label}: column {column.name!r} holds {column.dtype} values. Give each part of a "
             "state or action a column of its own, with numbers or text."
@@ -65,6 +72,7 @@ def _probabilities(layout: Layout, label: str) -> Floats:
         return np.ones(layout.keys.height)
     if not (given.dtype.is_numeric() or given.dtype in (pl.String, pl.Boolean, pl.Null)):
         raise PolicyError(f"{label}: column {given.name!r} holds {given.dtype}. Give numbers.")
+    given = widened(given) if given.dtype == pl.Float16 else given
     numbers: Floats = given.cast(pl.Float64, strict=False).to_numpy()
 
     def refuse(broken: Flags, fault: str) -> None:

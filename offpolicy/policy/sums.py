@@ -4,7 +4,8 @@ import numpy as np
 
 from offpolicy.arrays import Flags, Floats, Ints, sum_by
 
-_NOISE = 1e-5  # What arithmetic in 32-bit floats can leave.
+# What arithmetic in 32-bit and in 16-bit floats can leave.
+NOISE, FLOAT16_NOISE = 1e-5, 2e-3
 _FLOAT32_ERROR = 1e-7
 _FEWEST_DIGITS, _MOST_DIGITS = 2, 12
 _WIDEST_GAP = 0.05
@@ -12,7 +13,7 @@ _MOST_IN_ZEROS = 0.005
 _TIE = 1e-6
 
 
-def unexplained(probability: Floats, state: Ints, totals: Floats) -> Flags:
+def unexplained(probability: Floats, state: Ints, totals: Floats, noise: float = NOISE) -> Flags:
     """For each state, whether its total is further from 1 than rounding explains.
 
     A state's numbers are taken to be rounded alike, to as many decimals or significant digits as
@@ -21,7 +22,7 @@ def unexplained(probability: Floats, state: Ints, totals: Floats) -> Flags:
     5% is too wide to share out, unless the numbers are equal and so clearly mean a uniform choice.
     """
     gap = totals - 1
-    off: Flags = np.abs(gap) > _NOISE
+    off: Flags = np.abs(gap) > noise
     if not off.any():
         return off
     size = len(totals)

@@ -84,7 +84,11 @@ def test_roles_may_be_expressions():
         ("2.parquet", lambda path: path.touch(), "2.parquet cannot be read"),
         ("2.parquet", LOG.drop("reward").write_parquet, "2.parquet has no column 'reward'"),
         ("2.parquet", LOG.with_columns(state=pl.date(2025, 1, 1)).write_parquet, "cannot match"),
-        ("000000_0", LOG.write_parquet, "does not tell the format"),
+        ("1.parquet.bak", LOG.write_parquet, "does not tell the format"),
+        ("1.parquet~", LOG.write_parquet, "does not tell the format"),
+        ("000000_0", lambda path: path.write_bytes(b"ORC\xff\x00"), "does not tell the format"),
+        ("000000_0", lambda path: path.write_text("1\x012\n"), "does not tell the format"),
+        ("000000_0", lambda path: path.write_bytes(b"PAR1 half"), "000000_0 cannot be read"),
     ],
 )
 def test_a_bad_file_among_good_ones_is_named(tmp_path, name, write, words):
