@@ -167,13 +167,13 @@ def plain_type(dtype: pl.DataType) -> pl.DataType:
     return dtype
 
 
-def widened(floats: pl.Series) -> pl.Series:
+def widened(number: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """Floats in 64 bits, by their shortest digits, so that 0.1 is the same at every width."""
-    if floats.dtype == pl.Float16:
-        known = floats.drop_nulls().unique()
-        digits = known.to_numpy().astype(str).astype(np.float64)
-        return floats.cast(pl.Float64).replace(known.cast(pl.Float64), pl.Series(digits))
-    return floats.cast(pl.String).cast(pl.Float64) if floats.dtype == pl.Float32 else floats
+    if dtype == pl.Float16:
+        rounded = (number.cast(pl.Float64).round_sig_figs(digits) for digits in range(1, 6))
+        fitting = (pl.when(each.cast(dtype) == number).then(each) for each in rounded)
+        return pl.coalesce(*fitting, number.cast(pl.Float64))
+    return number.cast(pl.String).cast(pl.Float64) if dtype == pl.Float32 else number
 
 
 def recast(values: pl.Series, dtype: pl.DataType) -> pl.Series:
@@ -182,7 +182,7 @@ def recast(values: pl.Series, dtype: pl.DataType) -> pl.Series:
     if values.dtype == dtype:
         return values
     if values.dtype.is_float() and dtype.is_float():
-        return widened(values).cast(dtype)
+        return pl.select(widened(pl.lit(values), values.dtype).cast(dtype)).to_series()
     try:
         converted = _converted(values, dtype)
     except (pl.exceptions.InvalidOperationError, pl.exceptions.ComputeError):

@@ -95,6 +95,9 @@ class _Csv:
         self.names = distinct_names([name or f"{UNNAMED}{at}" for at, name in enumerate(names)])
         below = lines[self._header.line + 1 :]
         self.has_rows = len(lines) == _HEAD_LINES or any(line.strip() for line in below)
+        is_named = not set(map(folded, expected)).isdisjoint(map(folded, self.names))
+        if not (self.has_rows or is_named) and names.cast(pl.Float64, strict=False).count():
+            raise FileError(f"{path} has a row of values but no header. Add the columns' names.")
         # One column more than the header has catches rows whose cells have shifted.
         schema = dict.fromkeys(map(str, range(len(cells) + 1)), pl.String)
         self._text = scan(schema=schema, missing_columns="insert").slice(1)

@@ -94,8 +94,8 @@ def converted(column: Column, value: pl.Expr, stored: pl.DataType, working: pl.D
         value = pl.when(number == number.floor()).then(number)
     if column.role in KEYS and working == pl.String and (stored.is_float() or stored.is_decimal()):
         return _number_as_key(value, stored)
-    if column.role in KEYS and stored in (pl.Float16, pl.Float32):
-        value = value.map_batches(widened, pl.Float64, is_elementwise=True)
+    if column.role in KEYS:
+        value = widened(value, stored)
     return value.cast(working, strict=False)
 
 
@@ -103,7 +103,7 @@ def _number_as_key(value: pl.Expr, stored: pl.DataType) -> pl.Expr:
     """The number's shortest text, so that 3.0 is "3". NaN is no key."""
     if stored.is_decimal():
         return value.cast(pl.String).str.replace(r"\.0*$|(\.\d*[1-9])0+$", "${1}")
-    number = value.map_batches(widened, pl.Float64, is_elementwise=True)
+    number = widened(value, stored)
     whole = pl.when(number == number.floor()).then(number.cast(pl.Int128, strict=False))
     return pl.when(number.is_finite()).then(
         pl.coalesce(whole.cast(pl.String), number.cast(pl.String))

@@ -72,7 +72,8 @@ def _probabilities(layout: Layout, label: str) -> Floats:
         return np.ones(layout.keys.height)
     if not (given.dtype.is_numeric() or given.dtype in (pl.String, pl.Boolean, pl.Null)):
         raise PolicyError(f"{label}: column {given.name!r} holds {given.dtype}. Give numbers.")
-    given = widened(given) if given.dtype == pl.Float16 else given
+    if given.dtype == pl.Float16:
+        given = pl.select(widened(pl.lit(given), given.dtype)).to_series()
     numbers: Floats = given.cast(pl.Float64, strict=False).to_numpy()
 
     def refuse(broken: Flags, fault: str) -> None:

@@ -85,6 +85,7 @@ def test_roles_may_be_expressions():
         ("2.parquet", LOG.drop("reward").write_parquet, "2.parquet has no column 'reward'"),
         ("2.parquet", LOG.with_columns(state=pl.date(2025, 1, 1)).write_parquet, "cannot match"),
         ("1.parquet.bak", LOG.write_parquet, "does not tell the format"),
+        ("2.csv", lambda path: path.write_text("7,0,1.5\n"), "2.csv has a row of values but no"),
         ("1.parquet~", LOG.write_parquet, "does not tell the format"),
         ("000000_0", lambda path: path.write_bytes(b"ORC\xff\x00"), "does not tell the format"),
         ("000000_0", lambda path: path.write_text("1\x012\n"), "does not tell the format"),
