@@ -65,6 +65,7 @@ def converters(folder: Path, events: int) -> Iterator[Case]:
         "rewards": [1.0] * steps,
         "dones": [False] * (steps - 1) + [True],
     }
+    step = {name: values[-1] for name, values in batch.items()}
     event = {
         "_label_cost": -1.0,
         "_label_probability": 0.25,
@@ -86,12 +87,13 @@ def converters(folder: Path, events: int) -> Iterator[Case]:
 
     for kind, line, count, parse in (
         ("rllib", json.dumps(batch), events // steps, json.loads),
+        ("rllib steps", json.dumps(step), events, json.loads),
         ("dsjson", json.dumps(event), events, json.loads),
         ("vw", "2:-1:0.25 | user=tom hour=9", events, vw_line),
     ):
         path = folder / kind
         path.write_text(f"{line}\n" * count)
-        ours = partial(op.convert, path, kind, folder / "out.parquet")
+        ours = partial(op.convert, path, kind.split()[0], folder / "out.parquet")
         yield f"convert {kind}, {events:,} events", ours, partial(loop, path, parse)
 
 

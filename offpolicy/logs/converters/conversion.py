@@ -75,7 +75,7 @@ def convert(source: FilePath | Sequence[FilePath], from_: str, out: FilePath) ->
         if not parts:
             reasons = "".join(f" Left out for {why}: {n:,}." for why, n in left_out.items())
             raise LogError(f"{paths[0]} has no events to convert.{reasons} Check it, and --from.")
-        write_table(_joined(parts, paths[0]), out)
+        write_table(converter.finish(_joined(parts, paths[0])), out)
     outcomes = {"written": steps} | {f"left out: {why}": n for why, n in left_out.items()}
     return Conversion(
         counts=pl.DataFrame({"outcome": list(outcomes), "events": list(outcomes.values())}),
@@ -90,8 +90,6 @@ def convert(source: FilePath | Sequence[FilePath], from_: str, out: FilePath) ->
 def _frames(converter: Converter, paths: Sequence[str]) -> Iterator[pl.DataFrame]:
     """The rows of all files, without the columns that the source does not fill."""
     for path in tracked(paths, "Converting", len(paths)):
-        if known_format(path) in ("parquet", "ipc"):
-            raise FileError(f"{path} is a table already. Name its columns in `evaluate` instead.")
         with reading_text(path):
             for frame in converter.read(path):
                 if frame.height:
@@ -106,7 +104,4 @@ def _joined(parts: Sequence[pl.LazyFrame], path: str) -> pl.LazyFrame:
                 f"{path}: {name!r} is a vector in some batches and not in others. Convert each "
                 "environment's files by themselves."
             )
-    log = pl.concat(parts, how="diagonal_relaxed")
-    if ("sample_weight", False) in shapes:
-        return log.with_columns(pl.col("sample_weight").fill_null(1.0))
-    return log
+    return pl.concat(parts, how="diagonal_relaxed")

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from offpolicy.errors import LogError
+from offpolicy.errors import FileError, LogError
+from offpolicy.files.formats import known_format
 from offpolicy.files.lines import NUMBER
 
 NO_LABEL = "no label"
@@ -23,6 +24,10 @@ class Converter(ABC):
     @abstractmethod
     def read(self, path: str) -> Iterator[pl.DataFrame]:
         """The file's rows, in frames of bounded size."""
+
+    def finish(self, log: pl.LazyFrame) -> pl.LazyFrame:
+        """The rows of all files, with what only the whole source can settle."""
+        return log
 
     def as_episodes(self, path: str, events: pl.DataFrame) -> pl.DataFrame:
         """Checked bandit events, each as an episode of one step."""
@@ -41,6 +46,11 @@ class Converter(ABC):
             pl.repeat(0, events.height, dtype=pl.Int64).alias("step"),
             pl.exclude(NUMBER),
         )
+
+
+def require_text(path: str) -> None:
+    if known_format(path) in ("parquet", "ipc"):
+        raise FileError(f"{path} is a table already. Name its columns in `evaluate` instead.")
 
 
 def require(path: str, rows: pl.DataFrame, holds: pl.Expr, fault: str) -> None:

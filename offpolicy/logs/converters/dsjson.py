@@ -4,13 +4,22 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from offpolicy.files.lines import LINE, NUMBER, decoding_json, scan_filled_lines
-from offpolicy.logs.converters.converter import NO_LABEL, Converter, require, reward_of
+from offpolicy.files.lines import LINE, NUMBER, json_object, scan_filled_lines
+from offpolicy.logs.converters.converter import (
+    NO_LABEL,
+    Converter,
+    require,
+    require_text,
+    reward_of,
+)
 
 _BATCH_LINES = 100_000
+# Vowpal Wabbit skips lines that do not start with a brace. One with a label is a damaged event.
+_IS_EVENT = pl.col(LINE).str.contains(r'^\s*\{|"_label')
 _EVENT = pl.Struct(
     {
         "_label_cost": pl.Float64,
+        "_original_label_cost": pl.Float64,
         "_label_probability": pl.Float64,
         "_label_Action": pl.Int64,
         "_labelIndex": pl.Int64,
@@ -27,12 +36,37 @@ _EVENT = pl.Struct(
 
 
 class DsJson(Converter):
+    def __init__(self) -> None:
+        super().__init__()
+        self._is_apprentice = False
+
     def read(self, path: str) -> Iterator[pl.DataFrame]:
-        decoded = pl.col(LINE).str.json_decode(_EVENT)
-        events = scan_filled_lines(path).with_columns(decoded).unnest(LINE)
-        with decoding_json(path):
+        require_text(path)
+        lines = scan_filled_lines(path).with_columns(is_event=_IS_EVENT)
+        decoded = pl.when("is_event").then(LINE).str.json_decode(_EVENT)
+        events = lines.with_columns(decoded).unnest(LINE)
+        try:
             for batch in events.collect_batches(chunk_size=_BATCH_LINES):
-                yield self._convert(path, batch)
+                self.left_out["checkpoint"] += (~batch["is_event"]).arg_true().len()
+                yield self._convert(path, batch.filter("is_event"))
+        except (pl.exceptions.ComputeError, pl.exceptions.SchemaError):
+            for batch in lines.filter("is_event").collect_batches():
+                for number, line in batch.select(NUMBER, LINE).iter_rows():
+                    json_object(path, number, line, allow_nan=False)
+            raise
+
+    def finish(self, log: pl.LazyFrame) -> pl.LazyFrame:
+        if "sample_weight" in log.collect_schema():
+            log = log.with_columns(pl.col("sample_weight").fill_null(1.0))
+        if not self._is_apprentice:
+            return log
+        self.notes.add(
+            "The source was logged in apprentice mode, so the reward is the real outcome, from "
+            "`_original_label_cost`. It was earned by the baseline action and not by the logged "
+            "one, so the log has no propensities. To evaluate other policies, convert only events "
+            "from online mode."
+        )
+        return log.drop("propensity")
 
     def _convert(self, path: str, events: pl.DataFrame) -> pl.DataFrame:
         require(
@@ -48,15 +82,24 @@ class DsJson(Converter):
 
         dropped = pl.col("pdrop").fill_null(0)
         require(path, labelled, dropped.is_between(0, 1, closed="left"), "pdrop is not in [0, 1)")
-        action = pl.coalesce("_label_Action", pl.col("_labelIndex") + 1)
+        index = pl.col("_labelIndex")
+        action = pl.coalesce(pl.when(index >= 0).then(index + 1), "_label_Action")
+        cost = pl.coalesce("_original_label_cost", "_label_cost")
+        is_imitation = ~cost.is_close(pl.col("_label_cost"), rel_tol=1e-6)
+        self._is_apprentice |= labelled.select(is_imitation.any()).item()
         propensity = pl.col("_label_probability")
-        if labelled["_label_probability"].has_nulls():
-            propensity = propensity.fill_null(_listed_probability(labelled, action))
+        if labelled["_label_probability"].has_nulls() or labelled["pdrop"].sum():
+            listed = pl.lit(_listed_probability(labelled, action))
+            # The binary joiner folds the chance of being kept into the label's probability.
+            is_folded = propensity.is_close(listed * (1 - dropped), rel_tol=1e-4) & (dropped > 0)
+            propensity = (
+                pl.when(is_folded | propensity.is_null()).then(listed).otherwise(propensity)
+            )
         weight = [(1 / (1 - dropped)).alias("sample_weight")] if labelled["pdrop"].sum() else []
         rows = labelled.select(
             NUMBER,
             action.alias("action"),
-            reward_of(pl.col("_label_cost")),
+            reward_of(cost),
             propensity.alias("propensity"),
             pl.col("a").list.len().cast(pl.Int64).alias("n_actions"),
             *weight,

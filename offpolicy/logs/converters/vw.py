@@ -5,7 +5,13 @@ from collections.abc import Iterator
 import polars as pl
 
 from offpolicy.files.lines import LINE, NUMBER, scan_lines
-from offpolicy.logs.converters.converter import NO_LABEL, Converter, require, reward_of
+from offpolicy.logs.converters.converter import (
+    NO_LABEL,
+    Converter,
+    require,
+    require_text,
+    reward_of,
+)
 
 _BATCH_LINES = 200_000
 _HEAD_LINES = 10_000
@@ -13,12 +19,23 @@ _TAG = r"(?:^|\s)'\S*\s*$|\s\S+$"
 # Of several labels, the observed one is that with a probability other than 0.
 _OBSERVED = r"[^\s:]+:[^\s:]*:[0.]*[^\s0.]\S*"
 _BLANK, _SHARED, _SEEN = pl.col("blank"), pl.col("shared"), pl.col("seen")
+_WORDS = pl.col("label").str.count_matches(r"\S+")
+_N_LISTED = pl.when(_WORDS > 1).then(_WORDS)
+# Under --cb_eval a label starts with the evaluated policy's action. A list of available actions
+# after it repeats that action, and a single label after it is no list.
+_N_DISTINCT = pl.when(_WORDS > 2).then(
+    pl.col("label").str.replace_all(r":\S*", "").str.extract_all(r"\S+").list.n_unique()
+)
 
 
 class VwText(Converter):
     def read(self, path: str) -> Iterator[pl.DataFrame]:
-        lines = _parsed(scan_lines(path))
-        multi_line = _is_multi_line(lines.head(_HEAD_LINES).collect())
+        require_text(path)
+        head = _parsed(scan_lines(path).head(_HEAD_LINES), _N_LISTED).collect()
+        multi_line = _is_multi_line(head)
+        may_be_cb_eval = not multi_line and head.filter("has_cost")["starts_bare"].all()
+        lines = _parsed(scan_lines(path), _N_DISTINCT if may_be_cb_eval else _N_LISTED)
+        lines = lines.drop("starts_bare")
         batches = lines.collect_batches(chunk_size=_BATCH_LINES)
         for batch in _whole_events(batches) if multi_line else batches:
             require(path, batch, pl.col("readable") | _BLANK, "this is no contextual bandit line")
@@ -35,12 +52,11 @@ class VwText(Converter):
         return self.as_episodes(path, rows)
 
 
-def _parsed(lines: pl.LazyFrame) -> pl.LazyFrame:
+def _parsed(lines: pl.LazyFrame, n_actions: pl.Expr) -> pl.LazyFrame:
     """Each line's features and the parts of its observed label."""
     halves = pl.col(LINE).str.splitn("|", 2).struct.rename_fields(["label", "features"])
     label, features = pl.col("label"), pl.col("features")
     parts = pl.col("observed").list.first().str.splitn(":", 3).struct
-    listed = label.str.count_matches(r"\S+").cast(pl.Int64)
     return (
         lines.with_columns(halves)
         .unnest(LINE)
@@ -53,12 +69,13 @@ def _parsed(lines: pl.LazyFrame) -> pl.LazyFrame:
             readable=features.is_not_null() & ~label.str.contains(r"^(ccb|slates|ca)\s"),
             shared=label.str.starts_with("shared"),
             has_cost=label.str.contains(":", literal=True),
+            starts_bare=label.str.contains(r"^[^\s:]+\s"),
             seen=pl.col("observed").list.len(),
             state=features.str.strip_chars(),
             action=parts[0].cast(pl.Int64, strict=False),
             cost=parts[1].cast(pl.Float64, strict=False),
             propensity=parts[2].cast(pl.Float64, strict=False),
-            n_actions=pl.when(listed > 1).then(listed),
+            n_actions=n_actions.cast(pl.Int64),
         )
     )
 
