@@ -39,7 +39,10 @@ def uniform(model: "ModelSource | Result", action: str = "action") -> pl.DataFra
 
 
 def greedy(action_values: TableSource | Result, action: str = "action") -> pl.DataFrame:
-    """The best action of each state. Actions that tie share the probability."""
+    """The best action of each state. Actions that tie share the probability.
+
+    Values tie if they differ by rounding alone or, in a `Solution`, by no more than its accuracy.
+    """
     return epsilon_greedy(action_values, 0.0, action)
 
 
@@ -48,7 +51,9 @@ def epsilon_greedy(
 ) -> pl.DataFrame:
     """π(a|s) = ε / |A(s)|, plus 1 − ε shared among the best actions."""
     require_unit_interval("epsilon", epsilon)
-    best = (_VALUE.max() - _TIE * _VALUE.max().abs() <= _VALUE).fill_null(False)
+    # Each of two equal values may be off by the accuracy.
+    margin = _TIE * _VALUE.max().abs() + 2 * getattr(action_values, "accuracy", 0.0)
+    best = (_VALUE.max() - margin <= _VALUE).fill_null(False)
     return _policy(action_values, action, epsilon / pl.len() + (1 - epsilon) * best / best.sum())
 
 

@@ -37,6 +37,45 @@ def test_softmax():
     assert chances(op.policies.softmax(Q, 2.0)) == approx(expected)
 
 
+METHODS = [
+    "policy-iteration",
+    "modified-policy-iteration",
+    "value-iteration",
+    "in-place",
+    "random",
+    "prioritized",
+    "real-time",
+]
+COLUMNS = ["state", "action", "next_state", "probability", "reward"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_gamblers_ties_whichever_method_solved_it(method):
+    rows = [
+        (capital, stake, after if 0 < after < 100 else None, chance, float(after == 100))
+        for capital in range(1, 100)
+        for stake in range(1, min(capital, 100 - capital) + 1)
+        for after, chance in ((capital + stake, 0.4), (capital - stake, 0.6))
+    ]
+    solution = op.solve(pl.DataFrame(rows, COLUMNS, orient="row"), method=method)
+    assert op.policies.greedy(solution).filter(state=64)["action"].to_list() == [11, 14, 36]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_discounted_ties_follow_the_accuracy(method):
+    """A payment of 1 for ever, from the next step on, is worth 0.9 / (1 − 0.9) = 9."""
+    rows = [
+        ("offer", "annuity", "paid", 1.0, 0.0),
+        ("offer", "cash", None, 1.0, 9.0),
+        ("offer", "less", None, 1.0, 8.9999),
+        ("paid", "wait", "paid", 1.0, 1.0),
+    ]
+    solution = op.solve(pl.DataFrame(rows, COLUMNS, orient="row"), gamma=0.9, method=method)
+    assert abs(solution.action_values["value"][0] - 9) <= solution.accuracy < 1e-5
+    best = op.policies.greedy(solution).filter(state="offer")
+    assert best["action"].to_list() == ["annuity", "cash"]
+
+
 def test_the_greedy_policy_of_a_solution_is_optimal():
     best = op.solve("blackjack")
     greedy = op.solve("blackjack", policy=op.policies.greedy(best))

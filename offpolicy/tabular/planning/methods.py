@@ -94,7 +94,7 @@ def real_time(problem: Problem) -> Plan:
         residual = np.abs(backed - values) * relevant
         problem.trace.add(change._replace(low=0.0, high=float(residual.max())))
         if error.max() <= problem.tolerance * max(np.abs(values[known]).max() - error.max(), floor):
-            return Plan(values, exact.choice if exact else sweeper.choice, known | ~acting)
+            return (exact or Plan(values, sweeper.choice))._replace(known=known | ~acting)
         problem.trace.require_room()
         off = residual >= 0.1 * residual.max() if len(problem.trace.rows) > 1 else sources
         asynchronous.back_up_along_episodes(

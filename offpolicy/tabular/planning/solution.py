@@ -7,6 +7,10 @@ import polars as pl
 from offpolicy.errors import counted
 from offpolicy.result import Result
 from offpolicy.tabular.models.model import terminal_note
+from offpolicy.tabular.planning.policy_iteration import TIE
+
+# The number of steps over which the residual of a linear solve is taken to add up, at most.
+_LONG_EPISODE = 1000
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +42,20 @@ class Solution(Result):
     converged: bool
     iterations: int
     residual: float
+
+    @property
+    def accuracy(self) -> float:
+        """How far a value may lie from the exact one: residual / (1 − γ), plus rounding.
+
+        That bound is far too wide for a linear solve, which gives all values at γ = 1. After a
+        number of steps or sweeps, the values are those that were asked for.
+        """
+        rounding = TIE * float(self.values.select(pl.col("value").abs().max()).item() or 0)
+        if self.horizon or not self.converged:
+            return rounding
+        if self.gamma == 1 or self.method == "policy-iteration":
+            return rounding + self.residual / max(1 - self.gamma, 1 / _LONG_EPISODE)
+        return rounding + self.residual / (1 - self.gamma)
 
     def summary(self) -> str:
         whose = "The best policy" if self.optimal else "The policy"

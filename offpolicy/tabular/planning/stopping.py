@@ -78,7 +78,10 @@ class SpanRule:
 
 
 class ExactRule:
-    """The stopping rule for γ = 1, where a small residual proves nothing: nearness to the truth."""
+    """The stopping rule for γ = 1, where a small residual proves nothing: nearness to the truth.
+
+    The exact values are then returned, since no residual could tell how accurate the others are.
+    """
 
     def __init__(self, exact: Floats, initial: Floats, tolerance: float) -> None:
         self._exact = exact
@@ -86,4 +89,4 @@ class ExactRule:
         self._allowed = tolerance * float(np.abs(exact).max() or 1e-9 * np.abs(initial).max())
 
     def settled(self, backed: Floats, change: Change) -> Floats | None:
-        return backed if np.abs(backed - self._exact).max() <= self._allowed else None
+        return self._exact if np.abs(backed - self._exact).max() <= self._allowed else None
