@@ -101,7 +101,11 @@ class Model:
 
     @staticmethod
     def from_gymnasium(environment: Any, *, gamma: float = 1.0) -> "Model":
-        """The model of a Gymnasium toy-text environment, from its table `P`."""
+        """The model of a Gymnasium toy-text environment, from its table `P`.
+
+        An environment that the table does not describe, such as one with a reward wrapper, is
+        refused. A time limit is left out.
+        """
         from offpolicy.tabular.models.toy_text import read_environment
 
         table, start = read_environment(environment)

@@ -15,10 +15,14 @@ from offpolicy.tabular.models.columns import ACTION, log_columns, next_name
 from offpolicy.tabular.models.weights import UNIFORM
 from offpolicy.tabular.options import require_distinct
 from offpolicy.tabular.sampling.simulators import Simulator
+from offpolicy.tabular.sampling.states import label_column, state_names, state_parts
 
 PolicyFunction: TypeAlias = Callable[[Any], Mapping[Any, float]]
 
+__all__ = ["PolicyFunction", "record", "state_names", "state_parts"]
+
 _BATCH_ROWS = 1 << 16
+_BATCH_CELLS = 1 << 21
 
 
 class _Choices(NamedTuple):
@@ -43,6 +47,7 @@ def record(
     uniform = _chooser(UNIFORM, simulator, names)
     choose = _chooser(policy, simulator, names)
     rows: list[tuple[Any, ...]] = []
+    batch_rows = min(_BATCH_ROWS, _BATCH_CELLS // len(names))
     for episode in range(episodes):
         state = simulator.reset() if episode else state
         for step in range(max_steps):
@@ -56,43 +61,14 @@ def record(
             rows.append((episode, step, *before, action, reward, propensity, ended, cut, *after))
             if ended or cut:
                 break
-        if len(rows) >= _BATCH_ROWS or episode == episodes - 1:
+        if len(rows) >= batch_rows or episode == episodes - 1:
             yield _frame(rows, names)
             rows = []
 
 
-def state_names(state: Any, names: Sequence[str] | None) -> Sequence[str]:
-    """The columns of a state: as given, its own field names, or numbered."""
-    if names:
-        return names
-    if isinstance(state, dict) or hasattr(state, "_fields"):
-        return list(getattr(state, "_fields", state))
-    if isinstance(state, tuple | list) and len(state) > 1:
-        return [f"state_{part}" for part in range(len(state))]
-    return ["state"]
-
-
-def state_parts(state: Any, names: Sequence[str]) -> tuple[Any, ...]:
-    if state is None:
-        return (None,) * len(names)
-    if isinstance(state, dict):
-        state = [state[name] for name in names if name in state]
-    parts = tuple(state) if isinstance(state, tuple | list) else (state,)
-    if len(parts) != len(names):
-        raise OptionError(f"The state {state!r} does not fit the columns {listed(names)}.")
-    return parts
-
-
 def _frame(rows: list[tuple[Any, ...]], names: Sequence[str]) -> pl.DataFrame:
-    columns = log_columns(names, ACTION)
-    frame = pl.DataFrame(
-        [
-            pl.Series(name, values, strict=False)
-            for name, values in zip(columns, zip(*rows, strict=True), strict=True)
-        ]
-    )
-    if odd := [name for name in (*names, ACTION) if frame[name].dtype == pl.Object]:
-        raise ModelError(f"{odd[0]} holds {frame[odd[0]][0]!r}. Use numbers, text or Booleans.")
+    columns = zip(log_columns(names, ACTION), zip(*rows, strict=True), strict=True)
+    frame = pl.DataFrame([label_column(name, values) for name, values in columns])
     unknown = (name for name in names if frame[next_name(name)].dtype == pl.Null)
     return frame.cast({next_name(name): frame[name].dtype for name in unknown})
 
@@ -126,7 +102,7 @@ def _chooser(
         if exact[key] == MISSING:
             raise PolicyError(f"{table.label} lacks the state {state!r}. Give it rows for it.")
         choices = _checked(state, rules[exact[key]], simulator.actions(state))
-        if len(seen) < _BATCH_ROWS:
+        if len(seen) < min(_BATCH_ROWS, _BATCH_CELLS // len(names)):
             seen[parts] = choices
         return choices
 

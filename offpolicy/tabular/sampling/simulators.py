@@ -1,7 +1,7 @@
 """Problems whose probabilities nobody wrote down, behind one interface."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -9,8 +9,12 @@ import numpy as np
 
 from offpolicy.errors import ModelError, OptionError
 from offpolicy.tabular.models.starts import is_table, start_table
+from offpolicy.tabular.sampling.states import snapshot
 
 Actions: TypeAlias = Sequence[Any] | Callable[[Any], Sequence[Any]]
+
+# NumPy's global generator, and many written in C, take no larger seed.
+_SEEDS = 2**31
 
 
 class Outcome(NamedTuple):
@@ -36,27 +40,50 @@ class Environment:
 
     def __init__(self, environment: Any, actions: Actions | None, rng: np.random.Generator) -> None:
         self._environment = environment
-        self._seed: int | None = int(rng.integers(2**63))
+        self._seed = int(rng.integers(_SEEDS))
+        self._takes_seed = any(
+            parameter.name == "seed" or parameter.kind is parameter.VAR_KEYWORD
+            for parameter in inspect.signature(environment.reset).parameters.values()
+        )
         if actions is None:
             space: Any = getattr(environment, "action_space", None)
             if not hasattr(space, "n") or getattr(space, "shape", None):
-                raise ModelError(f"The environment's actions must be discrete, not {space}.")
+                raise ModelError(
+                    f"The environment's actions must be discrete, not {space}. Give `actions`, a "
+                    "list of those to choose from."
+                )
             actions = (np.arange(space.n) + getattr(space, "start", 0)).tolist()
         self.actions = _by_state(actions)
 
     def reset(self) -> Any:
-        # Seeded once: seeding each episode alike would repeat it.
-        seed, self._seed = self._seed, None
-        return _plain(self._environment.reset(seed=seed)[0])
+        # Each episode has a seed of its own, since an environment may take None for a fixed seed,
+        # or for fresh entropy.
+        self._seed = (self._seed + 1) % _SEEDS
+        answer = self._call("reset", **{"seed": self._seed} if self._takes_seed else {})
+        is_pair = isinstance(answer, tuple | list) and len(answer) == 2
+        if not (is_pair and isinstance(answer[1], Mapping | None)):
+            raise ModelError(
+                f"The environment's reset must return (observation, info), not {answer!r}."
+            )
+        return snapshot(answer[0])
 
     def step(self, state: Any, action: Any) -> Outcome:
-        answer = self._environment.step(action)
-        if len(answer) != 5:
+        answer = self._call("step", action)
+        if not isinstance(answer, tuple | list) or len(answer) != 5:
             raise ModelError(
                 "The environment's step must return (observation, reward, terminated, truncated, "
-                f"info), not {len(answer)} values."
+                f"info), not {answer!r}."
             )
         return _outcome(state, action, *answer[:4])
+
+    def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
+        try:
+            return getattr(self._environment, method)(*arguments, **options)
+        except Exception as error:
+            raise ModelError(
+                f"The environment's {method} raised {error!r}. Check that it follows Gymnasium's "
+                "interface, with `gymnasium.utils.env_checker.check_env`."
+            ) from error
 
 
 class Function:
@@ -82,7 +109,7 @@ class Function:
         self._start = _starter(start, names or ["state"], rng)
 
     def reset(self) -> Any:
-        return _plain(self._start())
+        return snapshot(self._start())
 
     def step(self, state: Any, action: Any) -> Outcome:
         answer = self._sample(state, action)
@@ -104,16 +131,13 @@ def _outcome(state: Any, action: Any, successor: Any, reward: Any, ended: Any, c
         raise ModelError(
             f"The reward of state={state!r}, action={action!r} is {reward!r}, and must be finite."
         )
-    return Outcome(_plain(successor), number, bool(ended), bool(cut and not ended))
-
-
-def _plain(state: Any) -> Any:
-    """A state that later steps cannot change: environments reuse their arrays."""
-    if isinstance(state, np.ndarray):
-        return tuple(state.ravel().tolist()) if state.ndim else state.item()
-    if isinstance(state, list | dict):
-        return state.copy()
-    return state.item() if isinstance(state, np.generic) else state
+    try:
+        ended, cut = bool(ended), bool(cut)
+    except ValueError:
+        raise ModelError(
+            f"terminated and truncated must each be one Boolean, not {ended!r} and {cut!r}."
+        ) from None
+    return Outcome(snapshot(successor), number, ended, cut and not ended)
 
 
 def _by_state(actions: Actions) -> Callable[..., Sequence[Any]]:
