@@ -58,13 +58,15 @@ def test_commands_spare_their_inputs(cli, line, cause):
     assert cause in outcome.err
 
 
-@pytest.mark.parametrize("source", ["logs", "alias", "logs/*", "l*s/*.parquet", "logs/**", "**/*t"])
+@pytest.mark.parametrize(
+    "source", ["logs", "alias", "logs/*", "l*s/*.parquet", "logs/**", "**/*t", "*/a.parquet"]
+)
 @pytest.mark.parametrize(
     "out",
     [
         *("logs/n.parquet", "logs/n.csv", "logs/day/n.parquet", "logs/_out/n.parquet"),
         *("alias/n.parquet", "elsewhere/n.parquet", "free/n.parquet", "inward.parquet"),
-        *("n.parquet", "logs/../n.parquet"),
+        *("n.parquet", "logs/../n.parquet", "free/a.parquet"),
     ],
 )
 def test_an_output_is_refused_exactly_if_it_would_be_read(source, out):
