@@ -21,6 +21,7 @@ class Folders:
 
     def __init__(self) -> None:
         self._listings: dict[str, Listing] = {}
+        self._forbidden: set[str] = set()
 
     def listing(self, folder: str) -> Listing:
         """What a folder holds. A store is asked at once for all that lies deeper, too."""
@@ -30,13 +31,14 @@ class Folders:
 
     def names(self, folder: str) -> list[str]:
         """The names in a folder; none if the user may not see them, as above their own files."""
-        try:
-            listing = self._listings.get(folder) or _list(folder, recursive=False)[folder]
-        except OSError as error:
-            if not _is_forbidden(error):
-                raise
-            listing = Listing()
-        self._listings[folder] = listing
+        if folder not in self._listings and folder not in self._forbidden:
+            try:
+                self._listings |= _list(folder, recursive=False)
+            except OSError as error:
+                if not _is_forbidden(error):
+                    raise
+                self._forbidden.add(folder)
+        listing = self._listings.get(folder, Listing())
         return [*listing.files, *listing.folders]
 
 

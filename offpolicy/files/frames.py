@@ -1,5 +1,6 @@
 """pandas and Arrow data as Polars columns, where one that Polars cannot hold stops no other."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
@@ -9,6 +10,8 @@ import polars as pl
 from offpolicy.errors import OptionError
 from offpolicy.files.names import distinct_names
 from offpolicy.result import Result
+
+_USUAL_TYPE = r"u?int\d+|float|double|bool|(large_)?string(_view)?|timestamp\[\w+(, tz=UTC)?\]"
 
 
 def as_frame(source: Any) -> pl.DataFrame:
@@ -28,10 +31,7 @@ def as_frame(source: Any) -> pl.DataFrame:
             if name is not None and name not in source
         ]
         return _frame((name, _from_pandas(column)) for name, column in index + columns)
-    if hasattr(source, "__arrow_c_stream__"):
-        import pyarrow as pa
-
-        table = pa.RecordBatchReader.from_stream(source).read_all()
+    if (table := _arrow_table(source)) is not None:
         return _frame(zip(table.column_names, map(from_arrow, table.columns), strict=True))
     hint = " Give one of its tables, such as .policy." if isinstance(source, Result) else ""
     raise OptionError(
@@ -60,6 +60,9 @@ def from_arrow(column: Any) -> pl.Series:
 def polars_holds(arrow_type: Any) -> bool:
     import pyarrow as pa
 
+    # The trial below imports pyarrow.compute, which takes longer than reading a small log.
+    if re.fullmatch(_USUAL_TYPE, str(arrow_type)):
+        return True
     # On these Polars panics, and prints that it did.
     if "decimal256" in str(arrow_type):
         return False
@@ -76,6 +79,17 @@ def objects_as_text(column: pl.Series) -> pl.Series:
         return column
     texts = [None if value is None else str(value) for value in column]
     return pl.Series(column.name, texts, pl.String)
+
+
+def _arrow_table(source: Any) -> Any:
+    """The table that an object exports; None if it exports nothing, or a single column."""
+    import pyarrow as pa
+
+    try:
+        batches = pa.RecordBatchReader.from_stream(source)
+    except (TypeError, pa.ArrowInvalid):
+        return None
+    return batches.read_all()
 
 
 def _from_pandas(column: Any) -> pl.Series:

@@ -3,12 +3,15 @@
 import glob
 import gzip
 import io
-import uuid
+import os
 
 import polars as pl
 import pytest
 
 import offpolicy as op
+from tests import object_store
+
+endpoint, on_s3 = object_store.endpoint, object_store.on_s3
 
 
 def saved(write, *rewards):
@@ -24,40 +27,6 @@ def parquet(*rewards):
 def rows_and_mean(source):
     result = op.evaluate(op.scan_logs(source, bandit=True))
     return result.episodes, result.estimates["value"][0]
-
-
-@pytest.fixture(scope="module")
-def endpoint():
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
-    server.start()
-    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    server.stop()
-
-
-@pytest.fixture
-def on_s3(endpoint, monkeypatch):
-    """A function that stores files by their names, and returns the root."""
-    import boto3
-
-    for name in ("AWS_SESSION_TOKEN", "AWS_PROFILE", "AWS_ENDPOINT_URL_S3"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test-key-id")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "test-secret-value")
-    monkeypatch.setenv("AWS_REGION", "us-east-1")
-    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    bucket, s3 = uuid.uuid4().hex, boto3.client("s3", "us-east-1", endpoint_url=endpoint)
-    s3.create_bucket(Bucket=bucket)
-
-    def store(files):
-        for name, data in files.items():
-            s3.put_object(Bucket=bucket, Key=name, Body=data)
-        return f"s3://{bucket}"
-
-    return store
 
 
 @pytest.fixture
@@ -202,3 +171,18 @@ def test_an_object_that_cannot_be_asked_for_is_named(on_s3):
     root = on_s3({"t/0.parquet": parquet(1), "t/day=1//0.parquet": parquet(2)})
     with pytest.raises(op.FileError, match="two slashes"):
         op.scan_logs(f"{root}/t")
+
+
+def test_a_folder_above_that_may_not_be_listed(on_disk, tmp_path, monkeypatch):
+    on_disk({"mine/0.parquet": parquet(1)})
+    scandir = os.scandir
+
+    def guarded(folder):
+        if folder == str(tmp_path):
+            raise PermissionError(folder)
+        return scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", guarded)
+    assert rows_and_mean(tmp_path / "mine") == (1, 1)
+    with pytest.raises(op.FileError, match="permission to list"):
+        op.scan_logs([tmp_path / "mine", tmp_path])

@@ -162,3 +162,17 @@ def test_a_policy_in_16_bit_floats():
     assert op.Policy(typed).table["probability"].to_list() == [0.7, 0.3]
     with pytest.raises(op.PolicyError, match="do not sum to 1"):
         op.Policy(typed.with_columns(probability=pl.Series([0.7, 0.29], dtype=pl.Float16)))
+
+
+@pytest.mark.parametrize("source", [pd.Series([1.0]), pl.Series([1.0]), {"reward": [1.0]}])
+def test_what_is_no_frame_is_refused(source):
+    with pytest.raises(op.OptionError, match="Expected a path or a"):
+        op.scan_logs(source)
+
+
+def test_a_job_on_a_stream_beside_an_empty_day(tmp_path):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/1.jsonl").touch()
+    stored(beside(LOG, IN_ARROW["offset"]), "stream", tmp_path / "logs/2")
+    (tmp_path / "job.toml").write_text('logs = "logs"\nout = "out"\nbandit = true')
+    assert [op.run(tmp_path / "job.toml").estimates["value"][0] for _ in range(2)] == [3, 3]

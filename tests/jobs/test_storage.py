@@ -1,51 +1,29 @@
 """Logs and policies on an S3-compatible server that runs on the loopback address."""
 
-import uuid
-
 import pytest
 
 import offpolicy as op
 from offpolicy.files import cache, storage
+from tests import object_store
+from tests.object_store import KEY, SECRET
 from tests.samples import assert_same_result
 
-KEY, SECRET = "test-key-id", "test-secret-value"
-
-
-@pytest.fixture(scope="module")
-def endpoint():
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
-    server.start()
-    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    server.stop()
+endpoint, on_s3 = object_store.endpoint, object_store.on_s3
 
 
 @pytest.fixture
-def bucket(site, endpoint, monkeypatch):
+def bucket(site, on_s3):
     """The URL of a bucket that holds the site's files, and a function that uploads another."""
-    import boto3
-
-    for name in ("AWS_SESSION_TOKEN", "AWS_PROFILE", "AWS_ENDPOINT_URL_S3"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", KEY)
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
-    monkeypatch.setenv("AWS_REGION", "us-east-1")
-    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    name, s3 = uuid.uuid4().hex, boto3.client("s3", "us-east-1", endpoint_url=endpoint)
-    s3.create_bucket(Bucket=name)
 
     def put(key, data):
-        s3.put_object(Bucket=name, Key=key, Body=data)
+        on_s3({key: data})
 
     for path in site.logs.iterdir():
         put(f"logs/day={path.stem}/part 0.parquet", path.read_bytes())
     put("logs/_SUCCESS", b"")
     put("policy.csv", site.policy.write_csv())
     put("text/log.jsonl", site.log.write_ndjson())
-    return f"s3://{name}", put
+    return on_s3({}), put
 
 
 @pytest.mark.parametrize(
