@@ -19,7 +19,7 @@ def convert(
 
     Args:
         source: Files, folders or globs.
-        from_: RLlib's JSON, Vowpal Wabbit's text, or its DSJSON.
+        from_: RLlib's JSON or Parquet, Vowpal Wabbit's text, or its DSJSON.
         out: The Parquet file to write.
     """
     from offpolicy.cli.output import emit

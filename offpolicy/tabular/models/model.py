@@ -11,8 +11,10 @@ import polars as pl
 
 from offpolicy.arrays import Flags, Floats, Ints
 from offpolicy.errors import FileError, ModelError, counted, described, require_unit_interval
+from offpolicy.files.discovery import find_files
 from offpolicy.files.formats import known_format, reading
 from offpolicy.files.names import find_column
+from offpolicy.files.storage import open_file
 from offpolicy.files.tables import FilePath, TableSource, label_of, read_table
 from offpolicy.files.writing import write_table
 from offpolicy.keys import KeyIndex
@@ -228,9 +230,13 @@ def _saved_settings(source: TableSource) -> dict[str, Any]:
     path = label_of(source, "")
     if known_format(path) != "parquet":
         return {}
-    with reading(path):
-        _require_size(pl.scan_parquet(path, glob=False).select(pl.len()).collect().item(), path)
-        return dict(json.loads(pl.read_parquet_metadata(path).get(_METADATA, "{}")))
+    from pyarrow.parquet import read_metadata
+
+    first = find_files([path])[0]
+    with reading(first), open_file(first) as file:
+        footer = read_metadata(file)
+    _require_size(footer.num_rows, path)
+    return dict(json.loads((footer.metadata or {}).get(_METADATA.encode(), "{}")))
 
 
 def _require_size(rows: int, label: str) -> None:
