@@ -32,6 +32,12 @@ def random_model(seed: int, ending: float, gamma: float, spread: float = 1.0) ->
     return op.Model(pl.DataFrame(rows, names, orient="row"), gamma=gamma)
 
 
+def value_of(model: op.Model, learned: pl.DataFrame, logger: pl.DataFrame) -> float:
+    """The exact value of a learned policy, which follows the logger in the states that it lacks."""
+    policy = pl.concat([learned.drop("trained_on"), logger.join(learned, "state", how="anti")])
+    return op.solve(model, policy=policy).start_value
+
+
 def closed_gaps(kind: str, seed: int, methods: tuple[str, ...]) -> list[float]:
     """For each method, the share that it closes of the gap from a uniform logger to the best."""
     ending, gamma, cap = KINDS[kind]
@@ -52,7 +58,7 @@ def safe_lift(seed: int, episodes: int, epsilon: float, spread: float) -> float 
     policy = op.learn(log, method="safe", seed=seed).policy
     if policy is None:
         return None
-    return op.solve(model, policy=policy).start_value - op.solve(model, policy=logger).start_value
+    return value_of(model, policy, logger) - op.solve(model, policy=logger).start_value
 
 
 def gap_rows() -> Iterator[tuple[object, ...]]:
