@@ -1,24 +1,14 @@
-"""The model fitted to a log, as prediction and control use it."""
-
-from functools import reduce
+"""The model fitted to a log, as prediction uses it."""
 
 import numpy as np
 
 from offpolicy.arrays import Floats
-from offpolicy.logs import Batches, Logs
-from offpolicy.logs.fingerprint import Fingerprint
 from offpolicy.tabular.models.dynamics import chain_of
 from offpolicy.tabular.models.fitting import FittedModel
 from offpolicy.tabular.planning.backups import Sweeper
 from offpolicy.tabular.planning.linear import LinearSolver
 from offpolicy.tabular.planning.solve import unbounded
 from offpolicy.tabular.planning.undiscounted import EndlessError
-
-
-def fingerprint(logs: Logs) -> str:
-    """The record by which `evaluate` will know the log's episodes."""
-    with Batches(logs, logs.columns("action", "reward")) as batches:
-        return reduce(Fingerprint.merge, batches.map(Fingerprint.of, "Recording episodes")).text()
 
 
 def evaluated(model: FittedModel, weights: Floats) -> tuple[Floats, Floats]:

@@ -48,6 +48,13 @@ class Steps(NamedTuple):
         return self.bounds[1:] - 1
 
     @property
+    def weights(self) -> Floats:
+        """The sample weight of each step."""
+        if len(self.sample_weight):
+            return np.repeat(self.sample_weight, np.diff(self.bounds))
+        return np.ones(len(self.code))
+
+    @property
     def dead_ends(self) -> Ints:
         """The steps that cannot be learned from, as the state that followed is unknown."""
         return self.ends.compress(self.tail == UNKNOWN)

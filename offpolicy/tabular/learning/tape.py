@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from offpolicy.arrays import Floats, Ints, divide, run_starts, sum_by
+from offpolicy.arrays import Flags, Floats, Ints, divide, run_starts, sum_by
 from offpolicy.logs.scratch import Scratch
+from offpolicy.policy.sums import unexplained
 from offpolicy.tabular.learning.numbering import Numbering, grown, marked
 from offpolicy.tabular.learning.steps import Steps
 
 _MOST_STEPS_IN_MEMORY = 3_000_000
+_NOISE = 1e-5
 
 
 class Tape:
@@ -93,3 +95,14 @@ class Tape:
 def shares(mass: Floats, state: Ints) -> Floats:
     """Each pair's share of its state's mass, and 0 in a state that has none."""
     return divide(mass, sum_by(state, mass, int(state[-1]) + 1)[state])
+
+
+def sums_to_one(pairs: pl.DataFrame, state: Ints, probability: Floats) -> Flags:
+    """For each state, whether its logged pairs hold all of a policy's probability.
+
+    Only a state that shows all the log's actions can put a shortfall down to rounding.
+    """
+    total = sum_by(state, probability, int(state[-1]) + 1)
+    shows_all = np.bincount(state) == pairs[:, -1].n_unique()
+    is_rounded: Flags = shows_all & ~unexplained(probability, state, total)
+    return is_rounded | (total > 1 - _NOISE)

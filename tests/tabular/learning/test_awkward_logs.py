@@ -48,7 +48,7 @@ def test_a_model_is_not_counted_from_misspelt_next_states():
 def test_a_learned_policy_follows_the_logger_in_new_states(method):
     rows = {"state": ["old", "old", "new", "new"], "action": ["a", "b"] * 2, "reward": [1, 0, 2, 6]}
     log = pl.DataFrame(rows).with_columns(propensity=0.5)
-    policy = op.learn(op.scan_logs(log.head(2), bandit=True)).policy
+    policy = op.learn(op.scan_logs(log[[0, 1] * 20], bandit=True)).policy
     assert values(op.scan_logs(log, bandit=True), policy, method=method) == approx([4, 1])
 
 
@@ -85,8 +85,11 @@ def test_a_sample_weight_counts_as_repeated_episodes(method):
         "next_state": ["t", None, None],
     }
     log = pl.DataFrame(rows).with_columns(propensity=pl.Series([1.0, 0.1, 0.9]))
-    repeated = log[[0, 1, *[2] * 9]].with_columns(episode=pl.int_range(11))
     weighted = log.with_columns(sample_weight=pl.Series([1, 1, 9]))
+    repeated, weighted = (
+        pl.concat([one] * 50).with_columns(episode=pl.int_range(pl.len()))
+        for one in (log[[0, 1, *[2] * 9]], weighted)
+    )
     found = [op.learn(one, method=method).action_values["value"] for one in (weighted, repeated)]
     # Monte Carlo completes the cut with 90% of the best action and 10% of the logger's mean.
     expected = [9.1 if method == "mc" else 10, 10, 0]

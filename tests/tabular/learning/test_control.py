@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 import offpolicy as op
 from benchmarks.control import KINDS, closed_gaps, random_model, safe_lift
 from offpolicy.tabular.learning import tape
+from offpolicy.tabular.learning.control.monte_carlo import WHOLE, evaluated
+from offpolicy.tabular.learning.control.recording import recorded
 from tests.tabular.learning import textbook
 from tests.tabular.learning.textbook import Episode, Step, episodes, found, frame
 
@@ -39,28 +41,24 @@ def test_single_pass_is_its_loop(log):
     assert action_values(log, method="mc-incremental", gamma=0.9) == pytest.approx(values)
 
 
+@pytest.mark.parametrize("reach", [2, WHOLE])
 @given(episodes())
-def test_a_round_of_batch_control_is_weighted_sampling(log):
-    from offpolicy.tabular.learning.control.monte_carlo import WHOLE, evaluated
-    from offpolicy.tabular.learning.control.recording import recorded
-
+def test_a_round_of_batch_control_is_weighted_sampling(reach, log):
     with recorded(op.scan_logs(frame(log)), propensities=True) as recording:
-        chosen = recording.tape.pairs["action"].to_numpy() * 1.0
-        ours = found(evaluated(recording.tape, 0.9, chosen, 0.3, WHOLE, np.zeros(9)).table())
-        near = found(evaluated(recording.tape, 0.9, chosen, 0.3, 2, np.full(9, 7.0)).table())
-    mixed = [
-        Episode([s._replace(target=0.3 * s.action + 0.7 * s.propensity) for s in episode.steps])
-        for episode in log
-    ]
-    assert ours == pytest.approx(textbook.monte_carlo(mixed, "action", 0.9, True, True, False)[0])
+        pairs = recording.tape.pairs
+        chosen, greediness = pairs["action"].to_numpy() * 1.0, np.full(pairs.height, 0.3)
+        means = evaluated(recording.tape, 0.9, chosen, greediness, reach, np.full(9, 7.0))
     sums = defaultdict(lambda: np.zeros(2))
-    for steps, _, _ in mixed:
+    for steps, _, _ in log:
         for t, step in enumerate(steps):
-            total, weight = step.reward + 0.81 * 7 * (t + 2 < len(steps)), 1.0
-            for later in steps[t + 1 : t + 2]:
-                total, weight = total + 0.9 * later.reward, textbook.ratio(later, True)
+            total = step.reward + 0.81 * 7 * (t + reach < len(steps))
+            weight = 1 / step.propensity
+            for ahead, later in enumerate(steps[t + 1 : t + reach], 1):
+                total += 0.9**ahead * later.reward
+                weight *= 0.3 * later.action / later.propensity + 0.7
             sums[step.state, step.action] += weight * total, weight
-    assert near == pytest.approx({key: total / weight for key, (total, weight) in sums.items()})
+    ours = found(pairs.with_columns(value=means.mean(np.arange(pairs.height))))
+    assert ours == pytest.approx({key: total / weight for key, (total, weight) in sums.items()})
 
 
 @pytest.mark.parametrize("method", PLAYED)

@@ -1,18 +1,24 @@
-"""Control from a log. The policy only ever takes an action that the log shows in that state."""
+"""Control from a log. Each method's choices must pass the rule of `caution`."""
 
 import numpy as np
 import polars as pl
 
+from offpolicy.arrays import Floats
+from offpolicy.errors import counted
 from offpolicy.logs import Logs
 from offpolicy.policy.layout import TRAINED_ON
-from offpolicy.tabular.learning.control.greedy import Estimate, policy_table
+from offpolicy.tabular.learning.control import replay
+from offpolicy.tabular.learning.control.caution import planned
+from offpolicy.tabular.learning.control.counted import Counted
+from offpolicy.tabular.learning.control.greedy import Estimate
+from offpolicy.tabular.learning.control.logger import Logger
 from offpolicy.tabular.learning.control.monte_carlo import ROUNDS, batch_monte_carlo
 from offpolicy.tabular.learning.control.recording import Recording, recorded
 from offpolicy.tabular.learning.control.result import Learned, learned_from
 from offpolicy.tabular.learning.control.settings import Settings
 from offpolicy.tabular.learning.step_sizes import step_size
 from offpolicy.tabular.learning.steps import require_unweighted
-from offpolicy.tabular.transitions import Tally, without_transitions
+from offpolicy.tabular.planning.undiscounted import EndlessError
 
 _DEFAULT_EPSILON = 0.1
 _HOLD_OUT = (
@@ -22,24 +28,27 @@ _HOLD_OUT = (
 
 
 def from_logs(logs: Logs, settings: Settings) -> Learned:
-    """The greedy policy of a method's action values."""
-    method, passes = settings.method, None
-    if method == "model":
-        estimate, policy, tally, trained_on = _planned(logs, settings.discount)
-    else:
-        if method != "mc":
-            require_unweighted(logs, method, "'mc' or 'model'")
-        with (
-            recorded(logs, propensities=method.startswith("mc")) as recording,
-            np.errstate(over="ignore", invalid="ignore"),
-        ):
-            estimate, passes = _learned(recording, settings)
-        tally, trained_on = recording.tally, recording.trained_on
-        _require_values(logs, estimate)
-        policy = policy_table(estimate.pairs, estimate.greedy())
-    return learned_from(
-        with_record(policy, trained_on), estimate, tally, settings, passes, [_HOLD_OUT]
-    )
+    """The method's best action where its advantage is beyond its error, and else the logger."""
+    method = settings.method
+    if method not in ("mc", "model"):
+        require_unweighted(logs, method, "'mc' or 'model'")
+    with (
+        recorded(logs, propensities=method.startswith("mc")) as recording,
+        np.errstate(over="ignore", invalid="ignore"),
+    ):
+        logger = recording.logger
+        model = Counted.of(recording.tape, logger, settings.discount)
+        try:
+            chosen, estimate, passes = _learned(recording, model, settings)
+        except EndlessError as error:
+            if method == "model":
+                raise recording.unbounded(error) from None
+            # Without finite values, advantages are judged over the length of an episode.
+            model = Counted.of(recording.tape, logger, 1 - 1 / (model.longest + 1))
+            chosen, estimate, passes = _learned(recording, model, settings)
+    policy = with_record(logger.table(logger.unless(chosen)), recording.trained_on)
+    notes = [*_following(logger, chosen), _HOLD_OUT]
+    return learned_from(policy, estimate, recording.tally, settings, passes, notes)
 
 
 def with_record(policy: pl.DataFrame, trained_on: str) -> pl.DataFrame:
@@ -48,12 +57,22 @@ def with_record(policy: pl.DataFrame, trained_on: str) -> pl.DataFrame:
     return policy.with_columns(record)
 
 
-def _learned(recording: Recording, settings: Settings) -> tuple[Estimate, int]:
-    tape, tally, gamma = recording.tape, recording.tally, settings.discount
+def _learned(
+    recording: Recording, model: Counted, settings: Settings
+) -> tuple[Floats, Estimate, int | None]:
+    """The chosen pairs, the method's action values, and its passes over the log."""
+    tape = recording.tape
     if settings.method == "mc":
-        return batch_monte_carlo(tape, gamma, settings.passes or ROUNDS)
-    from offpolicy.tabular.learning.control import replay
+        return batch_monte_carlo(model, settings.discount, settings.passes or ROUNDS)
+    if settings.method == "model":
+        chosen, evidence = planned(model)
+        return chosen, Estimate(tape.pairs, tape.pair_state, evidence.value, tape.visits), None
+    estimate, passes = _replayed(recording, settings)
+    return planned(model, estimate.greedy() > 0)[0], estimate, passes
 
+
+def _replayed(recording: Recording, settings: Settings) -> tuple[Estimate, int]:
+    tape, tally, gamma = recording.tape, recording.tally, settings.discount
     if settings.method == "mc-incremental":
         return replay.single_pass(tape, gamma), 1
     size = step_size(settings.alpha, replay.default_step_size(tally, gamma))
@@ -63,19 +82,14 @@ def _learned(recording: Recording, settings: Settings) -> tuple[Estimate, int]:
     return replay.temporal_difference(tape, settings.method, gamma, size, epsilon, passes), passes
 
 
-def _planned(logs: Logs, gamma: float) -> tuple[Estimate, pl.DataFrame, Tally, str]:
-    """Policy iteration on the fitted model. Its own policy breaks ties so that episodes end."""
-    from offpolicy.tabular.learning.fitted import fingerprint
-    from offpolicy.tabular.models.fitting import FittedModel
-    from offpolicy.tabular.planning.solve import solve
-
-    model = FittedModel(logs, gamma=gamma)
-    solution = solve(model)
-    value = solution.action_values["value"].to_numpy()
-    estimate = Estimate(model.pairs, model.pair_state, value, model.pair_visits)
-    return estimate, solution.policy, model.tally, fingerprint(logs)
-
-
-def _require_values(logs: Logs, estimate: Estimate) -> None:
-    if np.isnan(estimate.value).all():
-        raise without_transitions(logs)
+def _following(logger: Logger, chosen: Floats) -> list[str]:
+    following = len(logger.visits) - int(chosen.sum())
+    unlisted = int((~logger.listed(logger.unless(chosen))).sum())
+    notes = [
+        f"It follows the logger in {counted(following, 'state')}, where no action is better by "
+        "more than its error."
+    ] * (following > 0)
+    return notes + [
+        f"The table has no rows for {unlisted:,} of them, as the log does not give all of the "
+        "logger's probabilities there."
+    ] * (unlisted > 0)

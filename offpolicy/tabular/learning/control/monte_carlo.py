@@ -4,25 +4,30 @@ The first round evaluates the logger. Later ones evaluate, by weighted importanc
 
     π = g · greedy + (1 − g) · μ,    whose ratio is    ρ = g · 1[a is greedy] / μ(a|s) + 1 − g.
 
+The greedy action is the one that `caution` allows, and g = 0 in a state that has none.
+
 Few long episodes keep any weight under it. So a return is followed only for the longest `reach`
 that keeps enough effective visits, and is then completed with the last round's value, as that of a
 cut-off episode is. Lowering g instead leaves little more than one greedy step from the logger.
 """
 
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 
 import numpy as np
 import polars as pl
 
-from offpolicy.arrays import Floats, Ints, sum_by
+from offpolicy.arrays import Floats, Ints
 from offpolicy.logs import Batch
 from offpolicy.parallel import ordered_map
 from offpolicy.progress import tracked
+from offpolicy.tabular.learning.control.caution import improved
+from offpolicy.tabular.learning.control.counted import Counted, Evidence
 from offpolicy.tabular.learning.control.greedy import Estimate
 from offpolicy.tabular.learning.means import Means
 from offpolicy.tabular.learning.steps import Steps, following
-from offpolicy.tabular.learning.tape import Tape, shares
+from offpolicy.tabular.learning.tape import Tape
 
 ROUNDS = 30
 WHOLE = 2**40
@@ -33,31 +38,51 @@ _ENOUGH_VISITS, _LEAST_SHARE, _MOST_SHARE = 2000, 0.05, 0.5
 _SETTLED = 1e-2
 
 
-def batch_monte_carlo(tape: Tape, gamma: float, rounds: int) -> tuple[Estimate, int]:
-    """The last round's action values, and the number of rounds."""
-    state = tape.pair_state
-    logger = shares(_logged_mass(tape), state)
-    chosen, values = np.zeros(len(state)), np.zeros(len(tape.first_pair) - 1)
-    greediness, reach = 0.0, WHOLE
+def batch_monte_carlo(model: Counted, gamma: float, rounds: int) -> tuple[Floats, Estimate, int]:
+    """The chosen pairs, the last round's action values, and the number of rounds.
+
+    The counted model gives the first values, and the errors that completed returns do not show.
+    """
+    tape, logger = model.tape, model.logger
+    chosen, every, done = np.zeros(len(logger.state)), np.arange(len(logger.state)), 0
+    counted = model.evidence(chosen, np.zeros(len(logger.visits)))
+    values = np.append(logger.total(logger.probability * counted.value), model.guess)
     tried: set[bytes] = set()
-    for done in tracked(range(1, rounds + 1), "Improving the policy", rounds):
-        if done > 1:
-            greediness, reach = _GREEDINESS, _longest_reach(tape, chosen)
+    for _ in tracked(range(rounds), "Improving the policy", rounds):
+        done += 1
         tried.add(np.packbits(chosen > 0).tobytes())
-        estimate = evaluated(tape, gamma, chosen, greediness, reach, values)
-        chosen, known = estimate.greedy(), ~np.isnan(estimate.value)
-        policy = shares((_GREEDINESS * chosen + (1 - _GREEDINESS) * logger) * known, state)
-        before, values = values, sum_by(state, policy * np.nan_to_num(estimate.value), len(values))
+        greediness = _GREEDINESS * logger.total(chosen)[logger.state]
+        reach = _longest_reach(tape, chosen, greediness) if chosen.any() else WHOLE
+        means = evaluated(tape, gamma, chosen, greediness, reach, values)
+        evidence = _sampled(counted, means)
+        last, chosen = chosen, improved(chosen, evidence, logger)
+        policy = _GREEDINESS * logger.unless(chosen) + (1 - _GREEDINESS) * logger.probability
+        before, values = values, np.append(logger.total(policy * evidence.value), model.guess)
         is_settled = np.abs(values - before).max() <= _SETTLED * np.ptp(values[:-1])
         if is_settled and np.packbits(chosen > 0).tobytes() in tried:
             break
-    return estimate, done
+        if not np.array_equal(last, chosen):
+            counted = model.evidence(chosen, counted.insight)
+    estimate = Estimate(tape.pairs, logger.state, means.mean(every), tape.visits, means.ess(every))
+    return chosen, estimate, done
+
+
+def _sampled(counted: Evidence, means: Means) -> Evidence:
+    """The evidence with the returns' values, and the larger of the two errors."""
+    every = np.arange(len(counted.value))
+    value, ess = means.mean(every), np.maximum(means.ess(every), 1.0)
+    variance = np.fmax(counted.variance, ess * means.std_error(every) ** 2)
+    value = np.where(np.isnan(value), counted.value, value)
+    return replace(counted, value=value, variance=variance, ess=ess)
 
 
 def evaluated(
-    tape: Tape, gamma: float, chosen: Floats, greediness: float, reach: int, values: Floats
-) -> Estimate:
-    """Every-visit Q of the mixture. The states' `values` complete the returns that are cut."""
+    tape: Tape, gamma: float, chosen: Floats, greediness: Floats, reach: int, values: Floats
+) -> Means:
+    """Every-visit Q of the mixture. The states' `values` complete the returns that are cut.
+
+    A return also counts by 1 / μ of its own action, in case the logger knew more than the state.
+    """
     means, state = Means(weighted=True), tape.pair_state
 
     def weighed(steps: Steps) -> tuple[Ints, Floats, Floats]:
@@ -70,24 +95,11 @@ def evaluated(
         completed = values[state].take(steps.code.take(far + reach))
         returns[far] += gamma**reach * (completed - returns.take(far + reach))
         log_weights = _log_weights(steps, _to_go(steps, episodes, chosen, greediness), far, reach)
-        if len(steps.sample_weight):
-            log_weights += np.repeat(np.log(steps.sample_weight), episodes.lengths)
-        return steps.code, returns, log_weights
+        return steps.code, returns, log_weights + np.log(steps.weights / steps.factor)
 
     for visits in ordered_map(weighed, tape, None, len(tape)):
         means.add(len(state), *visits)
-    every = np.arange(len(state))
-    return Estimate(tape.pairs, state, means.mean(every), tape.visits, means.ess(every))
-
-
-def _logged_mass(tape: Tape) -> Floats:
-    """The visits of each pair, as they were before the log was down-sampled."""
-    mass = np.zeros(len(tape.visits))
-    for steps in tape:
-        if not len(steps.sample_weight):
-            return tape.visits.astype(np.float64)
-        mass += sum_by(steps.code, np.repeat(steps.sample_weight, np.diff(steps.bounds)), len(mass))
-    return mass
+    return means
 
 
 def _episodes(steps: Steps) -> Batch:
@@ -99,9 +111,10 @@ def _beyond(episodes: Batch, reach: int) -> Ints:
     return np.flatnonzero(np.repeat(episodes.lengths, episodes.lengths) - episodes.steps > reach)
 
 
-def _to_go(steps: Steps, episodes: Batch, chosen: Floats, greediness: float) -> Floats:
+def _to_go(steps: Steps, episodes: Batch, chosen: Floats, greediness: Floats) -> Floats:
     """log ρₜ + … to the end of the episode."""
-    log_ratios = np.log(greediness * chosen.take(steps.code) / steps.factor + (1 - greediness))
+    share = greediness.take(steps.code)
+    log_ratios = np.log(share * chosen.take(steps.code) / steps.factor + (1 - share))
     log_ratios[steps.dead_ends] = 0.0
     return episodes.running_sum(log_ratios, reverse=True)
 
@@ -114,13 +127,13 @@ def _log_weights(steps: Steps, to_go: Floats, far: Ints, reach: int) -> Floats:
     return log_weights
 
 
-def _longest_reach(tape: Tape, chosen: Floats) -> int:
+def _longest_reach(tape: Tape, chosen: Floats, greediness: Floats) -> int:
     visits = tape.visits.sum()
     wanted = np.clip(_ENOUGH_VISITS * len(chosen), _LEAST_SHARE * visits, _MOST_SHARE * visits)
 
     def sums(steps: Steps, reach: int) -> tuple[float, float]:
         episodes = _episodes(steps)
-        to_go = _to_go(steps, episodes, chosen, _GREEDINESS)
+        to_go = _to_go(steps, episodes, chosen, greediness)
         with np.errstate(over="ignore"):
             weights = np.exp(_log_weights(steps, to_go, _beyond(episodes, reach), reach))
             return weights.sum(), np.square(weights).sum()

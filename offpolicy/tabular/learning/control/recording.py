@@ -5,45 +5,89 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import polars as pl
 
+from offpolicy.errors import LogError, ModelError, described
 from offpolicy.logs import Batch, Batches, Logs
 from offpolicy.logs.fingerprint import Fingerprint
 from offpolicy.logs.ordering import in_order
 from offpolicy.logs.probabilities import Probabilities
 from offpolicy.logs.scratch import Scratch
-from offpolicy.logs.weighting import Weighting
+from offpolicy.logs.weighting import Weighting, is_estimated
+from offpolicy.tabular.learning.control.logger import Logger
 from offpolicy.tabular.learning.steps import NOTHING, coded
 from offpolicy.tabular.learning.tape import Tape
-from offpolicy.tabular.transitions import Tally, require_matching_successors, step_columns
+from offpolicy.tabular.learning.wording import FEW
+from offpolicy.tabular.planning.undiscounted import EndlessError
+from offpolicy.tabular.transitions import (
+    Tally,
+    require_matching_successors,
+    step_columns,
+    without_transitions,
+)
 
 _PROPENSITY = "logger's probability"
+_MOST_IN_NEW_STATES = 0.5
 
 
 @dataclass(frozen=True)
 class Recording:
-    """A log's steps in order, its size, and the record by which `evaluate` will know it."""
+    """A log's steps in order, its logger and size, and the record by which `evaluate` knows it."""
 
     tape: Tape
+    logger: Logger
     tally: Tally
     trained_on: str
+
+    def unbounded(self, error: EndlessError) -> ModelError:
+        """The error for a value that has no bound."""
+        state = self.tape.pairs[:, :-1].row(int(self.tape.first_pair[error.state]), named=True)
+        return ModelError(
+            f"With gamma = 1 the value of {described(state)} is unbounded: in the log's "
+            "transitions, the policy never ends the episode from there, and its rewards never "
+            "stop. Give a gamma below 1."
+        )
 
 
 @contextmanager
 def recorded(logs: Logs, *, propensities: bool) -> Iterator[Recording]:
-    """The log on tape, with the propensities as the steps' `factor` if asked."""
-    weighting = logger_of(logs) if propensities else None
+    """The log on tape. The steps' `factor` is their propensity, if it is required or given."""
+    is_given = logs.behavior is not None or logs.has("propensity") or logs.has("log_propensity")
+    weighting = Weighting.of(logs, {"any": pl.lit(1.0)}) if propensities or is_given else None
     columns = step_columns(logs, actions=True, successors=True)
     columns += logs.present("time", "sample_weight") + (weighting.columns if weighting else [])
     with Batches(logs, columns) as batches:
         prepare = partial(_prepare, weighting=weighting)
         record = partial(_record, scratch=batches.scratch)
-        yield in_order(batches, prepare, record, "Reading episodes")
+        tape, tally, trained_on = in_order(batches, prepare, record, "Reading episodes")
+        if sum(len(steps.dead_ends) for steps in tape) == tally.steps:
+            raise without_transitions(logs)
+        given = None if is_estimated(logs) else weighting
+        logger = Logger.of(tape, exact=given is not None, table=given.logger if given else None)
+        _require_recurring_states(logs, tape, logger)
+        yield Recording(tape, logger, tally, trained_on)
 
 
-def logger_of(logs: Logs) -> Weighting:
-    """The logger's probabilities, however they are given, before there is any target."""
-    return Weighting.of(logs, {"any": pl.lit(1.0)})
+def _require_recurring_states(logs: Logs, tape: Tape, logger: Logger) -> None:
+    """The share of steps in states that are entered once is the chance to meet a new state."""
+    if len(logger.visits) < FEW:
+        return
+    entries = np.zeros(len(logger.visits))
+    for steps in tape:
+        state = logger.state.take(steps.code)
+        enters = state != np.roll(state, 1)
+        enters[steps.bounds[:-1]] = True
+        np.add.at(entries, state[enters], 1.0)
+    share = logger.visits[entries == 1].sum() / logger.visits.sum()
+    if share > _MOST_IN_NEW_STATES:
+        name = logs.labels("state")[0]
+        raise LogError(
+            f"{logs.label}: its states hardly repeat. {share:.0%} of the steps are in a state that "
+            "is met only once, so a table learned from them would not apply to new episodes. Leave "
+            "ids and times out of the state, and bin numbers with an expression, such as "
+            f"state=pl.col({name!r}).round(1) in op.scan_logs."
+        )
 
 
 def _prepare(batch: Batch, weighting: Weighting | None) -> list[pl.Series]:
@@ -51,7 +95,7 @@ def _prepare(batch: Batch, weighting: Weighting | None) -> list[pl.Series]:
     return [pl.Series(_PROPENSITY, Probabilities(batch, weighting).propensity)] if weighting else []
 
 
-def _record(batches: Iterator[Batch], scratch: Scratch) -> Recording:
+def _record(batches: Iterator[Batch], scratch: Scratch) -> tuple[Tape, Tally, str]:
     tape, tally, record = Tape(scratch), Tally(), None
     for batch in batches:
         factor = batch.numbers(_PROPENSITY) if _PROPENSITY in batch.frame.columns else NOTHING
@@ -60,4 +104,4 @@ def _record(batches: Iterator[Batch], scratch: Scratch) -> Recording:
         record = record.merge(own) if record else own
     assert record is not None, "a log without episodes is refused when it is read"
     tape.seal()
-    return Recording(tape, replace(tally, unexplored=tape.unexplored), record.text())
+    return tape, replace(tally, unexplored=tape.unexplored), record.text()

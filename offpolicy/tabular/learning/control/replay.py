@@ -13,6 +13,7 @@ from offpolicy.tabular.learning.control.updates import (
     off_policy_monte_carlo,
 )
 from offpolicy.tabular.learning.step_sizes import StepSize
+from offpolicy.tabular.learning.steps import NOTHING
 from offpolicy.tabular.learning.tape import Tape, shares
 from offpolicy.tabular.learning.updates import EVIDENCE, VALUE, VISITS, Mixture, Rule, n_step
 from offpolicy.tabular.transitions import Tally
@@ -45,7 +46,8 @@ def temporal_difference(
     for _ in tracked(range(passes), "Replaying the log", passes):
         for steps in tape:
             if method == "sarsa":
-                n_step(table, steps, 0, len(steps.tail), Rule(gamma, size), logger)
+                unweighted = steps._replace(factor=NOTHING).frozen()
+                n_step(table, unweighted, 0, len(steps.tail), Rule(gamma, size), logger)
             else:
                 expected_sarsa(table, tape.first_pair, state, steps, gamma, size, epsilon)
     return Estimate(tape.pairs, state, np.where(usable > 0, table[:, VALUE], np.nan), tape.visits)

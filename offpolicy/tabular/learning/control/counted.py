@@ -1,0 +1,181 @@
+"""The transitions on a tape as a model, which values a policy and says how sure that is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from offpolicy.arrays import Floats, Ints, divide, sum_by
+from offpolicy.tabular.compiled import compiled
+from offpolicy.tabular.learning.control.logger import Logger
+from offpolicy.tabular.learning.steps import ENDED, UNKNOWN, Steps
+from offpolicy.tabular.learning.tape import Tape
+from offpolicy.tabular.models.dynamics import Dynamics, chain_of, sealed
+from offpolicy.tabular.planning.linear import LinearSolver
+
+# Sums over a pair's steps, of weight w and sample weight s, whose targets miss Q by δ.
+_W, _WW, _WWDD, _S, _SD = range(5)
+# The columns that follow those of the states.
+_UNEXPLORED, _END, _CUT = range(-3, 0)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a log says about each pair, if a policy is followed after it.
+
+    Attributes:
+        value: Q.
+        variance: That of one return, through the rewards and transitions on its way.
+        ess: The effective number of visits.
+        unexplored: The discounted chance of reaching a state that was never acted in.
+        stake: The range of the values that such a state could have.
+        outcomes: The least and the greatest r + γV(s′) in the log.
+        insight: By state, what the logger gains by knowing more than the state.
+    """
+
+    value: Floats
+    variance: Floats
+    ess: Floats
+    unexplored: Floats
+    stake: float
+    outcomes: tuple[float, float]
+    insight: Floats
+
+
+@dataclass(frozen=True)
+class Counted:
+    """Steps count by their sample weight over their propensity, as if actions were drawn blindly.
+
+    Attributes:
+        moves: P(s′ | s, a). After the states come one for all the unexplored, and the end.
+        guess: The value given to the unexplored: the log's mean reward for its usual time.
+        longest: The steps of the longest episode.
+    """
+
+    tape: Tape
+    logger: Logger
+    gamma: float
+    moves: sparse.csr_array
+    dynamics: Dynamics
+    to_unexplored: Floats
+    guess: float
+    stake: float
+    longest: int
+
+    @classmethod
+    def of(cls, tape: Tape, logger: Logger, gamma: float) -> "Counted":
+        pairs, width = len(logger.state), len(tape.first_pair) + 1
+        parts: list[sparse.csr_array] = []
+        earned, low, high, total, endings, longest = np.zeros(pairs), 0.0, 0.0, 0.0, 0, 0
+        for steps in tape:
+            weight = _weights(steps, logger)
+            cells = steps.code, _successors(steps, logger.state, width)
+            parts.append(sparse.csr_array((weight, cells), (pairs, width)))
+            while len(parts) > 1 and 2 * parts[-1].nnz > parts[-2].nnz:
+                parts[-2:] = [parts[-2] + parts[-1]]
+            earned += sum_by(steps.code, weight * steps.reward, pairs)
+            low, high = min(low, steps.reward.min()), max(high, steps.reward.max())
+            total, endings = total + steps.reward.sum(), endings + (steps.tail == ENDED).sum()
+            longest = max(longest, int(np.diff(steps.bounds).max()))
+        counts = sum(parts[1:], parts[0])
+        moves, size = _shared_out(counts), tape.visits.sum()
+        horizon = longest if gamma == 1 else 1 / (1 - gamma)
+        usual = 1 / max(1 - gamma * (1 - endings / size), 1 / horizon)
+        layout = np.append(tape.first_pair, pairs), moves.indptr, moves.indices
+        first_pair, first_outcome, successor = (part.astype(np.uint32) for part in layout)
+        reward = earned / counts.sum(axis=1)
+        dynamics = sealed(Dynamics(first_pair, first_outcome, successor, moves.data, reward))
+        to_unexplored = moves[:, [width + _UNEXPLORED]].toarray().ravel()
+        guess, stake = total / size * usual, (high - low) * horizon
+        return cls(tape, logger, gamma, moves, dynamics, to_unexplored, guess, stake, longest)
+
+    def action_values(self, policy: Floats, bonus: Floats | float = 0.0) -> Floats:
+        """Q, if each pair that the policy takes later earns a `bonus` as well."""
+        reward = self.dynamics.reward + self.gamma * self.guess * self.to_unexplored
+        return self._to_go(policy, reward + bonus, self.gamma) - bonus
+
+    def evidence(self, chosen: Floats, insight: Floats) -> Evidence:
+        """For the policy that takes the `chosen` pairs, and else has the logger's `insight`."""
+        logger, policy = self.logger, self.logger.unless(chosen)
+        insight = insight * (logger.total(chosen) == 0)
+        value = self.action_values(policy, insight[logger.state])
+        ahead = self.gamma * np.append(logger.total(policy * value) + insight, self.guess)
+        sums, outcomes = np.zeros((len(value), 5)), np.array([np.inf, -np.inf])
+        for steps in self.tape:
+            weight = _weights(steps, logger)
+            _add_residuals(steps, weight, logger.state, value, ahead, sums, outcomes)
+        return Evidence(
+            value,
+            self._to_go(policy, divide(sums[:, _WWDD], sums[:, _WW]), self.gamma**2),
+            divide(sums[:, _W] ** 2, sums[:, _WW]),
+            self._to_go(policy, self.gamma * self.to_unexplored, self.gamma),
+            self.stake,
+            (outcomes[0], outcomes[1]),
+            logger.varies * divide(logger.total(sums[:, _SD]), logger.total(sums[:, _S])),
+        )
+
+    def _to_go(self, policy: Floats, amount: Floats, discount: float) -> Floats:
+        """For each pair, the expected discounted sum of an `amount` for each pair on the way."""
+        if not amount.any():
+            return amount
+        by_state = np.append(self.logger.total(policy * amount), [0.0, 0.0])
+        chain = chain_of(self.dynamics, policy)._replace(reward=by_state)
+        values = LinearSolver(discount).values(chain, np.zeros(len(by_state)))
+        to_go: Floats = amount + discount * (self.moves @ values)
+        return to_go
+
+
+def _weights(steps: Steps, logger: Logger) -> Floats:
+    return steps.weights / steps.factor if logger.varies.any() else steps.weights
+
+
+def _successors(steps: Steps, state: Ints, width: int) -> Ints:
+    after = np.roll(state.take(steps.code), -1)
+    special = np.where(steps.tail == ENDED, width + _END, width + _CUT)
+    after[steps.ends] = np.where(steps.tail < 0, special, steps.tail)
+    return after
+
+
+def _shared_out(counts: sparse.csr_array) -> sparse.csr_array:
+    """Probabilities. A step cut off before an unlogged state goes on as the pair's others do.
+
+    If none of them goes on, it leads to the unexplored.
+    """
+    pairs, width = counts.shape
+    row, column = np.repeat(np.arange(pairs), np.diff(counts.indptr)), counts.indices
+    goes_on, is_cut = column < width + _END, column == width + _CUT
+    onward, cut = (sum_by(row, counts.data * which, pairs) for which in (goes_on, is_cut))
+    mass = counts.data * np.where(goes_on, 1 + divide(cut, onward)[row], 1.0)
+    kept = ~is_cut | (onward == 0)[row]
+    cells = row[kept], np.where(is_cut, width + _UNEXPLORED, column)[kept]
+    return sparse.csr_array(((mass / counts.sum(axis=1)[row])[kept], cells), (pairs, width - 1))
+
+
+@compiled
+def _add_residuals(
+    steps: Steps,
+    weight: Floats,
+    state: Ints,
+    value: Floats,
+    ahead: Floats,
+    sums: Floats,
+    outcomes: Floats,
+) -> None:
+    """Add each step's δ = r + `ahead`(s′) − Q(s, a) to the sums, and widen the `outcomes`."""
+    code, reward, _, bounds, tail, sample_weight = steps
+    for episode in range(len(tail)):
+        stop, kept = bounds[episode + 1], sample_weight[episode] if len(sample_weight) else 1.0
+        for t in range(bounds[episode], stop):
+            after = state[code[t + 1]] if t + 1 < stop else tail[episode]
+            pair, target = code[t], reward[t] + (ahead[after] if after >= 0 else 0.0)
+            if after == UNKNOWN:
+                # The best that is known of what follows the step is the state that it is in.
+                target = reward[t] + ahead[state[pair]]
+            miss = target - value[pair]
+            sums[pair, _W] += weight[t]
+            sums[pair, _WW] += weight[t] ** 2
+            sums[pair, _WWDD] += (weight[t] * miss) ** 2
+            if after != UNKNOWN:
+                sums[pair, _S] += kept
+                sums[pair, _SD] += kept * miss
+            outcomes[0], outcomes[1] = min(outcomes[0], target), max(outcomes[1], target)

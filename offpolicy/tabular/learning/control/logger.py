@@ -1,0 +1,83 @@
+"""The logging policy, as far as a log shows it, and policies that partly follow it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from offpolicy.arrays import Flags, Floats, Ints, sum_by
+from offpolicy.logs.weighting import Table
+from offpolicy.tabular.learning.control.greedy import policy_table
+from offpolicy.tabular.learning.control.untried import ROUNDING, untried_rows
+from offpolicy.tabular.learning.tape import Tape, shares, sums_to_one
+
+
+@dataclass(frozen=True)
+class Logger:
+    """The logger over the `pairs` of a log, which lie together by `state`.
+
+    Attributes:
+        probability: Each pair's share among the actions that were tried in its state.
+        visits: The steps in each state.
+        untried: By state, the probability of the actions that were never tried in it.
+        varies: The states in which one action has several propensities, so that the logger
+            knows more than the state.
+        is_known: The states in which `probability` and `untried_rows` give the logger exactly.
+    """
+
+    pairs: pl.DataFrame
+    state: Ints
+    probability: Floats
+    visits: Floats
+    untried: Floats
+    varies: Flags
+    is_known: Flags
+    untried_rows: pl.DataFrame
+
+    @classmethod
+    def of(cls, tape: Tape, *, exact: bool, table: Table | None) -> "Logger":
+        """By the tape's propensities where they are `exact` and do not vary, and else by counts."""
+        state, size, states = tape.pair_state, len(tape.visits), len(tape.first_pair) - 2
+        mass, low, high = np.zeros(size), np.full(size, np.inf), np.zeros(size)
+        for steps in tape:
+            mass += sum_by(steps.code, steps.weights, size)
+            if exact:
+                np.minimum.at(low, steps.code, steps.factor)
+                np.maximum.at(high, steps.code, steps.factor)
+        varies = np.bincount(state, high - low > ROUNDING * high) > 0
+        is_fixed, total = ~varies & exact, sum_by(state, high, states)
+        is_whole = sums_to_one(tape.pairs, state, high) if table is None else total > 1 - ROUNDING
+        untried = np.where(is_fixed & ~is_whole, 1 - total, 0.0)
+        rows, named = untried_rows(tape.pairs, state, high, untried, table)
+        is_whole[named] = True
+        probability = shares(np.where(is_fixed[state], high, mass), state)
+        visits = sum_by(state, tape.visits.astype(np.float64), states)
+        return cls(
+            tape.pairs, state, probability, visits, untried, varies, is_fixed & is_whole, rows
+        )
+
+    def total(self, by_pair: Floats) -> Floats:
+        """The sum over each state's pairs."""
+        return sum_by(self.state, by_pair, len(self.visits))
+
+    def unless(self, chosen: Floats) -> Floats:
+        """The policy that takes the `chosen` pair where a state has one, and else follows."""
+        return np.where(self.total(chosen)[self.state] > 0, chosen, self.probability)
+
+    def listed(self, policy: Floats) -> Flags:
+        """The states that need rows, or can have them without departing from the logger.
+
+        A learned policy follows the logger in the states that its table lacks. A table cannot be
+        empty, so at worst the most visited state is listed as the counts show it.
+        """
+        listed = self.is_known | (self.total(np.abs(policy - self.probability)) > 0)
+        listed[self.visits.argmax()] |= not listed.any()
+        return listed
+
+    def table(self, policy: Floats) -> pl.DataFrame:
+        """The policy's rows. Untried actions keep their probability wherever they can be named."""
+        tried = self.listed(policy) * (1 - self.untried * self.is_known)
+        rows = policy_table(self.pairs, policy * tried[self.state])
+        if self.untried_rows.is_empty():
+            return rows
+        return pl.concat([rows, self.untried_rows]).sort(pl.nth(range(self.pairs.width)))
