@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from offpolicy.arrays import Floats, Ints, divide, run_starts
 from offpolicy.tabular.learning.numbering import grown
 
-# Sums of 1, w, w², wd, w²d and w²d², where d is a value less its key's centre.
-_COUNT, _W, _WW, _WD, _WWD, _WWDD = range(6)
-_POWER_OF_W = {_W: 1, _WW: 2, _WD: 1, _WWD: 2, _WWDD: 2}
+# Sums of 1, w, w², wd, w²d, w²d² and w³, where d is a value less its key's centre.
+_COUNT, _W, _WW, _WD, _WWD, _WWDD, _WWW = range(7)
+_POWER_OF_W = {_W: 1, _WW: 2, _WD: 1, _WWD: 2, _WWDD: 2, _WWW: 3}
 _LONG_RUN = 16
 
 
@@ -23,7 +23,7 @@ class Means:
     """
 
     def __init__(self, weighted: bool) -> None:
-        kept = range(6) if weighted else (_COUNT, _WD, _WWDD)
+        kept = range(7) if weighted else (_COUNT, _WD, _WWDD)
         self._sums = {name: np.zeros(0) for name in kept}
         self._centre, self._log_scale = np.zeros(0), np.zeros(0)
 
@@ -58,7 +58,9 @@ class Means:
             offsets *= weights
             add(sums[_W], weights)
             add(sums[_WWD], weights * offsets)
-            add(sums[_WW], np.square(weights, out=weights))
+            squares = np.square(weights)
+            add(sums[_WW], squares)
+            add(sums[_WWW], np.multiply(squares, weights, out=weights))
         add(sums[_WD], offsets)
         add(sums[_WWDD], np.square(offsets, out=offsets))
 
@@ -81,6 +83,16 @@ class Means:
     def ess(self, codes: Ints) -> Floats:
         """(Σw)² / Σw²."""
         return divide(self._sum(_W, codes) ** 2, self._sum(_WW, codes))
+
+    def leverage(self, codes: Ints) -> Floats:
+        """Σw³ / (Σw · Σw²), the share of the weight that a heavy value has."""
+        return divide(self._sum(_WWW, codes), self._sum(_W, codes) * self._sum(_WW, codes), 1.0)
+
+    def log_weight(self, codes: Ints) -> Floats:
+        """log Σw."""
+        with np.errstate(divide="ignore"):
+            total: Floats = np.log(self._sum(_W, codes))
+        return total + self._log_scale.take(codes) if len(self._log_scale) else total
 
     def _shift(self, codes: Ints) -> Floats:
         return divide(self._sum(_WD, codes), self._sum(_W, codes), np.nan)

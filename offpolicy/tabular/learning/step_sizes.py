@@ -15,7 +15,7 @@ class StepSize(NamedTuple):
     """α at a row's N-th update: `constant` if above 0, else delay / (delay + N − 1).
 
     If `slow`, that is raised to the power ¾, which forgets the first guesses whatever the horizon,
-    and multiplied by `first`.
+    and multiplied by `first`, but never below 1/N: a mean is the slowest that a row need learn.
     """
 
     constant: float = 0.0

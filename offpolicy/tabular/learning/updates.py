@@ -54,7 +54,9 @@ def alpha_at(size: StepSize, visits: float) -> float:
     if size.constant:
         return size.constant
     alpha = size.delay / (size.delay + visits - 1)
-    return size.first * math.sqrt(alpha * math.sqrt(alpha)) if size.slow else alpha
+    if not size.slow:
+        return alpha
+    return max(size.first * math.sqrt(alpha * math.sqrt(alpha)), 1 / visits)
 
 
 @uncounted
@@ -131,6 +133,9 @@ def td_lambda(
 
     A step costs O(1). All traces decay through one `scale`, and `credit` sums δ · scale, so a row
     is owed trace · (credit − credit when it was last settled), and is paid when it is next read.
+
+    Under the default step size, ratios must not make updates overshoot. So λ is lowered after a
+    step whose γλρ is above 1, which leaves the fixed point as it is, and αz starts at 1 at most.
     """
     longest = np.max(steps.bounds[begin + 1 : end + 1] - steps.bounds[begin:end])
     active, slots = np.empty(longest + 1, np.int64), np.zeros((longest + 1, 3))
@@ -150,6 +155,7 @@ def _trace(
     code, reward, factor, bounds, tail, _ = steps
     for episode in episodes:
         stop, count, live, scale, credit = bounds[episode + 1], 0, 0, 1.0, 0.0
+        decay = rule.gamma * rule.lambda_
         for t in range(bounds[episode], stop - (tail[episode] == UNKNOWN)):
             own, ratio = code[t], factor[t] if len(factor) else 1.0
             if t + 1 < stop:
@@ -160,7 +166,8 @@ def _trace(
                     for slot in range(1, live + 1):
                         _settle(table, active[slot], slots, credit, rule)
                 after = _tail_value(table, tail[episode], mixture)
-            scale *= rule.gamma * rule.lambda_ * ratio
+            scale *= decay * ratio
+            decay = min(rule.gamma * rule.lambda_, 1 / ratio if rule.size.slow else math.inf)
             if not 1 / _WIDEST_SCALE < scale < _WIDEST_SCALE:
                 live = _rescale(table, active, slots, live, credit, scale, rule)
                 scale, credit = 1.0, 0.0
@@ -172,7 +179,10 @@ def _trace(
             table[own, VISITS] += 1
             if len(factor) and ratio:
                 table[own, EVIDENCE] = 1.0
-            slots[slot, _TRACE] = ratio / scale + (0.0 if rule.replacing else slots[slot, _TRACE])
+            trace = ratio / scale + (0.0 if rule.replacing else slots[slot, _TRACE])
+            if len(factor) and rule.size.slow:
+                trace = min(trace, 1 / (scale * alpha_at(rule.size, table[own, VISITS])))
+            slots[slot, _TRACE] = trace
             credit += scale * (reward[t] + rule.gamma * after - table[own, VALUE])
         _close(table, active, slots, count, credit, rule)
 

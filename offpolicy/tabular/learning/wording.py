@@ -29,7 +29,7 @@ def bootstrapping(tally: Tally, gamma: float) -> list[str]:
     if tally.unexplored and gamma > 0:
         notes.append(
             f"The log reaches {counted(tally.unexplored, 'state')} that it shows no way on from. "
-            "Values that lead there rest on the first guess, by default 0."
+            "Values that lead there rest partly on a guess."
         )
     if tally.truncated == tally.episodes and gamma == 1:
         notes.append("No episode ends, so the values may be unbounded: give a lower gamma.")

@@ -26,6 +26,14 @@ def table(log, off=False, rows=9, **options):
     return op.values(logs, pl.col("target") if off else None, **options).values
 
 
+def agrees(ours, loop, column="value", tolerance=1e-7):
+    """The loops also value the rows that are mostly unsupported, which a table may leave null."""
+    shares = found(ours, "unsupported") if "unsupported" in ours else {}
+    given = found(ours, column)
+    expected = {key: loop[key] for key in loop if key in given or shares.get(key, 0) <= 0.5}
+    return given == pytest.approx(expected, rel=1e-7, abs=tolerance)
+
+
 @given(episodes(cuts=True), OF, GAMMA, FLAG, FLAG, FLAG)
 def test_monte_carlo_is_its_loop(log, of, gamma, every, off, ordinary):
     options = {"of": of, "gamma": gamma, "drop_truncated": True}
@@ -33,10 +41,10 @@ def test_monte_carlo_is_its_loop(log, of, gamma, every, off, ordinary):
     options["weighting"] = "ordinary" if ordinary else "weighted"
     values, errors, sizes = textbook.monte_carlo(log, of, gamma, every, off, ordinary)
     ours = table(log, off, **options)
-    assert found(ours) == close(values)
-    assert found(ours, "std_error") == pytest.approx(errors, abs=1e-6)
+    assert agrees(ours, values)
+    assert agrees(ours, errors, "std_error", 1e-6)
     assert not off or found(ours.filter(pl.col("visits") > 0), "ess") == close(sizes)
-    assert found(table(log, off, alpha="1/n", **options)) == close(values)
+    assert agrees(table(log, off, alpha="1/n", **options), values)
 
 
 @given(episodes(), OF, GAMMA, FLAG)
@@ -48,7 +56,7 @@ def test_constant_alpha_is_its_loop(log, of, gamma, every):
 @given(episodes(cuts=True), OF, GAMMA, FLAG, st.integers(1, 5))
 def test_n_step_is_its_loop(log, of, gamma, off, n):
     ours = table(log, off, method="n-step", of=of, gamma=gamma, alpha=0.2, n=n)
-    assert found(ours) == close(textbook.n_step(log, of, gamma, off, 0.2, n))
+    assert agrees(ours, textbook.n_step(log, of, gamma, off, 0.2, n))
 
 
 @pytest.mark.parametrize("decay", [0.05, 0.8, 1])
@@ -59,7 +67,7 @@ def test_td_lambda_is_its_loop(decay, log, of, gamma, off, replacing, offline):
         log, off, 99, method="td", of=of, gamma=gamma, alpha=0.02, lambda_=decay, **options
     )
     expected = textbook.td_lambda(log, of, gamma, off, 0.02, decay, replacing, offline)
-    assert found(ours) == close(expected)
+    assert agrees(ours, expected)
 
 
 def test_spent_traces_come_back_in_a_long_episode():
@@ -71,10 +79,10 @@ def test_spent_traces_come_back_in_a_long_episode():
 
 @given(episodes(), OF, GAMMA, FLAG)
 def test_reductions(log, of, gamma, off):
-    expected = close(textbook.n_step(log, of, gamma, off, 0.2, 1))
+    expected = textbook.n_step(log, of, gamma, off, 0.2, 1)
     for shape in ({}, {"n": 1}, {"lambda_": 0}):
-        assert (
-            found(table(log, off, method="td", of=of, gamma=gamma, alpha=0.2, **shape)) == expected
+        assert agrees(
+            table(log, off, method="td", of=of, gamma=gamma, alpha=0.2, **shape), expected
         )
     offline = table(log, method="td", of=of, gamma=gamma, alpha="1/n", lambda_=1, offline=True)
     assert found(offline) == close(textbook.monte_carlo(log, of, gamma, True, False, False)[0])
@@ -83,7 +91,7 @@ def test_reductions(log, of, gamma, off):
 @given(episodes(cuts=True))
 def test_batch_td_is_the_fixed_point_of_its_loop(log):
     log = [episode for episode in log if not episode.cut or episode.after is not None]
-    assert found(table(log, method="batch-td", gamma=0.8)) == close(textbook.batch_td(log, 0.8))
+    assert agrees(table(log, method="batch-td", gamma=0.8), textbook.batch_td(log, 0.8))
 
 
 def test_eight_episodes():
@@ -195,7 +203,8 @@ def test_extreme_weights_and_rewards_keep_their_digits():
         Episode([Step(t, 0, (1e9 + end) * (t == 1999), 0.5, 1.0) for t in range(2000)])
         for end in (0, 1, 2)
     ]
-    assert table(log, True, 2500).row(0) == pytest.approx((0, 1e9 + 1, 3, 3**-0.5, 3), rel=1e-9)
+    first = table(log, True, 2500).select("value", "visits", "std_error", "ess").row(0)
+    assert first == pytest.approx((1e9 + 1, 3, 3**-0.5, 3), rel=1e-9)
     assert table(log, True, 2500, alpha="1/n")["value"][0] == pytest.approx(1e9 + 1, abs=1e-3)
 
 
@@ -243,5 +252,7 @@ def test_batch_td_gives_a_policy_its_value_in_the_fitted_model():
     assert found(op.values(log, policy, method="batch-td").values) == close(exact)
     jumping = pl.DataFrame({"action": ["left", "right", "up"], "probability": [0.2, 0.3, 0.5]})
     partial = op.values(log, jumping, method="batch-td")
-    assert partial.values["unsupported"].to_list() == close([0.5] * 5)
+    # u = 0.5 + 0.2 u(left) + 0.3 u(right), and 0 beyond either end.
+    chances = np.linalg.solve(np.eye(5) - 0.2 * np.eye(5, k=-1) - 0.3 * np.eye(5, k=1), [0.5] * 5)
+    assert partial.values["unsupported"].to_list() == close(chances)
     assert "never shows" in partial.summary()

@@ -3,7 +3,6 @@
 So the model is counted and solved, and no pass over the data is repeated.
 """
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,39 +16,47 @@ from offpolicy.logs.pairs import PairIndex
 from offpolicy.policy import Policy
 from offpolicy.tabular.learning.fitted import evaluated
 from offpolicy.tabular.learning.prediction.question import Question
+from offpolicy.tabular.learning.prediction.support import (
+    downstream,
+    fitted,
+    gaps_of,
+    looked_up,
+    names_actions,
+    target_probabilities,
+    with_support,
+)
 from offpolicy.tabular.learning.steps import keys_of
 from offpolicy.tabular.learning.tape import shares
 from offpolicy.tabular.models.fitting import FittedModel
 from offpolicy.tabular.transitions import Tally
 
-_ROUNDING = 1e-9
-_NO_ACTION = "(no action)"
-
 
 def batch_td(logs: Logs, question: Question, policy: Policy | None) -> tuple[pl.DataFrame, Tally]:
     """The table of values. A policy table needs no propensities here."""
-    if policy is None and not logs.has("action"):
-        # The values of states need no actions: the log is then a chain with a single one.
-        logs = replace(logs, roles={**logs.roles, "action": [pl.lit(0).alias(_NO_ACTION)]})
-    model = FittedModel(logs, gamma=question.gamma)
+    model = fitted(logs, question.gamma)
     state, size = model.pair_state, len(model.acting)
     mass = _logged_mass(model, logs, question) if policy is None else _probabilities(model, policy)
     if np.isnan(mass).any():
         # A learned policy follows the logger in the states that its training did not show.
         mass = np.where(np.isnan(mass), shares(_logged_mass(model, logs, question), state), mass)
-    values, action_values = evaluated(model, shares(mass, state))
-    covered = sum_by(state, mass, size)
+    weights, covered = shares(mass, state), sum_by(state, mass, size)
+    values, action_values = evaluated(model, weights)
+    has_target = policy is not None or names_actions(logs, question)
+    if policy is None and has_target:
+        pairs, chance, _ = target_probabilities(logs, question)
+        covered = sum_by(state, looked_up(pairs, chance, model.pairs, 0.0), size)
+    gaps = gaps_of(model, covered if has_target else np.ones(size))
+    share, is_empty = downstream(model, weights, gaps, question.actions)
     if question.actions:
-        labels, states = model.pairs, state
-        figures = {"value": action_values, "visits": model.pair_visits}
+        table = model.pairs.with_columns(value=action_values, visits=model.pair_visits)
     else:
-        states = np.flatnonzero(model.acting)
-        labels = model.states[states]
-        figures = {"value": np.where(covered > 0, values, np.nan)[states]}
-        figures["visits"] = np.bincount(state, model.pair_visits, size).astype(np.int64)[states]
-    if policy is not None:
-        figures["unsupported"] = np.where(covered < 1 - _ROUNDING, 1 - covered, 0.0)[states]
-    return labels.hstack(pl.DataFrame(figures, nan_to_null=True)), model.tally
+        rows = np.flatnonzero(model.acting)
+        visits = np.bincount(state, model.pair_visits, size).astype(np.int64)
+        table = model.states[rows].with_columns(value=values[rows], visits=visits[rows])
+        share, is_empty = share[rows], is_empty[rows]
+    if has_target or gaps.any():
+        table = with_support(table, share, is_empty)
+    return table, model.tally
 
 
 def _probabilities(model: FittedModel, policy: Policy) -> Floats:

@@ -17,6 +17,7 @@ from offpolicy.errors import LogError
 from offpolicy.logs import Batch, Batches, Logs
 from offpolicy.tabular.learning.means import Means, adder
 from offpolicy.tabular.learning.numbering import Numbering, grown
+from offpolicy.tabular.learning.prediction.bounds import bounds
 from offpolicy.tabular.learning.prediction.question import Question
 from offpolicy.tabular.learning.steps import keys_of
 from offpolicy.tabular.transitions import Tally, step_columns
@@ -28,7 +29,9 @@ class _Pooled(NamedTuple):
     Attributes:
         log_weight: The logarithm of Σ W, times the sample weight; None if it is just `visits`.
         log_visits: Likewise of the number of visits. Only ordinary sampling has it.
+        mass: The sample weight of the visits, which is what Σ W comes to on average.
         unfinished: The keys of the returns that were cut off.
+        lowest, highest: The range of the returns.
     """
 
     code: Ints
@@ -36,7 +39,10 @@ class _Pooled(NamedTuple):
     mean_return: Floats
     log_weight: Floats | None
     log_visits: Floats | None
+    mass: Floats | Ints | int
     unfinished: Ints
+    lowest: float
+    highest: float
 
 
 def monte_carlo(logs: Logs, question: Question) -> tuple[pl.DataFrame, Tally]:
@@ -46,14 +52,17 @@ def monte_carlo(logs: Logs, question: Question) -> tuple[pl.DataFrame, Tally]:
     weighted = question.off_policy or question.every_visit or logs.has("sample_weight")
     numbering, tally = Numbering(), Tally()
     means, ordinary = Means(weighted), Means(True)
-    visits, listed = np.zeros(0, np.int64), np.zeros(0, dtype=bool)
+    visits, (mass, dropped), low, high = np.zeros(0, np.int64), np.zeros((2, 0)), np.inf, -np.inf
     work = partial(_pool, question=question, numbering=numbering)
     # A weight beyond the range of floats becomes infinite, and is refused below.
     with Batches(logs, columns) as batches, np.errstate(over="ignore", invalid="ignore"):
         for pooled, part in batches.map(work, "Averaging returns"):
             size, tally = len(numbering), tally + part
-            visits, listed = grown(visits, size), grown(listed, size)
-            listed[pooled.unfinished] = True
+            visits, mass, dropped = grown(visits, size), grown(mass, size), grown(dropped, size)
+            np.add.at(dropped, pooled.unfinished, 1.0)
+            low, high = min(low, pooled.lowest), max(high, pooled.highest)
+            if question.off_policy:
+                adder(pooled.code)(mass, pooled.mass * 1.0)
             if weighted:
                 adder(pooled.code)(visits, pooled.visits)
             means.add(size, pooled.code, pooled.mean_return, pooled.log_weight, pooled.visits)
@@ -62,7 +71,7 @@ def monte_carlo(logs: Logs, question: Question) -> tuple[pl.DataFrame, Tally]:
                 ordinary.add(size, pooled.code, scaled, pooled.log_visits)
         if not weighted:
             visits = means.count(np.arange(size)).astype(np.int64)
-        labels, codes = numbering.in_order(np.flatnonzero(listed[:size] | (visits[:size] > 0)))
+        labels, codes = numbering.in_order(np.flatnonzero(dropped[:size] + visits[:size]))
         estimate = ordinary if question.ordinary else means
         value, error, known = (
             estimate.mean(codes),
@@ -76,6 +85,12 @@ def monte_carlo(logs: Logs, question: Question) -> tuple[pl.DataFrame, Tally]:
         )
     figures = {"value": np.where(known, value, np.nan), "visits": visits[codes]}
     figures["std_error"] = np.where(known, error, np.nan)
+    shown = 1 - dropped[codes] / (visits[codes] + dropped[codes])
+    if question.off_policy:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            shown *= np.exp(np.fmin(means.log_weight(codes) - np.log(mass[codes]), 0.0))
+    lower, upper = bounds(means, codes, (low, high), 1 - shown)
+    figures["lower"], figures["upper"] = np.minimum(lower, value), np.maximum(upper, value)
     if question.off_policy or logs.has("sample_weight"):
         figures["ess"] = means.ess(codes)
     return labels.hstack(pl.DataFrame(figures, nan_to_null=True)), tally
@@ -104,11 +119,16 @@ def _pool(batch: Batch, question: Question, numbering: Numbering) -> tuple[_Pool
         mean = returns.take(leading)
         log_weight = None if log_weights is None else log_weights.take(leading)
     log_visits = np.log(visits) + np.zeros(len(mean)) if question.ordinary else None
+    mass: Floats | Ints | int = visits
     if batch.has("sample_weight"):
-        kept = np.log(batch.numbers("sample_weight").take(rows.take(firsts)))
+        sample_weight = batch.numbers("sample_weight").take(rows.take(firsts))
+        mass, kept = sample_weight * visits, np.log(sample_weight)
         log_weight = kept + (np.log(visits) if log_weight is None else log_weight)
         log_visits = None if log_visits is None else log_visits + kept
-    pooled = _Pooled(code.take(firsts), visits, mean, log_weight, log_visits, unfinished)
+    span = np.fmin.reduce(returns, initial=np.inf), np.fmax.reduce(returns, initial=-np.inf)
+    pooled = _Pooled(
+        code.take(firsts), visits, mean, log_weight, log_visits, mass, unfinished, *span
+    )
     return pooled, Tally.of(batch, len(unfinished))
 
 

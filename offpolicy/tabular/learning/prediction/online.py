@@ -214,6 +214,9 @@ class _Learner:
             visits = earlier.numbers("visits")
             earlier.refuse("has visits that are no count", ~(np.isfinite(visits) & (visits >= 0)))
             rows[codes, VISITS] = visits
+            if earlier.has("unsupported"):
+                # A value that was withheld starts afresh, with the large first steps of a new row.
+                rows[codes[~known & (earlier.numbers("unsupported") > 0)], VISITS] = 0
         if rows.shape[1] > LOG_WEIGHT and earlier.has(_LOG_WEIGHT):
             rows[codes, EVIDENCE] = divide(1.0, earlier.numbers("ess"))
             rows[codes, LOG_WEIGHT] = np.nan_to_num(earlier.numbers(_LOG_WEIGHT), nan=-np.inf)

@@ -53,14 +53,14 @@ def doubts(table: pl.DataFrame, of: str) -> list[str]:
     """The rows of a table of values that should not be taken at their word."""
     noun, notes = _NOUNS[of], []
     if unknown := table["value"].null_count():
-        notes.append(f"No value for {counted(unknown, noun)}: no visit carries any weight.")
+        notes.append(f"No value for {counted(unknown, noun)}: nothing in the log bears it out.")
     size = "ess" if "ess" in table.columns else "visits"
     few = table.filter(pl.col(size) < FEW, pl.col("value").is_not_null()).height
     notes += little_data(few, noun, FEW, weighted=size == "ess")
     if "unsupported" in table.columns and (blind := int((table["unsupported"] > 0).sum())):
         notes.append(
-            f"For {counted(blind, noun)} the policy takes actions that the log never shows in that "
-            "state. The values are those of the policy without these actions, and it stops where "
-            "that leaves none."
+            f"For {counted(blind, noun)} the policy can meet an action or a state that the log "
+            "never shows, now or later. `unsupported` is the chance of that, and the values leave "
+            "it out."
         )
     return notes

@@ -39,7 +39,16 @@ _USERS = {
     **dict.fromkeys(("lambda", "traces", "offline"), ("td-lambda",)),
     "n": ("n-step",),
 }
-_FIGURES = ("value", "visits", "std_error", "ess", "log_mean_weight", "unsupported")
+_FIGURES = (
+    "value",
+    "visits",
+    "std_error",
+    "lower",
+    "upper",
+    "ess",
+    "log_mean_weight",
+    "unsupported",
+)
 _COVERAGE = "Assumes that the logger could take every action of the policy."
 _DEFAULT_N, _DEFAULT_LAMBDA, _MOST_N = 4, 0.8, 1_000_000_000
 
@@ -114,7 +123,7 @@ def values(
         every_visit=visit == "every",
         ordinary=weighting == "ordinary" and policy is not None,
     )
-    points = None
+    points = earlier = None
     if method == "batch-td":
         from offpolicy.tabular.learning.prediction.batch_td import batch_td
 
@@ -136,11 +145,20 @@ def values(
         rule = Rule(question.gamma, size, *flags, n, lambda_, traces == "replacing", bool(offline))
         truth = None if reference is None else ValueTable(reference, keys, actions, "reference")
         first = _initial(initial, keys, actions)
+        earlier = first if isinstance(first, ValueTable) else None
         learner = Online(method, question, rule, first, curve or truth is not None, truth)
         table, tally, points = learner.run(logs)
     else:
         table, tally = monte_carlo(logs, question)
     require_complete(logs, tally, drop_truncated)
+    ends_unvalued = (
+        tally.truncated > 0 and method not in _MONTE_CARLO and table["value"].has_nulls()
+    )
+    has_blind_cuts = gamma > 0 and (tally.unexplored > 0 or ends_unvalued)
+    if method != "batch-td" and (question.off_policy or has_blind_cuts):
+        from offpolicy.tabular.learning.prediction.support import supported
+
+        table = supported(table, logs, question, has_blind_cuts=has_blind_cuts, earlier=earlier)
     if out is not None:
         write_table(table, out)
     sizes = tally.episodes, tally.steps, tally.truncated, tally.cut_off
