@@ -5,7 +5,7 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import chain, islice
@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from offpolicy.errors import OptionError
+from offpolicy.forking import require_running_polars
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -24,7 +25,8 @@ _CALLS_IN_FLIGHT = 64
 # A call to a cluster costs milliseconds, so a long list goes out several items at a time.
 _MOST_ITEMS_PER_CALL = 4
 _LEAST_CALLS = 32
-_SECONDS_TO_WAIT_FOR_A_WORKER = 120
+_SECONDS_FOR_A_FIRST_WORKER, _SECONDS_FOR_A_NEW_WORKER = 120, 30
+_SECONDS_BETWEEN_ROLL_CALLS = 1
 _LARGEST_BLOCK = 31 << 20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -38,15 +40,20 @@ def ordered_map(
     """`map(work, items)` on the executor, or else on as many threads as Polars has.
 
     `count` is the number of items, if they are made only as they are needed.
+
+    Polars hangs in a forked process, so threads stand in for a pool that forks. Spawned processes
+    could not: they would run the caller's script again, which need not be written for that.
     """
+    require_running_polars()
     threads, count = pl.thread_pool_size(), len(items) if isinstance(items, Sized) else count
     assert count is not None
     _keep_freed_memory()
-    if executor is not None:
-        groups = in_groups(items, count)
-        sent = _sent_once(work, executor)
+    if executor is not None and not _forks(executor):
+        groups, client = in_groups(items, count), _dask_client(executor)
+        # The work may hold megabytes of tables, so Dask gets it once, and a future stands for it.
+        sent = client.submit(partial(_itself, work), pure=False) if client else work
         calls = (executor.submit(_on_worker, sent, _Group(group)) for group in groups)
-        yield from chain.from_iterable(_windowed(calls, _CALLS_IN_FLIGHT))
+        yield from chain.from_iterable(_windowed(calls, _CALLS_IN_FLIGHT, client))
     elif count <= 1 or threads == 1:
         yield from map(work, items)
     else:
@@ -81,7 +88,7 @@ def connected(scheduler: str | None) -> Iterator[Executor | None]:
     except OSError as error:
         raise ConnectionError(f"The scheduler does not answer ({error}). {fix}") from None
     with client:
-        client.wait_for_workers(1, _SECONDS_TO_WAIT_FOR_A_WORKER)
+        _require_worker(client, _SECONDS_FOR_A_FIRST_WORKER)
         yield client.get_executor(pure=False)
 
 
@@ -92,12 +99,44 @@ class _Group(Generic[Item]):
         self.items = items
 
 
-def _sent_once(work: Callable[[Item], Outcome], executor: Executor) -> Any:
-    """The work, which may hold megabytes of tables; for Dask, a future that stands for it."""
-    client = getattr(executor, "_client", None)
-    if client is None or not type(executor).__module__.startswith("distributed."):
-        return work
-    return client.submit(partial(_itself, work), pure=False)
+def _forks(executor: Executor) -> bool:
+    """Whether it is a process pool whose workers are forked, as by default on Linux."""
+    context = getattr(executor, "_mp_context", None)
+    return context is not None and context.get_start_method() == "fork"
+
+
+def _dask_client(executor: Executor) -> Any:
+    is_dask = type(executor).__module__.startswith("distributed.")
+    return getattr(executor, "_client", None) if is_dask else None
+
+
+def _require_worker(client: Any, seconds: float) -> None:
+    try:
+        client.wait_for_workers(1, seconds)
+    except TimeoutError:
+        raise ConnectionError(
+            f"The Dask cluster has had no worker for {seconds:g} seconds. Start workers, and run "
+            "again."
+        ) from None
+
+
+def _result(call: Future[Outcome], client: Any) -> Outcome:
+    """The call's result. Left to itself, Dask would wait for ever for a worker to compute it."""
+    if client is None:
+        return call.result()
+    from distributed import KilledWorker
+
+    try:
+        while wait([call], _SECONDS_BETWEEN_ROLL_CALLS).not_done:
+            _require_worker(client, _SECONDS_FOR_A_NEW_WORKER)
+        return call.result()
+    except KilledWorker:
+        raise ConnectionError(
+            "Each Dask worker that took up a batch has died. Give them more memory, or lower "
+            "batch_rows."
+        ) from None
+    except CancelledError:
+        raise ConnectionError("The Dask scheduler was lost. Start it, and run again.") from None
 
 
 def _itself(work: Outcome) -> Outcome:
@@ -123,16 +162,18 @@ def _keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 4 * _LARGEST_BLOCK)
 
 
-def _windowed(calls: Iterator[Future[Outcome]], window: int) -> Iterator[Outcome]:
+def _windowed(
+    calls: Iterator[Future[Outcome]], window: int, client: Any = None
+) -> Iterator[Outcome]:
     """The calls' results. A call is submitted only when it is drawn from `calls`."""
     waiting: deque[Future[Outcome]] = deque()
     try:
         for call in calls:
             waiting.append(call)
             if len(waiting) > window:
-                yield waiting.popleft().result()
+                yield _result(waiting.popleft(), client)
         while waiting:
-            yield waiting.popleft().result()
+            yield _result(waiting.popleft(), client)
     finally:
         for future in waiting:
             future.cancel()

@@ -12,7 +12,7 @@ from offpolicy.files.formats import is_disk_full, no_room
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.columns import Column
 from offpolicy.logs.findings import Findings
-from offpolicy.logs.reader import Reader
+from offpolicy.logs.reader import Reader, require_unchanged
 from offpolicy.logs.reuse import Memo, Reuse, cached_map
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch
@@ -31,7 +31,8 @@ class Batches:
     """A log's batches, to be mapped over as often as needed inside a `with` block.
 
     They hold `columns` and the log's own structure. A log whose episodes lie together is
-    visited in file order. Temporary files are removed when the block ends.
+    visited in file order. Temporary files are removed when the block ends. The block fails if,
+    at its start or its end, a file is not as it was when the log was scanned.
     """
 
     def __init__(
@@ -49,12 +50,16 @@ class Batches:
         self._checked = False
 
     def __enter__(self) -> Self:
+        require_unchanged(self.logs.parts)
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         self.scratch.close()
         if error and is_disk_full(error):
             raise no_room(self.scratch.parent) from None
+        # A change is the likely cause of any other error, too.
+        if error is None or isinstance(error, Exception):
+            require_unchanged(self.logs.parts)
 
     @cached_property
     def reader(self) -> Reader:

@@ -87,7 +87,7 @@ def _verified(parts: Iterable[tuple[Batch, pl.DataFrame]]) -> Iterator[Batch]:
 
 def _sorted_on_disk(batches: Batches, prepare: Prepare, activity: str) -> Iterator[Batch]:
     """A sample sort: sampled places cut the order into ranges of about one batch each."""
-    stride = max(1, batches.logs.batch_rows // _SAMPLES_PER_BATCH)
+    stride = max(1, batches.tasks.size // _SAMPLES_PER_BATCH)
     sample = pl.concat(batches.map(partial(_sample, stride=stride), "Ordering episodes"))
     cuts = sample.sort(pl.all()).gather_every(_SAMPLES_PER_BATCH, _SAMPLES_PER_BATCH)
     folder = batches.scratch.folder

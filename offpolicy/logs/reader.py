@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, chain, groupby, pairwise
 from pathlib import PurePath
 
 import numpy as np
@@ -18,15 +18,20 @@ from offpolicy.files.cache import digest
 from offpolicy.files.cells import time_reading
 from offpolicy.files.formats import reading
 from offpolicy.files.names import find_column
+from offpolicy.files.storage import is_url
 from offpolicy.logs.columns import ROW, Column, column_expr, converted, working_type
 from offpolicy.logs.parts import Part, changed_while_read, scan_together
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch
-from offpolicy.logs.staging import staged, with_whole_log_expressions
+from offpolicy.logs.staging import staged, stored_names, with_whole_log_expressions
 from offpolicy.logs.window import CLOCK, Window
+from offpolicy.parallel import ordered_map
 
 # With a cache, small files are grouped into this share of a batch, since a change redoes a group.
 _GROUP_SHARE = 1 / 4
+_SAMPLE_ROWS = 128
+# A smaller file may be mostly footer.
+_LEAST_ROWS_TO_COMPARE = 1000
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,7 @@ class Reader:
         examples = {_layout(part): part for part in reversed(self._parts)}
         selections = _selections(list(examples.values()), self.columns, logs.window)
         self._selections = dict(zip(examples, selections, strict=True))
+        self._bytes = {part.label: part.stamp.size for part in logs.parts if part.stamp}
 
     def file_of(self, row: int) -> tuple[str, int]:
         """The file that holds a row, and the row's number there, from 1."""
@@ -95,6 +101,24 @@ class Reader:
                 cuts += [start + (stop - start) * share // shares for share in range(1, shares + 1)]
         return cuts if cuts[-1] == self.rows else [*cuts, self.rows]
 
+    def samples(self) -> list[tuple[int, int]]:
+        """A few short ranges of rows that tell how wide rows get; none if the types tell that.
+
+        They lie in the files that take most room, in all and for each row, which seldom change
+        as a log grows.
+        """
+        if self._has_fixed_width or self.rows <= _SAMPLE_ROWS:
+            return []
+        sizes = np.array([self._bytes.get(part.label, 0) for part in self._parts])
+        lengths = np.diff(self._starts)
+        by_row = sizes / np.maximum(lengths, _LEAST_ROWS_TO_COMPARE)
+        return [
+            (first, first + min(_SAMPLE_ROWS, int(lengths[index])))
+            for index in sorted({int(sizes.argmax()), int(by_row.argmax())})
+            for last in [max(0, int(lengths[index]) - _SAMPLE_ROWS)]
+            for first in sorted({self._starts[index] + last * half // 2 for half in range(3)})
+        ]
+
     def piece(self, start: int, stop: int) -> Piece:
         ranges = ((self._parts[i], rows) for i, *rows in _overlaps(self._starts, start, stop))
         parts = ((part.sliced(*rows), self._selections[_layout(part)]) for part, rows in ranges)
@@ -106,9 +130,16 @@ class Reader:
 
     def require_unchanged(self, ranges: Iterable[tuple[int, int]]) -> None:
         """Refuse to go on if a file with these rows is not as it was found."""
-        for index in {i for rows in ranges for i, _, _ in _overlaps(self._starts, *rows)}:
-            if self._parts[index].has_changed():
-                raise changed_while_read(self._parts[index].label)
+        indexes = {i for rows in ranges for i, _, _ in _overlaps(self._starts, *rows)}
+        require_unchanged([self._parts[index] for index in indexes])
+
+    @cached_property
+    def _has_fixed_width(self) -> bool:
+        return all(
+            dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean
+            for part in {_layout(part): part for part in self._parts}.values()
+            for dtype in (part.schema[name] for name in stored_names(part, self.columns))
+        )
 
     @cached_property
     def _digests(self) -> list[str]:
@@ -120,6 +151,19 @@ class Reader:
             digest(part.contents or uuid.uuid4().hex, part.partitions, readings[_layout(part)])
             for part in self._parts
         ]
+
+
+def require_unchanged(parts: Sequence[Part]) -> None:
+    """Refuse a log with a file that was rewritten, replaced or deleted after it was found."""
+    remote = [part for part in parts if is_url(part.label)]
+    local = [part for part in parts if not is_url(part.label)]
+    changes = chain(map(Part.has_changed, local), ordered_map(Part.has_changed, remote))
+    for part, has_changed in zip(local + remote, changes, strict=True):
+        if has_changed:
+            raise LogError(
+                f"{part.label} changed while it was being read, or since scan_logs found it. Run "
+                "again, from a new scan, once it is complete."
+            )
 
 
 def _overlaps(starts: Sequence[int], start: int, stop: int) -> Iterator[tuple[int, int, int]]:

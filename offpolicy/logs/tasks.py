@@ -1,29 +1,35 @@
 """Cutting a log into tasks, each of which reads whole episodes and no others."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, starmap
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from offpolicy.files.cache import digest
 from offpolicy.logs.exchange import Gatherer, Sender, Sent
-from offpolicy.logs.layout import Layout, Outline, find_layout, outline
-from offpolicy.logs.reader import Reader
+from offpolicy.logs.layout import Layout, find_layout, outline
+from offpolicy.logs.reader import Piece, Reader
 from offpolicy.logs.reuse import Memo, cached_map
-from offpolicy.logs.scan import Logs
+from offpolicy.logs.scan import BATCH_ROWS, Logs
 from offpolicy.logs.scratch import Scratch
 from offpolicy.logs.window import EARLIEST, LATEST, joined
 from offpolicy.parallel import ordered_map
 from offpolicy.progress import tracked
 
+Outcome = TypeVar("Outcome")
+
 _ROWS_DEALT_IN_MEMORY = 4_000_000
 _ROWS_WORTH_A_THREAD = 200_000
 _OVERSIZE = 1.5
+_BYTES_PER_ROW = 96
+_BYTES_PER_NUMBER = 8
 
 
 @dataclass(frozen=True)
@@ -46,14 +52,18 @@ class Task:
 
 
 class Tasks(Sequence[Task]):
-    """A log's tasks in file order. Rows are sent to a task only when it is to be read."""
+    """A log's tasks in file order. Rows are sent to a task only when it is to be read.
+
+    `size` is about the most rows that a task has: `batch_rows`, or fewer if rows are wide.
+    """
 
     def __init__(
         self, logs: Logs, reader: Reader, scratch: Scratch, executor: Executor | None
     ) -> None:
         self._logs, self._reader, self._scratch, self._executor = logs, reader, scratch, executor
         self._episode = [column.name for column in reader.columns if column.role == "episode"]
-        size = logs.batch_rows
+        narrowing = self._narrowing()
+        self.size = size = max(1, logs.batch_rows // narrowing)
         if logs.cache is None:
             size = min(size, max(_ROWS_WORTH_A_THREAD, -(-reader.rows // pl.thread_pool_size())))
         self.layout = self._find_layout(reader.cuts(size))
@@ -63,7 +73,7 @@ class Tasks(Sequence[Task]):
         self._first_tasks = np.append(0, self._shares.cumsum())
         self._tasks = [t for home, n in enumerate(rows) if n for t in self._tasks_of(home, int(n))]
         dealt = self.layout.sent.total() + rows[self._shares > 1].sum()
-        self._deals_in_memory = dealt <= _ROWS_DEALT_IN_MEMORY and executor is None
+        self._deals_in_memory = dealt * narrowing <= _ROWS_DEALT_IN_MEMORY and executor is None
         self._sent: dict[int, Sent] = {}
 
     def __len__(self) -> int:
@@ -88,22 +98,36 @@ class Tasks(Sequence[Task]):
     def require_unchanged(self, task: Task) -> None:
         self._reader.require_unchanged(self._ranges[piece] for piece in task.pieces)
 
+    def _narrowing(self) -> int:
+        """What `batch_rows` is divided by, so that a batch's bytes are bounded too.
+
+        It is a power of two, so that it stays the same as a log grows, and with it the cache.
+        """
+        widths = self._over_pieces(_bytes_per_row, "width", self._reader.samples())
+        width = max([_BYTES_PER_NUMBER * len(self._reader.columns), *widths])
+        rows = self._logs.batch_rows
+        excess = width * rows / (_BYTES_PER_ROW * max(rows, BATCH_ROWS))
+        return 1 << max(0, math.ceil(math.log2(excess or 1)))
+
+    def _over_pieces(
+        self, work: Callable[[Piece], Outcome], name: str, ranges: Sequence[tuple[int, int]]
+    ) -> Iterator[Outcome]:
+        """`work` on each range of rows, which a cache keeps under `name`."""
+        reader, cache = self._reader, self._logs.cache
+        memo: Memo[tuple[int, int], Outcome, Outcome] | None = None
+        if cache:
+            keys = [cache.key(name, reader.facts(*rows)) for rows in ranges]
+            memo = Memo(cache, keys, lambda rows: reader.require_unchanged([rows]))
+        return cached_map(
+            work, ranges, lambda wanted: starmap(reader.piece, wanted), self._executor, memo
+        )
+
     def _find_layout(self, cuts: list[int]) -> Layout:
-        reader, cache, has_clock = self._reader, self._logs.cache, self._logs.window is not None
-        ranges = list(pairwise(cuts))
+        has_clock, ranges = self._logs.window is not None, list(pairwise(cuts))
         if not has_clock and (len(ranges) == 1 or not self._episode):
             return Layout(cuts, [(EARLIEST, LATEST)] * len(ranges))
-        memo: Memo[tuple[int, int], Outline, Outline] | None = None
-        if cache:
-            keys = [cache.key("outline", reader.facts(*rows)) for rows in ranges]
-            memo = Memo(cache, keys, lambda rows: reader.require_unchanged([rows]))
-        outlines = cached_map(
-            partial(outline, episode=self._episode, has_clock=has_clock),
-            ranges,
-            lambda wanted: (reader.piece(*rows) for rows in wanted),
-            self._executor,
-            memo,
-        )
+        work = partial(outline, episode=self._episode, has_clock=has_clock)
+        outlines = self._over_pieces(work, "outline", ranges)
         return find_layout(cuts, tracked(outlines, "Finding episodes", len(ranges)), self._scratch)
 
     def _homes(self) -> tuple[dict[int, list[int]], np.ndarray]:
@@ -167,3 +191,8 @@ class Tasks(Sequence[Task]):
             return Gatherer(None, None, received)
         stayed = self._sent[home].stayed if home in self._sent else None
         return Gatherer(self._reader.piece(*self._ranges[home]), stayed, received)
+
+
+def _bytes_per_row(piece: Piece) -> float:
+    rows = piece.read()
+    return rows.estimated_size() / rows.height
