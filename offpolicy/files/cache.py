@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import time
 import uuid
@@ -19,6 +20,7 @@ from offpolicy.files.formats import needing_room, reading
 from offpolicy.files.storage import Stamp, is_url
 from offpolicy.hashing import stable_hash
 
+_KEY = re.compile("[0-9a-f]{32}")
 _CHECKSUM_BYTES = 16
 _MOST_BYTES_LEFT_FREE = 2 << 30
 # Some file systems keep times in steps of two seconds, so a newer file can change unnoticed.
@@ -31,7 +33,7 @@ class Cache:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._folder = folder
-        self._stored = {path.name for path in folder.iterdir()}
+        self._stored = {path.name for path in folder.iterdir() if _KEY.fullmatch(path.name)}
         self._used: set[str] = set()
 
     def key(self, *facts: object) -> str:

@@ -1,34 +1,53 @@
 """Holding an evaluation to a job's gates."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, TypeAlias
 
 import polars as pl
 
 from offpolicy.evaluation.frames import beside
 from offpolicy.evaluation.options import LOGGED
 from offpolicy.evaluation.result import Evaluation
-from offpolicy.jobs.spec import Gate
+from offpolicy.jobs.coverage import Coverage
+from offpolicy.jobs.spec import Job
 
 _SCHEMA = {"policy": pl.String, "gate": pl.String, "found": pl.String, "passed": pl.Boolean}
 _FIGURES = {"lift_above": "lift", "value_above": "lower", "ess_above": "ess"}
 
+_Check: TypeAlias = tuple[list[str], str, pl.Expr, pl.Expr]
+"""The policies that it applies to, its name, what was found, and whether that passes."""
 
-def judged(gates: Sequence[Gate], result: Evaluation) -> pl.DataFrame:
+
+def judged(job: Job, result: Evaluation, coverage: Coverage | None) -> pl.DataFrame:
     """One row for each condition, policy and segment. What cannot be judged has not passed."""
     segments, evidence = _evidence(result)
     tables = [beside(segments.clear(), pl.DataFrame(schema=_SCHEMA), "by")]
-    for gate in gates:
-        is_meant = (
-            evidence["policy"] == gate.policy if gate.policy else evidence["policy"] != LOGGED
-        )
+    for policies, name, found, passed in _checks(job, coverage):
+        is_meant = evidence["policy"].is_in(policies)
         keys = segments.filter(is_meant) if result.by else segments
-        for condition, wanted in gate.conditions.items():
-            found, passed = _test(condition, wanted)
-            name = pl.lit(f"{condition} = {wanted}")
-            rows = evidence.filter(is_meant).select("policy", gate=name, found=found, passed=passed)
-            tables.append(beside(keys, rows, "by"))
+        rows = evidence.filter(is_meant).with_columns(gate=pl.lit(name), found=found, passed=passed)
+        tables.append(beside(keys, rows.select(*_SCHEMA), "by"))
     return pl.concat(tables)
+
+
+def _checks(job: Job, coverage: Coverage | None) -> Iterator[_Check]:
+    """The job's conditions, and then those of its window's that fail, for every gated policy."""
+    gated: set[str] = set()
+    own_freshness: set[str] = set()
+    for gate in job.gates:
+        policies = [gate.policy] if gate.policy else [*job.policies, *job.targets]
+        gated.update(policies)
+        own_freshness.update(policies if gate.newest_within_days is not None else [])
+        for condition, wanted in gate.conditions.items():
+            yield policies, f"{condition} = {wanted}", *_test(condition, wanted, coverage)
+    if coverage is None:
+        return
+    if coverage.has_stopped:
+        found = pl.lit(f"it stops on {coverage.newest}")
+        yield [*gated - own_freshness], "the log reaches the window's end", found, pl.lit(False)
+    if coverage.leaves_out_most:
+        found = pl.lit(f"{coverage.left_out:.0%} are left out")
+        yield [*gated], "most of the window's rows count", found, pl.lit(False)
 
 
 def _evidence(result: Evaluation) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -44,8 +63,10 @@ def _evidence(result: Evaluation) -> tuple[pl.DataFrame, pl.DataFrame]:
     return headlines[:, : len(result.by)] if result.by else pl.DataFrame(), figures
 
 
-def _test(condition: str, wanted: Any) -> tuple[pl.Expr, pl.Expr]:
+def _test(condition: str, wanted: Any, coverage: Coverage | None) -> tuple[pl.Expr, pl.Expr]:
     """What was found, in words, and whether that passes."""
+    if coverage and condition == "newest_within_days":
+        return pl.lit(str(coverage.silent_days)), pl.lit(coverage.silent_days <= wanted)
     verdict = pl.col("verdict")
     if condition == "least_verdict":
         return verdict, verdict.is_in(["ok", wanted])

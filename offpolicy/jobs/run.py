@@ -10,14 +10,24 @@ from offpolicy.evaluation.options import Options, predictions_by_policy
 from offpolicy.evaluation.passes import Assessment, assess
 from offpolicy.files.cache import Cache, digest
 from offpolicy.files.formats import needing_room
-from offpolicy.files.storage import glob_matches
 from offpolicy.files.tables import FilePath
 from offpolicy.jobs import records
+from offpolicy.jobs.coverage import Coverage
 from offpolicy.jobs.gates import judged
+from offpolicy.jobs.history import earlier_history, extended
 from offpolicy.jobs.loading import load_job
-from offpolicy.jobs.publishing import emptied, locked, publish, run_name
+from offpolicy.jobs.publishing import (
+    emptied,
+    locked,
+    publish,
+    require_apart,
+    require_support,
+    require_unpublished,
+    run_name,
+)
 from offpolicy.jobs.result import Run
 from offpolicy.jobs.spec import Job
+from offpolicy.jobs.survey import surveyed, within
 from offpolicy.logs import Logs, scan_logs
 from offpolicy.logs.rules import LATE_START
 from offpolicy.logs.scan import BATCH_ROWS
@@ -39,31 +49,35 @@ def run(job: FilePath, *, executor: Executor | None = None) -> Run:
         job: The TOML file. Its paths are relative to it.
         executor: Where to work on the batches, in place of the file's `scheduler`.
     """
+    require_support()
     started, spec = datetime.now(UTC), load_job(job)
     out, name = Path(spec.out), run_name(started)
+    require_apart(out, name, [*spec.logs, *spec.policies.values(), *spec.behavior_files])
+    logs, tables = _scanned(spec), records.table_stamps(spec)
+    require_unpublished(out, [*logs.files, *tables])
     bounds = spec.window.bounds(started) if spec.window else (None, None)
-    logs = _scanned(spec, *bounds)
-    inputs = records.inputs_of(spec, logs)
+    window, inputs = _window(spec, logs, *bounds), records.inputs_of(spec, logs)
     with locked(out):
-        history, cache = records.earlier_history(out), _cache(spec)
+        (history, history_notes), cache = earlier_history(out), _cache(spec)
         with (
             emptied(_private(spec.scratch, out, "scratch")) as scratch,
             connected(None if executor else spec.scheduler) as cluster,
         ):
-            found = _assessed(
-                spec, replace(logs, cache=cache, scratch=scratch), executor or cluster
-            )
+            logs, executor = replace(logs, cache=cache, scratch=scratch), executor or cluster
+            logs, coverage = _selected(spec, logs, window, started, executor)
+            found = _assessed(spec, logs, executor)
+        for path, _ in sorted(tables.items() ^ records.table_stamps(spec).items(), key=str):
+            raise FileError(f"{path} changed while the job was running. Run again.")
         if cache:
             cache.prune()
         since, before = (moment.isoformat() if moment else None for moment in bounds)
-        result = replace(
-            found.evaluation, notes=found.evaluation.notes + _notes(found, since, before)
-        )
-        gates = judged(spec.gates, result)
+        notes = (*history_notes, *_notes(found, since, before, coverage))
+        result = replace(found.evaluation, notes=found.evaluation.notes + notes)
+        gates = judged(spec, result, coverage)
         published = Run(
             **{field.name: getattr(result, field.name) for field in fields(result)},
             gates=gates,
-            history=records.extended(history, result, name),
+            history=extended(history, result, name),
             run=name,
             out=spec.out,
             passed=gates["passed"].all(),
@@ -77,9 +91,8 @@ def run(job: FilePath, *, executor: Executor | None = None) -> Run:
     return published
 
 
-def _scanned(spec: Job, since: datetime | None, before: datetime | None) -> Logs:
-    _require_apart(spec)
-    logs = scan_logs(
+def _scanned(spec: Job) -> Logs:
+    return scan_logs(
         spec.logs,
         **spec.columns.model_dump(),
         bandit=spec.bandit,
@@ -87,20 +100,27 @@ def _scanned(spec: Job, since: datetime | None, before: datetime | None) -> Logs
         behavior=spec.behavior,
         batch_rows=spec.batch_rows or BATCH_ROWS,
     )
+
+
+def _window(
+    spec: Job, logs: Logs, since: datetime | None, before: datetime | None
+) -> Window | None:
     if spec.window is None:
-        return logs
-    name = spec.window.column or spec.columns.time or "time"
-    (column,) = logs.assign(CLOCK, [name])
+        return None
+    (column,) = logs.assign(CLOCK, [spec.window.column or spec.columns.time or "time"])
     bounds = _microseconds(since, EARLIEST), _microseconds(before, LATEST)
-    return replace(logs, window=Window(column, *bounds, spec.window.unit))
+    return Window(column, *bounds, spec.window.unit)
 
 
-def _require_apart(spec: Job) -> None:
-    """Refuse an output folder whose files the next run would take for logs."""
-    table = Path(spec.out).resolve() / "estimates.parquet"
-    for source in spec.logs:
-        if glob_matches(table.parts, Path(source).resolve().parts):
-            raise FileError(f"out is {spec.out}, among the logs in {source}. Move it outside.")
+def _selected(
+    spec: Job, logs: Logs, window: Window | None, now: datetime, executor: Executor | None
+) -> tuple[Logs, Coverage | None]:
+    """The log under its window, and how it fills the window."""
+    if window is None or spec.window is None:
+        return logs, None
+    survey, is_asked = surveyed(logs, window, executor), spec.window.select is not None
+    coverage = Coverage.of(survey, window, _microseconds(now, LATEST), is_asked)
+    return within(logs, window, survey.files), coverage
 
 
 def _assessed(spec: Job, logs: Logs, executor: Executor | None) -> Assessment:
@@ -134,7 +154,7 @@ def _cache(spec: Job) -> Cache | None:
 def _private(chosen: str | None, out: Path, purpose: str) -> Path:
     """A folder that only the holder of the lock on `out` uses, so that it may be emptied."""
     if chosen is None:
-        return out / f".{purpose}"
+        return out / f".offpolicy-{purpose}"
     return Path(chosen, f".offpolicy-{purpose}-{digest(str(out.resolve()))[:16]}")
 
 
@@ -144,9 +164,12 @@ def _microseconds(moment: datetime | None, otherwise: int) -> int:
     return (moment - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
 
 
-def _notes(found: Assessment, since: str | None, before: str | None) -> tuple[str, ...]:
+def _notes(
+    found: Assessment, since: str | None, before: str | None, coverage: Coverage | None
+) -> tuple[str, ...]:
     limits = [f"{word} {when}" for word, when in (("since", since), ("before", before)) if when]
     notes = [f"These are the episodes that started {' and '.join(limits)}."] if limits else []
+    notes += coverage.notes() if coverage else []
     if found.running:
         notes.append(
             f"{counted(found.running, 'episode')} ({found.running / found.evaluation.episodes:.2%})"

@@ -1,5 +1,7 @@
 """What a job file may say. Its paths are resolved against the folder in the validation context."""
 
+import glob
+import os
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
@@ -41,8 +43,24 @@ def _path(text: str, info: ValidationInfo) -> str:
         raise ValueError("It is empty. Give a path.")
     if any(character < " " for character in text):
         raise ValueError(f"{text!r} is not a path. Write folders with / and not with \\.")
+    return str(Path(*_split(text, info)))
+
+
+def _split(text: str, info: ValidationInfo) -> tuple[Path, str]:
+    """The folder that a path starts from, and the rest. A `~name` of no user is a plain name."""
     assert info.context is not None
-    return str(info.context["folder"] / Path(text).expanduser())
+    first, _, rest = text.partition("/")
+    home = os.path.expanduser(first)  # noqa: PTH111 (which does not raise)
+    return (info.context["folder"], text) if home == first else (Path(home), rest)
+
+
+def _pattern(text: str, info: ValidationInfo) -> str:
+    """A path in which only what the user wrote can be a wildcard."""
+    path = _path(text, info)
+    if is_url(path) or Path(path).exists():
+        return path
+    folder, rest = _split(text, info)
+    return str(Path(glob.escape(str(folder)), rest))
 
 
 def _local_path(text: str, info: ValidationInfo) -> str:
@@ -113,6 +131,7 @@ class Dates(Section):
     """When the selected episodes start. `days` and `lag_days` make the window move each night."""
 
     column: str | None = None
+    select: Literal["started"] | None = None
     unit: Literal["s", "ms", "us", "ns"] | None = None
     since: Moment | None = None
     before: Moment | None = None
@@ -145,11 +164,14 @@ class Gate(Section):
     lift_above: Number | None = None
     value_above: Number | None = None
     ess_above: Number | None = None
+    newest_within_days: Annotated[Count, Field(ge=0)] | None = None
 
     @model_validator(mode="after")
     def _asks_something(self) -> Self:
         if not self.conditions:
-            raise ValueError("Give least_verdict, lift_above, value_above or ess_above.")
+            raise ValueError(
+                "Give least_verdict, lift_above, value_above, ess_above or newest_within_days."
+            )
         return self
 
     @property
@@ -160,7 +182,7 @@ class Gate(Section):
 class Job(Section):
     """The keys of a job file: the options of `evaluate` and `scan_logs`, and the job's own."""
 
-    logs: Annotated[list[Annotated[str, AfterValidator(_path)]], BeforeValidator(_as_list)]
+    logs: Annotated[list[Annotated[str, AfterValidator(_pattern)]], BeforeValidator(_as_list)]
     out: Folder
     gamma: Annotated[Number, _option("gamma")] = 1.0
     estimators: Annotated[list[Estimator], BeforeValidator(_as_list)] = []
@@ -184,6 +206,10 @@ class Job(Section):
     targets: dict[str, str] = {}
     window: Dates | None = None
     gates: Annotated[list[Gate], BeforeValidator(_as_list)] = []
+
+    @property
+    def behavior_files(self) -> list[str]:
+        return [self.behavior] if self.behavior and self.behavior != "estimate" else []
 
     @field_validator("behavior")
     @classmethod
@@ -219,4 +245,12 @@ class Job(Section):
                 raise ValueError("A gate needs a policy. Add one under [policies] or [targets].")
             for name in filter(None, (gate.policy for gate in gates)):
                 require_choice("policy", name, names)
+        return gates
+
+    @field_validator("gates")
+    @classmethod
+    def _have_dates(cls, gates: list[Gate], info: ValidationInfo) -> list[Gate]:
+        is_dated = info.data.get("window", True) is not None
+        if not is_dated and any(gate.newest_within_days is not None for gate in gates):
+            raise ValueError("newest_within_days needs a [window] that names the date column.")
         return gates

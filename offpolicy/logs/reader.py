@@ -70,20 +70,21 @@ class Reader:
         if not parts:
             raise LogError(f"{logs.label} has no rows. Check the path, and the job that writes it.")
         self._labels = [part.label for part in parts]
-        self._file_starts = _starts(parts)
-        self.rows = self._file_starts[-1]
+        self.file_starts = _starts(parts)
+        self.rows = self.file_starts[-1]
         self._parts, self.columns = with_whole_log_expressions(parts, columns, scratch)
         self._starts = _starts(self._parts)
         self._is_cached = logs.cache is not None
-        examples = {_layout(part): part for part in reversed(self._parts)}
+        self._outside = logs.window.outside if logs.window else frozenset()
+        examples = {self._layout(part): part for part in reversed(self._parts)}
         selections = _selections(list(examples.values()), self.columns, logs.window)
         self._selections = dict(zip(examples, selections, strict=True))
         self._bytes = {part.label: part.stamp.size for part in logs.parts if part.stamp}
 
     def file_of(self, row: int) -> tuple[str, int]:
         """The file that holds a row, and the row's number there, from 1."""
-        index = bisect_right(self._file_starts, row) - 1
-        return self._labels[index], row - self._file_starts[index] + 1
+        index = bisect_right(self.file_starts, row) - 1
+        return self._labels[index], row - self.file_starts[index] + 1
 
     def cuts(self, size: int) -> list[int]:
         """Row numbers that cut the log into ranges of about `size`, at files' edges if possible.
@@ -121,7 +122,9 @@ class Reader:
 
     def piece(self, start: int, stop: int) -> Piece:
         ranges = ((self._parts[i], rows) for i, *rows in _overlaps(self._starts, start, stop))
-        parts = ((part.sliced(*rows), self._selections[_layout(part)]) for part, rows in ranges)
+        parts = (
+            (part.sliced(*rows), self._selections[self._layout(part)]) for part, rows in ranges
+        )
         return Piece(start, stop, tuple(parts))
 
     def facts(self, start: int, stop: int) -> object:
@@ -133,11 +136,14 @@ class Reader:
         indexes = {i for rows in ranges for i, _, _ in _overlaps(self._starts, *rows)}
         require_unchanged([self._parts[index] for index in indexes])
 
+    def _layout(self, part: Part) -> tuple[object, ...]:
+        return part.label in self._outside, *part.schema.items(), *part.partitions
+
     @cached_property
     def _has_fixed_width(self) -> bool:
         return all(
             dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean
-            for part in {_layout(part): part for part in self._parts}.values()
+            for part in {self._layout(part): part for part in self._parts}.values()
             for dtype in (part.schema[name] for name in stored_names(part, self.columns))
         )
 
@@ -148,7 +154,7 @@ class Reader:
             for layout, selection in self._selections.items()
         }
         return [
-            digest(part.contents or uuid.uuid4().hex, part.partitions, readings[_layout(part)])
+            digest(part.contents or uuid.uuid4().hex, part.partitions, readings[self._layout(part)])
             for part in self._parts
         ]
 
@@ -208,10 +214,6 @@ def _starts(parts: Sequence[Part]) -> list[int]:
     return list(accumulate((part.rows or 0 for part in parts), initial=0))
 
 
-def _layout(part: Part) -> tuple[object, ...]:
-    return *part.schema.items(), *part.partitions
-
-
 def _select(part: Part, selection: Sequence[pl.Expr]) -> pl.LazyFrame:
     return part.scan([]).select(selection)
 
@@ -222,7 +224,7 @@ def _selections(
     """For each part, the expressions that give every column its name and its working type."""
     selections: list[list[pl.Expr]] = [[] for _ in parts]
     for column in columns:
-        values, stored = zip(*(_stored(part, column) for part in parts), strict=True)
+        values, stored = zip(*(_stored(part, column, window) for part in parts), strict=True)
         if window and column.role == CLOCK:
             typed = list(map(window.microseconds, values, stored, (part.label for part in parts)))
         else:
@@ -237,15 +239,18 @@ def _typed(
 ) -> list[pl.Expr]:
     working = working_type(column, dict(zip(stored, (p.label for p in parts), strict=True)))
     typed = [converted(column, *pair, working) for pair in zip(values, stored, strict=True)]
-    is_text_time = column.role == "time" and working == pl.String
-    # Text with offsets or fractions does not sort by time.
-    if is_text_time and (as_time := time_reading(_first(parts[0], typed[0]))):
-        return [as_time(value) for value in typed]
+    if column.role == "time" and working == pl.String:
+        # Text with offsets or fractions does not sort by time.
+        example = next(index for index, dtype in enumerate(stored) if dtype != pl.Null)
+        if as_time := time_reading(_first(parts[example], typed[example])):
+            return [as_time(value) for value in typed]
     return typed
 
 
-def _stored(part: Part, column: Column) -> tuple[pl.Expr, pl.DataType]:
+def _stored(part: Part, column: Column, window: Window | None) -> tuple[pl.Expr, pl.DataType]:
     """The column's expression in this part, and its type there."""
+    if window and part.label in window.outside and _lacks(part, column):
+        return pl.repeat(None, pl.len()), pl.Null()
     if isinstance(column.source, pl.Expr):
         value = column.source
         if value.meta.is_literal(allow_aliasing=True):
@@ -267,6 +272,12 @@ def _stored(part: Part, column: Column) -> tuple[pl.Expr, pl.DataType]:
             f"{part.label}: the expression for {column.role} does not give one column ({cause})."
         ) from None
     return value, dtype
+
+
+def _lacks(part: Part, column: Column) -> bool:
+    source = column.source
+    names = [source] if isinstance(source, str) else source.meta.root_names()
+    return any(find_column(name, part.columns) is None for name in names)
 
 
 def _first(part: Part, text: pl.Expr) -> str | None:

@@ -19,7 +19,7 @@ from offpolicy.logs.reader import Piece, Reader
 from offpolicy.logs.reuse import Memo, cached_map
 from offpolicy.logs.scan import BATCH_ROWS, Logs
 from offpolicy.logs.scratch import Scratch
-from offpolicy.logs.window import EARLIEST, LATEST, joined
+from offpolicy.logs.window import EARLIEST, LATEST, Span, joined
 from offpolicy.parallel import ordered_map
 from offpolicy.progress import tracked
 
@@ -41,6 +41,7 @@ class Task:
         pieces: The pieces that hold its rows, the home first.
         origin: The number of the home's first row.
         rows: About how many rows it has.
+        span: The times of its rows, or a wider span.
         facts: All that its rows depend on, if there is a cache. Row numbers count from `origin`.
     """
 
@@ -48,6 +49,7 @@ class Task:
     pieces: Sequence[int]
     origin: int
     rows: int
+    span: Span
     facts: object
 
 
@@ -144,8 +146,8 @@ class Tasks(Sequence[Task]):
     def _tasks_of(self, home: int, rows: int) -> list[Task]:
         pieces, origin = [home, *self._holders.get(home, [])], self.layout.cuts[home]
         window, spans, shares = self._logs.window, self.layout.spans, int(self._shares[home])
+        everywhere = joined(spans[piece] for piece in pieces)
         if window:
-            everywhere = joined(spans[piece] for piece in pieces)
             takes = window.decides(
                 everywhere if self.layout.is_shuffled else spans[home], everywhere
             )
@@ -156,11 +158,11 @@ class Tasks(Sequence[Task]):
             [(self._ranges[p][0] - origin, self._reader.facts(*self._ranges[p])) for p in pieces],
             self.layout.is_shuffled,
             self.layout.departures[home],
-            window,
+            window and (window.since, window.before),
         )
         first = int(self._first_tasks[home])
         return [
-            Task(first + share, pieces, origin, rows // shares, (facts, share, shares))
+            Task(first + share, pieces, origin, rows // shares, everywhere, (facts, share, shares))
             for share in range(shares)
         ]
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from offpolicy.arrays import Flags
+from offpolicy.arrays import Flags, Ints
 from offpolicy.errors import LogError
 from offpolicy.files.cells import any_time
 from offpolicy.keys import plain_type
@@ -28,13 +28,15 @@ Span: TypeAlias = tuple[int, int]
 class Window:
     """The episodes whose earliest row is at or after `since`, and before `before`.
 
-    `unit` is what the column counts since 1970, if it holds numbers.
+    `unit` is what the column counts since 1970, if it holds numbers. `outside` are files that are
+    known to hold no row of a selected episode, so that a column which they lack is null there.
     """
 
     column: Column
     since: int = EARLIEST
     before: int = LATEST
     unit: str | None = None
+    outside: frozenset[str] = frozenset()
 
     @property
     def columns(self) -> Sequence[Column]:
@@ -43,12 +45,24 @@ class Window:
     def __call__(self, batch: Batch) -> Flags:
         times = batch.frame[CLOCK]
         starts = np.minimum.reduceat(times.fill_null(LATEST).to_numpy(), batch.starts)
-        keep: Flags = (starts >= self.since) & (starts < self.before)
+        keep = self.holds(starts)
         if times.has_nulls():
             # A missing time may be the start; the episode is kept, for the rules to report it.
             is_undated = np.logical_or.reduceat(times.is_null().to_numpy(), batch.starts)
             keep |= is_undated & (starts >= self.since)
         return keep
+
+    def holds(self, times: Ints) -> Flags:
+        is_inside: Flags = (times >= self.since) & (times < self.before)
+        return is_inside
+
+    def overlaps(self, span: Span) -> bool:
+        return span[1] >= self.since and span[0] < self.before
+
+    def ends_within(self, span: Span) -> Span:
+        """Its ends as rows of this span feel them: one that lies beyond them could be anywhere."""
+        since = self.since if span[0] < self.since else EARLIEST
+        return since, self.before if span[1] >= self.before else LATEST
 
     def decides(self, home: Span, everywhere: Span) -> bool | None:
         """Whether all or none of some episodes are selected, or None if that cannot be told.

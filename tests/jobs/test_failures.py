@@ -29,7 +29,9 @@ def before(site):
 def assert_recovers(site, before):
     assert published(site.out).equals(before)
     assert_same_result(site.fresh(), site.run())
-    assert not {".scratch", ".partial"} & {path.name for path in site.out.iterdir()}
+    assert not {".offpolicy-scratch", ".offpolicy-partial"} & {
+        path.name for path in site.out.iterdir()
+    }
 
 
 def no_room(*_, **__):
@@ -52,13 +54,13 @@ def test_a_stop_at_any_step_of_publishing(site, before, monkeypatch):
                 break
             except OSError:
                 left_old.append(published(site.out).equals(before))
-        for name in (".scratch", ".partial"):
+        for name in (".offpolicy-scratch", ".offpolicy-partial"):
             publishing.shutil.rmtree(site.out / name)
     assert left_old == [True] * (len(left_old) - 1) + [False]
     assert len(left_old) > 9
 
 
-@pytest.mark.parametrize("place", [".cache", ".scratch", ".partial"])
+@pytest.mark.parametrize("place", [".offpolicy-cache", ".offpolicy-scratch", ".offpolicy-partial"])
 def test_a_full_disk(site, before, cli, monkeypatch, place):
     real = Path.open
 
@@ -108,7 +110,7 @@ def test_a_second_run_stands_back_and_a_signal_leaves_no_lock(site, before, cli,
     with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
         child.stdout.readline()
         done = cli("run", site.folder / "job.toml")
-        spilled = list(site.out.glob(".scratch/*/*"))
+        spilled = list(site.out.glob(".offpolicy-scratch/*/*"))
         child.send_signal(stop)
     assert (done.code, "Another run" in done.err, bool(spilled)) == (1, True, True)
     assert spilled[0].exists() == (stop == signal.SIGKILL)

@@ -89,7 +89,7 @@ class GrowingLog(RuleBasedStateMachine):
     @rule(seed=st.integers(0, 99))
     def damage_the_cache(self, seed):
         rng = np.random.default_rng(seed)
-        for path in sorted((self.site.out / ".cache").iterdir()):
+        for path in sorted((self.site.out / ".offpolicy-cache").iterdir()):
             data = bytearray(path.read_bytes())
             if data and rng.random() < 0.3:
                 data[rng.integers(len(data))] ^= 1
@@ -212,10 +212,10 @@ def test_a_rule_that_spans_files_is_held_against_cached_ones(site):
 
 def test_a_cache_of_other_code_is_replaced(site, monkeypatch):
     site.run()
-    before = set((site.out / ".cache").iterdir())
+    before = set((site.out / ".offpolicy-cache").iterdir())
     monkeypatch.setattr(cache, "_code_digest", lambda: "another release")
     assert site.run().reused == 0
-    assert not before & set((site.out / ".cache").iterdir())
+    assert not before & set((site.out / ".offpolicy-cache").iterdir())
 
 
 def test_a_chosen_cache_folder_keeps_what_else_it_holds(site):

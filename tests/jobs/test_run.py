@@ -29,7 +29,7 @@ def test_predictions_and_no_cache(site):
     options = {"q_hat": "q_hat", "v_hat": "v_hat"}
     for cache in (False, True, True):
         assert_same_result(site.fresh(**options), site.run(cache=cache, **options))
-        assert (site.out / ".cache").exists() == cache
+        assert (site.out / ".offpolicy-cache").exists() == cache
 
 
 def test_history_outlives_old_sets_and_changes_of_segments(site):
