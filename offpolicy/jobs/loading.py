@@ -1,5 +1,6 @@
 """Reading a job file, and telling all its mistakes at once."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,9 @@ _EXAMPLES = {"logs": 'logs = "logs/"', "out": 'out = "results/"'}
 
 
 def load_job(path: FilePath) -> Job:
-    content = _parsed(Path(path))
+    content = _parsed(file := Path(os.path.expanduser(path)))  # noqa: PTH111 (does not raise)
     try:
-        return Job.model_validate(content, context={"folder": Path(path).absolute().parent})
+        return Job.model_validate(content, context={"folder": file.absolute().parent})
     except ValidationError as error:
         # Values are left out, since a mistaken one may be a secret.
         mistakes = dict(map(_mistake, error.errors(include_input=False)))

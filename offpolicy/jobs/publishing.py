@@ -17,6 +17,7 @@ from pathlib import Path
 
 from offpolicy.errors import FileError
 from offpolicy.files.formats import needing_room
+from offpolicy.files.leftovers import temporary
 from offpolicy.files.storage import glob_matches, is_url
 
 LATEST, HISTORY, MANIFEST = "latest", "history.parquet", "manifest.json"
@@ -42,8 +43,11 @@ def require_support() -> None:
 
 
 def require_apart(out: Path, name: str, sources: Iterable[str]) -> None:
-    """Refuse a file, folder or glob under which a run would find what this one publishes."""
-    folders = [top / sub for top in (out, out.resolve()) for sub in ("", LATEST, f"{_RUNS}/{name}")]
+    """Refuse an `out` that is no folder, or in which a source would find what is published."""
+    if any(path.exists() and not path.is_dir() for path in (out / _RUNS, out, *out.parents)):
+        raise FileError(f"out is {out}, where a file is in the way. Name a folder.")
+    inner = ["", LATEST, *(f"{_RUNS}/{run}" for run in (name, (out / LATEST).resolve().name))]
+    folders = [top / folder for top in (out, out.resolve()) for folder in inner]
     files = [folder / file for folder in folders for file in ("estimates.parquet", MANIFEST)]
     for source in (source for source in sources if not is_url(source)):
         pattern = Path(source).resolve().parts
@@ -70,8 +74,6 @@ def locked(out: Path) -> Iterator[None]:
     """Have the folder to oneself. The system drops the lock when a process ends in any way."""
     import fcntl
 
-    if any(path.exists() and not path.is_dir() for path in (out / _RUNS, out, *out.parents)):
-        raise FileError(f"out is {out}, where a file is in the way. Name a folder.")
     _require_link(out / LATEST)
     with needing_room(out):
         out.mkdir(parents=True, exist_ok=True)
@@ -104,12 +106,10 @@ def _require_links_work(out: Path) -> None:
 def emptied(folder: Path) -> Iterator[Path]:
     """A new folder for the length of the block, in place of any that a killed run has left."""
     shutil.rmtree(folder, ignore_errors=True)
-    with needing_room(folder.parent):
-        folder.mkdir(parents=True)
-    try:
+    with temporary(folder):
+        with needing_room(folder.parent):
+            folder.mkdir(parents=True)
         yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def publish(out: Path, name: str, files: Mapping[str, bytes], keep: int) -> None:

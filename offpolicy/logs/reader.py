@@ -255,7 +255,7 @@ def _stored(part: Part, column: Column, window: Window | None) -> tuple[pl.Expr,
         value = column.source
         if value.meta.is_literal(allow_aliasing=True):
             value = pl.repeat(value, pl.len())
-    elif (name := find_column(column.source, part.columns)) is not None:
+    elif (name := find_column(column.source, part.columns, part.label)) is not None:
         value = column_expr(name)
         if name in part.schema:
             return value, part.schema[name]

@@ -1,6 +1,5 @@
 """A temporary folder that exists only if it is used."""
 
-import shutil
 import tempfile
 import uuid
 from contextlib import ExitStack
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from offpolicy.errors import FileError
+from offpolicy.files.leftovers import temporary
 from offpolicy.files.tables import FilePath
 
 _BYTES_IN_MEMORY = 100_000_000
@@ -21,7 +21,7 @@ class Scratch:
         if parent is not None and not Path(parent).is_dir():
             raise FileError(f"The scratch folder {parent} does not exist. Create it.")
         self._parent = None if parent is None else str(parent)
-        self._open_files = ExitStack()
+        self._in_use = ExitStack()
 
     @property
     def parent(self) -> str:
@@ -29,7 +29,8 @@ class Scratch:
 
     @cached_property
     def folder(self) -> Path:
-        return Path(tempfile.mkdtemp(prefix="offpolicy-", dir=self.parent)).resolve()
+        folder = Path(tempfile.mkdtemp(prefix="offpolicy-", dir=self.parent)).resolve()
+        return self._in_use.enter_context(temporary(folder))
 
     def new_path(self) -> Path:
         return self.folder / uuid.uuid4().hex
@@ -37,12 +38,11 @@ class Scratch:
     def new_file(self) -> IO[bytes]:
         """A file without a name, which stays in memory while it is small."""
         file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY, dir=self._parent)  # noqa: SIM115
-        return self._open_files.enter_context(file)
+        return self._in_use.enter_context(file)
 
     def close(self) -> None:
-        if folder := self.__dict__.pop("folder", None):
-            shutil.rmtree(folder, ignore_errors=True)
-        self._open_files.close()
+        self.__dict__.pop("folder", None)
+        self._in_use.close()
 
 
 def require_shared(folder: Path) -> None:

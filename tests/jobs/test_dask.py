@@ -3,12 +3,14 @@
 import os
 import signal
 import socket
+import time
 
 import dask
 import pytest
 
 import offpolicy as op
 from benchmarks.jobs import assert_equal, local_cluster
+from offpolicy import parallel
 from offpolicy.logs.reader import Piece
 from offpolicy.progress import reporting_to
 from tests.samples import shuffled
@@ -80,3 +82,17 @@ def test_a_scheduler_that_does_not_answer_is_a_fault_of_the_machine(site, cli):
         closed.bind(("127.0.0.1", 0))
         done = cli("run", site.job(scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}"))
     assert (done.code, "does not answer" in done.err) == (1, True)
+
+
+def test_the_loss_of_every_worker_is_an_error(site, monkeypatch):
+    monkeypatch.setattr(parallel, "_SECONDS_FOR_A_NEW_WORKER", 0.5)
+    with local_cluster(1) as client:
+
+        def stop(*_):
+            client.cluster.scale(0)
+            while client.nthreads():
+                time.sleep(0.05)
+
+        logs = op.scan_logs(site.logs, batch_rows=20)
+        with reporting_to(stop), pytest.raises(ConnectionError, match="has had no worker"):
+            site.fresh(logs, executor=client.get_executor(pure=False))
