@@ -5,15 +5,16 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from itertools import chain, islice
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 import polars as pl
 
+from offpolicy.cluster import Call, is_dask, require_worker
 from offpolicy.errors import OptionError
 from offpolicy.forking import require_running_polars
 
@@ -25,8 +26,7 @@ _CALLS_IN_FLIGHT = 64
 # A call to a cluster costs milliseconds, so a long list goes out several items at a time.
 _MOST_ITEMS_PER_CALL = 4
 _LEAST_CALLS = 32
-_SECONDS_FOR_A_FIRST_WORKER, _SECONDS_FOR_A_NEW_WORKER = 120, 30
-_SECONDS_BETWEEN_ROLL_CALLS = 1
+_SECONDS_FOR_A_FIRST_WORKER = 120
 _LARGEST_BLOCK = 31 << 20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -49,11 +49,8 @@ def ordered_map(
     assert count is not None
     _keep_freed_memory()
     if executor is not None and not _forks(executor):
-        groups, client = in_groups(items, count), _dask_client(executor)
-        # The work may hold megabytes of tables, so Dask gets it once, and a future stands for it.
-        sent = client.submit(partial(_itself, work), pure=False) if client else work
-        calls = (executor.submit(_on_worker, sent, _Group(group)) for group in groups)
-        yield from chain.from_iterable(_windowed(calls, _CALLS_IN_FLIGHT, client))
+        calls = _submitted(work, in_groups(items, count), executor)
+        yield from chain.from_iterable(_windowed(calls, _CALLS_IN_FLIGHT))
     elif count <= 1 or threads == 1:
         yield from map(work, items)
     else:
@@ -88,7 +85,7 @@ def connected(scheduler: str | None) -> Iterator[Executor | None]:
     except OSError as error:
         raise ConnectionError(f"The scheduler does not answer ({error}). {fix}") from None
     with client:
-        _require_worker(client, _SECONDS_FOR_A_FIRST_WORKER)
+        require_worker(client, _SECONDS_FOR_A_FIRST_WORKER)
         yield client.get_executor(pure=False)
 
 
@@ -105,42 +102,14 @@ def _forks(executor: Executor) -> bool:
     return context is not None and context.get_start_method() == "fork"
 
 
-def _dask_client(executor: Executor) -> Any:
-    is_dask = type(executor).__module__.startswith("distributed.")
-    return getattr(executor, "_client", None) if is_dask else None
-
-
-def _require_worker(client: Any, seconds: float) -> None:
-    try:
-        client.wait_for_workers(1, seconds)
-    except TimeoutError:
-        raise ConnectionError(
-            f"The Dask cluster has had no worker for {seconds:g} seconds. Start workers, and run "
-            "again."
-        ) from None
-
-
-def _result(call: Future[Outcome], client: Any) -> Outcome:
-    """The call's result. Left to itself, Dask would wait for ever for a worker to compute it."""
-    if client is None:
-        return call.result()
-    from distributed import KilledWorker
-
-    try:
-        while wait([call], _SECONDS_BETWEEN_ROLL_CALLS).not_done:
-            _require_worker(client, _SECONDS_FOR_A_NEW_WORKER)
-        return call.result()
-    except KilledWorker:
-        raise ConnectionError(
-            "Each Dask worker that took up a batch has died. Give them more memory, or lower "
-            "batch_rows."
-        ) from None
-    except CancelledError:
-        raise ConnectionError("The Dask scheduler was lost. Start it, and run again.") from None
-
-
-def _itself(work: Outcome) -> Outcome:
-    return work
+def _submitted(
+    work: Callable[[Item], Outcome], groups: Iterable[list[Item]], executor: Executor
+) -> Iterator[Future[list[Outcome]] | Call]:
+    if not is_dask(executor):
+        return (executor.submit(_on_worker, work, _Group(group)) for group in groups)
+    # The work may hold megabytes of tables.
+    sent = Call.giving(executor, work)
+    return (Call(executor, _on_worker, sent.future, _Group(group)) for group in groups)
 
 
 def _on_worker(work: Callable[[Item], Outcome], group: _Group[Item]) -> list[Outcome]:
@@ -162,18 +131,16 @@ def _keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 4 * _LARGEST_BLOCK)
 
 
-def _windowed(
-    calls: Iterator[Future[Outcome]], window: int, client: Any = None
-) -> Iterator[Outcome]:
+def _windowed(calls: Iterator[Future[Outcome] | Call], window: int) -> Iterator[Outcome]:
     """The calls' results. A call is submitted only when it is drawn from `calls`."""
-    waiting: deque[Future[Outcome]] = deque()
+    waiting: deque[Future[Outcome] | Call] = deque()
     try:
         for call in calls:
             waiting.append(call)
             if len(waiting) > window:
-                yield _result(waiting.popleft(), client)
+                yield waiting.popleft().result()
         while waiting:
-            yield _result(waiting.popleft(), client)
+            yield waiting.popleft().result()
     finally:
         for future in waiting:
             future.cancel()

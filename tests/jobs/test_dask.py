@@ -10,7 +10,7 @@ import pytest
 
 import offpolicy as op
 from benchmarks.jobs import assert_equal, local_cluster
-from offpolicy import parallel
+from offpolicy import cluster
 from offpolicy.logs.reader import Piece
 from offpolicy.progress import reporting_to
 from tests.samples import shuffled
@@ -85,7 +85,7 @@ def test_a_scheduler_that_does_not_answer_is_a_fault_of_the_machine(site, cli):
 
 
 def test_the_loss_of_every_worker_is_an_error(site, monkeypatch):
-    monkeypatch.setattr(parallel, "_SECONDS_FOR_A_NEW_WORKER", 0.5)
+    monkeypatch.setattr(cluster, "_SECONDS_FOR_A_NEW_WORKER", 0.5)
     with local_cluster(1) as client:
 
         def stop(*_):
