@@ -64,8 +64,10 @@ def run(job: FilePath, *, executor: Executor | None = None) -> Run:
             connected(None if executor else spec.scheduler) as cluster,
         ):
             logs, executor = replace(logs, cache=cache, scratch=scratch), executor or cluster
-            logs, coverage = _selected(spec, logs, window, started, executor)
-            found = _assessed(spec, logs, executor)
+            if window:
+                found, coverage = _windowed(spec, logs, window, started, executor)
+            else:
+                found, coverage = _assessed(spec, logs, executor), None
         for path, _ in sorted(tables.items() ^ records.table_stamps(spec).items(), key=str):
             raise FileError(f"{path} changed while the job was running. Run again.")
         if cache:
@@ -112,15 +114,14 @@ def _window(
     return Window(column, *bounds, spec.window.unit)
 
 
-def _selected(
-    spec: Job, logs: Logs, window: Window | None, now: datetime, executor: Executor | None
-) -> tuple[Logs, Coverage | None]:
-    """The log under its window, and how it fills the window."""
-    if window is None or spec.window is None:
-        return logs, None
-    survey, is_asked = surveyed(logs, window, executor), spec.window.select is not None
-    coverage = Coverage.of(survey, window, _microseconds(now, LATEST), is_asked)
-    return within(logs, window, survey.files), coverage
+def _windowed(
+    spec: Job, logs: Logs, window: Window, now: datetime, executor: Executor | None
+) -> tuple[Assessment, Coverage]:
+    survey = surveyed(logs, window, executor)
+    # The rules come first, since a log without sound dates covers nothing.
+    found = _assessed(spec, within(logs, window, survey.files), executor)
+    is_asked = bool(spec.window and spec.window.select)
+    return found, Coverage.of(survey, window, _microseconds(now, LATEST), is_asked)
 
 
 def _assessed(spec: Job, logs: Logs, executor: Executor | None) -> Assessment:

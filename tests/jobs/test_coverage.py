@@ -131,3 +131,9 @@ def test_text_with_its_date_in_its_folders_name(site):
         (site.folder / f"hive/day={day}/a.csv").write_text(rows)
     window = {"column": "day", "since": "2025-01-01"}
     assert site.run(logs="hive", bandit=True, policies={}, window=window).estimates["value"][0] == 2
+
+
+def test_a_log_with_no_date_that_can_be_read_is_told_so(site):
+    site.write(site.log.with_columns(when=pl.lit("yesterday")))
+    with pytest.raises(op.LogError, match="'when' is null"):
+        site.run(window=WINDOW | {"column": "when"})
