@@ -5,13 +5,14 @@ from difflib import get_close_matches
 from numbers import Real
 
 from offpolicy.printing import printable
+from offpolicy.urls import without_logins
 
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the fix; the command exits with 2."""
 
     def __str__(self) -> str:
-        return printable(super().__str__())
+        return printable(without_logins(super().__str__()))
 
 
 class FileError(InputError):

@@ -29,5 +29,5 @@ def annotate(
 
     scanned = columns.scan(logs)
     source = one_policy(scanned, policy, target)
-    require_output(out, [logs, source, columns.behavior])
+    require_output(out, [scanned, source])
     emit(write_logs({out: annotated_rows(scanned, source, gamma)}, gamma), format)

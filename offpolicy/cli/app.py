@@ -14,8 +14,9 @@ from offpolicy import __version__
 from offpolicy.cli.stopping import stop_on_sigterm
 from offpolicy.cli.terminal import showing_progress
 from offpolicy.errors import InputError
-from offpolicy.files.storage import shown_path, without_secrets
+from offpolicy.files.storage import without_secrets
 from offpolicy.printing import printable
+from offpolicy.urls import shown_path
 
 FAULT, BAD_INPUT, INTERRUPTED = 1, 2, 130
 

@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, LogFlags
-from offpolicy.cli.terminal import printable
 from offpolicy.errors import OptionError
+from offpolicy.printing import printable
 
 
 def learn(

@@ -16,8 +16,8 @@ def run(job: str, /, *, scheduler: str | None = None, format: Format = "table") 
     """
     import offpolicy as op
     from offpolicy.cli.output import emit
-    from offpolicy.cli.terminal import printable
     from offpolicy.parallel import connected
+    from offpolicy.printing import printable
 
     with connected(scheduler) as executor:
         result = op.run(job, executor=executor)

@@ -35,7 +35,7 @@ def split(
 
     scanned = columns.scan(logs)
     for out in (train, test):
-        require_output(out, [logs, columns.behavior])
+        require_output(out, [scanned])
     if Path(train).resolve() == Path(test).resolve():
         raise OptionError("--train and --test name the same file. Give each its own.")
     sides = op.split(scanned, holdout, seed=seed, cluster=cluster)

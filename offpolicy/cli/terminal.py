@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from offpolicy.printing import printable as printable
 from offpolicy.progress import reporting_to
 
 if TYPE_CHECKING:

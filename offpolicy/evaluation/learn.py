@@ -12,7 +12,12 @@ from offpolicy.tabular.learning.control.result import Learned
 from offpolicy.tabular.learning.control.settings import FIGURES, Settings
 from offpolicy.tabular.learning.step_sizes import Alpha
 from offpolicy.tabular.learning.wording import FEW
-from offpolicy.tabular.options import require_distinct, require_fitting, require_output
+from offpolicy.tabular.options import (
+    require_distinct,
+    require_fitting,
+    require_output,
+    without_names,
+)
 
 if TYPE_CHECKING:
     from offpolicy.tabular.sampling.simulators import Actions
@@ -95,7 +100,7 @@ def learn(
         require_fitting(method, rates, _SIMULATOR_USERS)
         if episodes is None:
             raise OptionError("Say how many episodes to play, with --episodes (episodes=).")
-        require_output(out, [model, start])
+        require_output(out, without_names(model, start))
         learned = from_simulator(model, settings, seed=seed, **playing)
     else:
         _refuse(playing | {"final_epsilon": final_epsilon}, "a simulator")
@@ -104,7 +109,7 @@ def learn(
         logs = as_logs(logs)
         logs.structure()
         require_distinct([*logs.labels("state"), *logs.labels("action"), *FIGURES], LogError)
-        require_output(out, [*logs.files, logs.behavior])
+        require_output(out, [logs])
         learned = _from_logs(logs, settings, holdout, confidence, seed, cluster)
     if out is not None and learned.policy is not None:
         write_table(learned.policy, out)

@@ -10,8 +10,9 @@ from urllib.parse import unquote
 from offpolicy.errors import FileError
 from offpolicy.files.folders import Folders, is_file, joined
 from offpolicy.files.formats import known_format, reading
-from offpolicy.files.storage import is_url, plain_url, shown_path
+from offpolicy.files.storage import is_url, plain_url
 from offpolicy.files.table_folders import refuse_table_folders
+from offpolicy.urls import shown_path
 
 _UNFINISHED = (".tmp", ".partial", ".inprogress")
 _BESIDE_DATA = re.compile(
@@ -30,7 +31,7 @@ def find_files(sources: Iterable[str | os.PathLike[str]]) -> list[str]:
         name = plain_url(source) if is_url(source) else str(Path(source).expanduser())
         shown = shown_path(source)
         with reading(shown, "Check the path, and the permission to list it."):
-            paths = {_real(path): path for path in _expand(name, folders)}
+            paths = {_real(path): path for path in expand(name, folders)}
             refuse_table_folders(shown, [*paths.values(), *paths], folders)
         if not paths:
             what = "holds no data files" if Path(name).is_dir() else "matches no file"
@@ -75,7 +76,7 @@ def _real(path: str) -> str:
     return path if is_url(path) else os.path.realpath(path)
 
 
-def _expand(source: str, folders: Folders) -> Iterator[str]:
+def expand(source: str, folders: Folders) -> Iterator[str]:
     if is_url(source):
         scheme, _, rest = source.partition("://")
         bucket, *pattern = filter(None, rest.split("/")) if rest.strip("/") else [""]

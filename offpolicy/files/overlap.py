@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from offpolicy.errors import FileError
-from offpolicy.files.discovery import _expand
+from offpolicy.files.discovery import expand
 from offpolicy.files.folders import Folders, Listing
 from offpolicy.files.storage import is_url
 from offpolicy.files.tables import FilePath
@@ -23,7 +23,7 @@ def require_apart(out: FilePath, inputs: Iterable[object]) -> None:
     is_there, folders = path.exists(), _FoldersAfter(places)
     for source in dict.fromkeys(_paths(inputs)):
         pattern = Path(source).expanduser()
-        for found in map(Path, _expand(str(pattern), folders)):
+        for found in map(Path, expand(str(pattern), folders)):
             if is_there and found.exists() and path.samefile(found):
                 raise FileError(
                     f"{out} is also an input, and would be lost. Choose another output."
@@ -51,7 +51,7 @@ class _FoldersAfter(Folders):
 def _would_find(pattern: Path, file: Path, folders: Folders) -> bool:
     # Without a wildcard, the search would look for the name on disk.
     text = f"{pattern}*" if pattern.name == file.name else str(pattern)
-    found = map(Path, _expand(text, folders))
+    found = map(Path, expand(text, folders))
     return any(path.name == file.name and path.parent.resolve() == file.parent for path in found)
 
 

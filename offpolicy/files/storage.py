@@ -10,14 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from offpolicy.errors import FileError
+from offpolicy.urls import STORE_SCHEMES, login_of, shown_path, without_logins
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://")
-_SCHEMES = ("s3", "s3a", "s3n", "gs", "gcs", "abfs", "abfss")
 _SECRET_NAME = re.compile(r"(AWS|AZURE|GOOGLE)_.*(KEY|SECRET|TOKEN|SAS)")
-# A password may hold any sign, and `pathlib` leaves one slash after the scheme.
-_ANY_URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+):(/+)(.*)", re.DOTALL)
-_LOGIN = re.compile(r"[^/:@]*:.*@|[^/]*@", re.DOTALL)
-_AZURE_CONTAINER = re.compile(r"[a-z0-9-]{3,63}@")
 # In a store's URL, a question mark with no option after it is a wildcard.
 _OPTIONS = re.compile(r"\?[^/]*=")
 _S3_SETTINGS = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
@@ -44,37 +40,16 @@ def located(path: str) -> str:
     return path if is_url(path) else str(Path(path).absolute())
 
 
-def shown_path(path: str) -> str:
-    """A path or URL for a message: without `user:password@`, `token@` or a query."""
-    url = _ANY_URL.match(path)
-    if url is None:
-        return path
-    scheme, slashes, rest = url.groups()
-    login, query = _login(scheme, rest), re.search(r"\?" if scheme in _SCHEMES else "[?#]", rest)
-    shown = rest[len(login) : query.start() if query else None]
-    return f"{scheme}:{slashes}{'…@' if login else ''}{shown}{'?…' if query else ''}"
-
-
-def _login(scheme: str, rest: str) -> str:
-    """What stands before the host. The name of an object may hold an @ too."""
-    if scheme not in _SCHEMES:
-        return rest[: rest.rfind("@") + 1]
-    found = _LOGIN.match(rest)
-    if not found or (scheme.startswith("abfs") and _AZURE_CONTAINER.fullmatch(found[0])):
-        return ""
-    return found[0]
-
-
 def require_plain_url(url: str) -> None:
     """Refuse a URL of no object store, or one whose credentials would end up in the output."""
     scheme, _, rest = url.partition("://")
     shown = shown_path(url)
-    if _login(scheme, rest) or _OPTIONS.search(rest):
+    if login_of(scheme, rest) or _OPTIONS.search(rest):
         raise FileError(
             f"{shown} holds credentials or options. Give the plain URL, and set them in the "
             "environment, as in AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
         )
-    if scheme not in _SCHEMES:
+    if scheme not in STORE_SCHEMES:
         raise FileError(f"{shown} cannot be read. Give a path, or an s3://, gs:// or abfs:// URL.")
 
 
@@ -89,7 +64,7 @@ def without_secrets(text: str) -> str:
     for name, value in os.environ.items():
         if _SECRET_NAME.match(name) and len(value) > 3:
             text = text.replace(value, "…")
-    text = re.sub(r"[a-zA-Z][a-zA-Z0-9+]+:/[^\s'\"]+", lambda url: shown_path(url[0]), text)
+    text = without_logins(text)
     return re.sub(r"<\?xml.*|\b(AKIA|ASIA)[A-Z0-9]{16}\b", "…", text)
 
 

@@ -21,6 +21,7 @@ from offpolicy.files.lines import (
     scan_lines,
 )
 from offpolicy.files.names import UNNAMED, distinct_names, find_column, folded
+from offpolicy.files.spelling import unguarded
 from offpolicy.files.storage import located, scan_options
 
 _HEAD_LINES = 50
@@ -91,7 +92,7 @@ class _Csv:
             **scan_options(path),
         )
         cells = scan(infer_schema=False).head(1).collect().row(0)
-        names = pl.select(trimmed(pl.lit(pl.Series(cells, dtype=pl.String)))).to_series()
+        names = pl.select(unguarded(trimmed(pl.lit(pl.Series(cells, dtype=pl.String))))).to_series()
         self.names = distinct_names([name or f"{UNNAMED}{at}" for at, name in enumerate(names)])
         below = lines[self._header.line + 1 :]
         self.has_rows = len(lines) == _HEAD_LINES or any(line.strip() for line in below)
@@ -124,9 +125,10 @@ class _Csv:
                 f"Put quotes around cells that hold {self._header.separator!r}, or name every "
                 "column in the header."
             )
-        if facts["no blanks"]:
-            return self._text.select(typed)
-        return self._text.filter(pl.any_horizontal(_is_filled(pl.all()))).select(typed)
+        rows = self._text
+        if not facts["no blanks"]:
+            rows = rows.filter(pl.any_horizontal(_is_filled(pl.all())))
+        return rows.select(typed).with_columns(unguarded(pl.col(pl.String)).name.keep())
 
 
 class _JsonLines:

@@ -16,9 +16,10 @@ from offpolicy.errors import FileError
 from offpolicy.files.formats import Format, known_format, needing_room, sinking
 from offpolicy.files.overlap import require_apart
 from offpolicy.files.replacing import replacing
-from offpolicy.files.spelling import for_csv, for_json, is_respelled
-from offpolicy.files.storage import is_url, shown_path
+from offpolicy.files.spelling import for_csv, for_json, inert, is_respelled
+from offpolicy.files.storage import is_url
 from offpolicy.files.tables import FilePath
+from offpolicy.urls import shown_path
 
 # Polars bounds by their number the pieces and row groups that it holds, so we bound their size.
 _PIECE_BYTES, _GROUP_BYTES, _GROUP_ROWS = 4 << 20, 32 << 20, 1 << 17
@@ -89,7 +90,10 @@ def write_together(
 def _pieces(batches: Iterable[pl.DataFrame], kind: Format) -> Iterator[pl.DataFrame]:
     for batch in batches:
         for piece in batch.iter_slices(_rows_in(_PIECE_BYTES, batch)) if batch.height else [batch]:
-            yield for_csv(piece) if kind == "csv" else for_json(piece) if kind == "jsonl" else piece
+            if kind == "csv":
+                yield inert(for_csv(piece))
+            else:
+                yield for_json(piece) if kind == "jsonl" else piece
 
 
 def _rows_in(size: int, like: pl.DataFrame) -> int:

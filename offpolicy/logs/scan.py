@@ -1,5 +1,6 @@
 """`scan_logs`: a log's source, and which of its columns plays which role."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ from offpolicy.arrays import Flags
 from offpolicy.errors import LogError, OptionError, suggestion
 from offpolicy.files.cache import Cache
 from offpolicy.files.names import find_column, folded
+from offpolicy.files.storage import located
 from offpolicy.files.tables import FilePath, TableSource
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.columns import KEYS, Column, ColumnSource, column_expr
@@ -57,6 +59,7 @@ class Logs:
     filters: tuple[EpisodeFilter, ...] = ()
     window: Window | None = None
     cache: Cache | None = None
+    sources: Sequence[FilePath] = ()
 
     @cached_property
     def names(self) -> list[str]:
@@ -78,6 +81,11 @@ class Logs:
     def files(self) -> list[str]:
         """The paths of its files."""
         return [part.label for part in self.parts]
+
+    @property
+    def inputs(self) -> list[object]:
+        """Its files, folders and globs and the logger's table, which outputs stay clear of."""
+        return [*self.sources, self.behavior]
 
     def has(self, role: str) -> bool:
         """Whether the role was assigned, or a column carries its name."""
@@ -229,7 +237,10 @@ def scan_logs(
     expected = [
         source for role in given for source in roles.get(role, [role]) if isinstance(source, str)
     ]
-    return Logs(open_parts(source, expected), roles, bandit, density, behavior, batch_rows, scratch)
+    parts = open_parts(source, expected)
+    named = source if isinstance(source, list | tuple) else [source]
+    paths = [located(os.path.expanduser(p)) for p in named if isinstance(p, str | os.PathLike)]  # noqa: PTH111
+    return Logs(parts, roles, bandit, density, behavior, batch_rows, scratch, sources=paths)
 
 
 def as_logs(source: LogSource) -> Logs:

@@ -9,6 +9,7 @@ from offpolicy.files.names import find_column
 from offpolicy.files.tables import TableSource, label_of, read_table
 from offpolicy.policy.layout import PROBABILITY, TRAINED_ON, amount_columns, arrange
 from offpolicy.policy.rules import checked
+from offpolicy.result import table_text
 
 
 class Policy:
@@ -57,7 +58,7 @@ class Policy:
         self.state: tuple[str, ...] = tuple(self.table.columns[:-2])
 
     def __repr__(self) -> str:
-        return f"Policy\n{self.table}"
+        return f"Policy\n{table_text(self.table)}"
 
 
 PolicySource: TypeAlias = Policy | TableSource

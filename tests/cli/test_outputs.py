@@ -46,9 +46,12 @@ def contents():
         ("values logs --policy policy --out policy/0.parquet", "also an input"),
         ("learn logs --behavior policy --out policy/0.parquet", "also an input"),
         ("evaluate logs --policy b.csv --report link.html", "also an input"),
-        ("split logs --train t.csv --test logs/t.csv", "among the inputs in logs"),
+        ("split logs --train t.csv --test logs/t.csv", "among the inputs"),
         ("annotate logs/*.parquet --out logs/b.parquet", "among the inputs"),
         ("values logs --policy policy --out policy/1.parquet", "among the inputs in policy"),
+        ("values logs --out logs/v.csv", "among the inputs"),
+        ("learn logs/*.parquet --out logs/p.parquet", "among the inputs"),
+        ("convert logs --from vw --out logs/c.parquet", "among the inputs"),
         ("evaluate logs --report logs/r.html", "among the inputs"),
     ],
 )
@@ -79,6 +82,24 @@ def test_an_output_is_refused_exactly_if_it_would_be_read(source, out):
     if out != "inward.parquet":
         Path("inward.parquet").unlink()
     assert refused == any(Path(out).samefile(file) for file in op.scan_logs(source).files)
+
+
+@pytest.mark.parametrize("out", ["logs/a.parquet", "logs/new.parquet"])
+def test_calls_spare_the_log_behind_their_arguments(out):
+    logs, before = op.scan_logs("logs"), contents()
+    model = op.Model.from_logs(logs, gamma=0.9)
+    for call in (model.save, lambda o: op.solve(model, out=o), lambda o: op.values(logs, out=o)):
+        with pytest.raises(op.FileError, match="input"):
+            call(out)
+    assert contents() == before
+
+
+@pytest.mark.parametrize("call", [op.run, op.solve, op.evaluate, op.Policy])
+@pytest.mark.parametrize("url", ["https://u:SEKRET@127.0.0.1:9/x", Path("https://SEKRET@h/x.csv")])
+def test_no_exception_repeats_a_credential(call, url):
+    with pytest.raises(op.InputError) as refusal:
+        call(url)
+    assert "SEKRET" not in str(refusal.value)
 
 
 def test_a_folder_may_share_the_name_of_a_model():

@@ -90,6 +90,17 @@ def test_formulas_are_guarded_and_numbers_are_not(dtype):
     assert guarded.select(unguarded(pl.first())).to_series().to_list() == formulas + harmless
 
 
+@pytest.mark.parametrize("out", ["t.csv", "t.tsv"])
+def test_written_tables_are_inert_and_read_back(out):
+    states = ["=1+1", "'=1+1", "-x", "@a", "\tx", "'plain", "-5"]
+    table = pl.DataFrame({"=s": states, "action": -1, "probability": 1.0})
+    write_table(table, out)
+    header, *rows = Path(out).read_text().splitlines()
+    assert [line.lstrip('"')[0] for line in (header, *rows)] == ["'"] * 7 + ["-"]
+    assert rows[-1].replace("\t", ",") == "-5,-1,1.0"
+    assert sorted(op.Policy(out, "=s").table.rows()) == sorted(table.rows())
+
+
 def test_control_characters_are_spelled_out():
     text = "\x1b[2J\u202ex"
     log = op.scan_logs(pl.DataFrame({"reward": [1.0, 2.0], text: text}), bandit=True, state=text)

@@ -1,7 +1,8 @@
 import pytest
 
 import offpolicy as op
-from offpolicy.files.storage import require_plain_url, shown_path, without_secrets
+from offpolicy.files.storage import require_plain_url, without_secrets
+from offpolicy.urls import shown_path
 
 WITH_SECRETS = {
     "https://user:SECRET@127.0.0.1:9/x.csv": "https://…@127.0.0.1:9/x.csv",

@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
 import polars as pl
 
 from offpolicy.errors import FileError, LogError, OptionError, counted, require_choice
 from offpolicy.files.discovery import find_files
 from offpolicy.files.formats import known_format
+from offpolicy.files.leftovers import temporary
 from offpolicy.files.lines import reading_text
 from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import require_writable, write_table
@@ -58,12 +59,12 @@ def convert(source: FilePath | Sequence[FilePath], from_: str, out: FilePath) ->
     paths = find_files([source] if isinstance(source, str | os.PathLike) else source)
     if not paths:
         raise OptionError("No source was given. Name a file, a folder or a glob.")
-    require_writable(out, paths)
+    require_writable(out, [source])
     if known_format(os.fspath(out)) != "parquet":
         raise FileError(f"Cannot write {out}: end its name in .parquet.")
     converter = _CONVERTERS[from_]()
     # Which columns the log has, and their types, is known only at the end of the source.
-    with TemporaryDirectory(prefix=".", suffix=".partial", dir=Path(out).parent) as folder:
+    with temporary(Path(mkdtemp(".partial", ".", Path(out).parent))) as folder:
         parts: list[pl.LazyFrame] = []
         steps = 0
         for frame in _frames(converter, paths):

@@ -62,7 +62,7 @@ class FittedModel(Model):
             gamma=gamma,
             action=action,
         )
-        self.label = logs.label
+        self.label, self._logs = logs.label, logs
         self.pair_visits: Ints = sums.unique(pair, maintain_order=True)["visits"].to_numpy()
         self.tally: Tally = replace(tally, unexplored=self.terminal_states.height)
 

@@ -16,9 +16,9 @@ from offpolicy.files.formats import known_format, reading
 from offpolicy.files.names import find_column
 from offpolicy.files.storage import open_file
 from offpolicy.files.tables import FilePath, TableSource, label_of, read_table
-from offpolicy.files.writing import write_table
+from offpolicy.files.writing import require_writable, write_table
 from offpolicy.keys import KeyIndex
-from offpolicy.logs import LogSource
+from offpolicy.logs import Logs, LogSource
 from offpolicy.policy import PROBABILITY
 from offpolicy.tabular.models.builtin import define
 from offpolicy.tabular.models.columns import (
@@ -32,6 +32,7 @@ from offpolicy.tabular.models.columns import (
 from offpolicy.tabular.models.dynamics import filled, owners
 from offpolicy.tabular.models.encoding import encode
 from offpolicy.tabular.models.starts import Start, is_table, start_distribution
+from offpolicy.tabular.options import without_names
 
 if TYPE_CHECKING:
     from offpolicy.tabular.models.fitting import FittedModel
@@ -70,6 +71,7 @@ class Model:
         action: str = ACTION,
     ) -> None:
         self.label: str = label_of(source, "The model")
+        self._logs: Logs | None = None
         self.policies: Mapping[str, pl.DataFrame] = {}
         if isinstance(source, str) and not is_table(source):
             raw, own_gamma, own_start, self.policies = define(source)
@@ -158,10 +160,17 @@ class Model:
             pl.Series(REWARD, self.outcome_reward),
         )
 
+    @property
+    def inputs(self) -> list[object]:
+        """The table or the log that it came from, which an output must stay clear of."""
+        return [self._logs] if self._logs else without_names(self.label)
+
     def save(self, out: FilePath) -> None:
         """Write the table, the start and γ to a Parquet file that `Model` reads back."""
         if known_format(os.fspath(out)) != "parquet":
             raise FileError(f"Cannot save a model as {out}: end the name in .parquet.")
+        # Saving over the table that it was read from is how a model is brought up to date.
+        require_writable(out, [self._logs])
         codes = np.flatnonzero(self.start_probability)
         rows = self.dynamics.first_outcome[self.dynamics.first_pair[codes]]
         start = pl.Series(START, dtype=pl.Float64).clear(len(self.outcome_reward))

@@ -11,7 +11,7 @@ from offpolicy.files.tables import FilePath
 from offpolicy.policy import PolicySource
 from offpolicy.tabular.models.model import as_model, is_environment
 from offpolicy.tabular.models.weights import UNIFORM
-from offpolicy.tabular.options import require_count, require_output, seeded
+from offpolicy.tabular.options import require_count, require_output, seeded, without_names
 from offpolicy.tabular.sampling.episodes import DEFAULT_MAX_STEPS, sample_model
 from offpolicy.tabular.sampling.recording import PolicyFunction, record
 from offpolicy.tabular.sampling.simulators import Actions, Environment, Function, Simulator
@@ -63,7 +63,7 @@ def simulate(  # type: ignore[misc]
     require_count("episodes", episodes, MOST_ROWS_IN_MEMORY if out is None else None)
     if max_steps is not None:
         require_count("max_steps", max_steps, MOST_STEPS)
-    require_output(out, [model, policy, start])
+    require_output(out, without_names(model, policy, start))
     seed, rng = seeded(seed)
     policy = UNIFORM if policy is None else policy
     if is_environment(model) or callable(model):

@@ -114,7 +114,7 @@ def values(
     keys = logs.labels("state") + (logs.labels("action") if actions else [])
     require_distinct([*keys, *_FIGURES], LogError)
     # `initial` may be replaced: that is how a table is kept up to date.
-    require_output(out, [*logs.files, policy, logs.behavior, reference])
+    require_output(out, [logs, policy, reference])
     by_model = method == "batch-td" and not isinstance(policy, pl.Expr)
     question = Question(
         gamma=float(gamma),

@@ -1,0 +1,38 @@
+"""URLs in messages, without the credentials that they may hold."""
+
+import re
+
+STORE_SCHEMES = ("s3", "s3a", "s3n", "gs", "gcs", "abfs", "abfss")
+# A password may hold any sign, and `pathlib` leaves one slash after the scheme.
+_ANY_URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+):(/+)(.*)", re.DOTALL)
+_LOGIN = re.compile(r"[^/:@]*:.*@|[^/]*@", re.DOTALL)
+_AZURE_CONTAINER = re.compile(r"[a-z0-9-]{3,63}@")
+
+
+def shown_path(path: str) -> str:
+    """A path or URL for a message: without `user:password@`, `token@` or a query."""
+    url = _ANY_URL.match(path)
+    if url is None:
+        return path
+    scheme, slashes, rest = url.groups()
+    login, query = (
+        login_of(scheme, rest),
+        re.search(r"\?" if scheme in STORE_SCHEMES else "[?#]", rest),
+    )
+    shown = rest[len(login) : query.start() if query else None]
+    return f"{scheme}:{slashes}{'…@' if login else ''}{shown}{'?…' if query else ''}"
+
+
+def login_of(scheme: str, rest: str) -> str:
+    """What stands before the host. The name of an object may hold an @ too."""
+    if scheme not in STORE_SCHEMES:
+        return rest[: rest.rfind("@") + 1]
+    found = _LOGIN.match(rest)
+    if not found or (scheme.startswith("abfs") and _AZURE_CONTAINER.fullmatch(found[0])):
+        return ""
+    return found[0]
+
+
+def without_logins(text: str) -> str:
+    """The text with `shown_path` of each URL in it."""
+    return re.sub(r"[a-zA-Z][a-zA-Z0-9+]+:/[^\s'\"]+", lambda url: shown_path(url[0]), text)
