@@ -129,7 +129,9 @@ def kills(folder: Path, times: int = 50, rows: int = 100_000) -> None:
         outcomes["old" if is_old else "new"] += child.returncode < 0
         assert_equal(old := op.run(job).estimates, new)
         assert published(out).equals(old)
-        assert not {".scratch", ".partial"} & {path.name for path in out.iterdir()}
+        assert not {".offpolicy-scratch", ".offpolicy-partial"} & {
+            path.name for path in out.iterdir()
+        }
     header = ["Kills", "Left the old set whole", "Left the new set whole"]
     print_table(header, [(times, *outcomes.values())])
 

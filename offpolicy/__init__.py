@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from offpolicy import forking as forking  # It must know the process in which the import ran.
 from offpolicy.errors import FileError, InputError, LogError, ModelError, OptionError, PolicyError
 
 if TYPE_CHECKING:

@@ -14,6 +14,7 @@ from offpolicy.files.formats import format_of, reading
 from offpolicy.files.frames import as_frame
 from offpolicy.files.names import folded
 from offpolicy.files.text import EmptyFileError, TextTable
+from offpolicy.forking import require_running_polars
 
 
 class ArrowStream(Protocol):
@@ -41,6 +42,7 @@ def read_table(
         expected: Names that a text file's header is likely to have.
         amounts: Picks the columns of a text file that hold amounts. The others hold labels.
     """
+    require_running_polars()
     if not isinstance(source, str | os.PathLike):
         return as_frame(source)
     path = os.fspath(source)

@@ -42,6 +42,7 @@ class Part:
         partitions: The constant columns that its folders give it.
         stamp: A file's size and times when it was found.
         contents: A name for what the file holds, if there is a cache.
+        location: A file's path from any working folder.
     """
 
     label: str
@@ -51,6 +52,7 @@ class Part:
     partitions: dict[str, pl.Expr] = field(default_factory=dict)
     stamp: Stamp | None = None
     contents: str | None = None
+    location: str | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -75,7 +77,7 @@ class Part:
 
     def has_changed(self) -> bool:
         with reading(self.label):
-            return self.stamp is not None and stamp_of(self.label) != self.stamp
+            return self.stamp is not None and stamp_of(self.location or self.label) != self.stamp
 
 
 def scan_together(parts: Sequence[Part]) -> pl.LazyFrame | None:
@@ -104,7 +106,7 @@ def open_parts(source: Any, expected: Collection[str]) -> list[Part]:
     parts = list(ordered_map(partial(_file_part, expected=expected), find_files(paths)))
     if not any(part.schema for part in parts):
         raise EmptyFileError(parts[0].label)
-    return _with_partitions(parts)
+    return _with_partitions([replace(part, location=located(part.label)) for part in parts])
 
 
 def _frame_part(source: Any) -> Part:

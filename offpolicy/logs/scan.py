@@ -14,6 +14,7 @@ from offpolicy.files.cache import Cache
 from offpolicy.files.names import find_column, folded
 from offpolicy.files.storage import located
 from offpolicy.files.tables import FilePath, TableSource
+from offpolicy.forking import require_running_polars
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.columns import KEYS, Column, ColumnSource, column_expr
 from offpolicy.logs.parts import Part, open_parts
@@ -218,6 +219,7 @@ def scan_logs(
         batch_rows: About how many rows are worked on at once. It never changes a result.
         scratch: The folder for temporary files; the system's by default.
     """
+    require_running_polars()
     given: dict[str, Sources | None] = {
         "episode": episode,
         "step": step,
@@ -245,6 +247,7 @@ def scan_logs(
 
 def as_logs(source: LogSource) -> Logs:
     """`source` itself, or its scan with every role at its default."""
+    require_running_polars()
     return source if isinstance(source, Logs) else scan_logs(source)
 
 

@@ -60,3 +60,10 @@ def test_a_policy_that_is_replaced_during_a_job(site):
 
     with reporting_to(rewrite), pytest.raises(op.FileError, match=f"policy.csv {CHANGED}"):
         site.run()
+
+
+def test_a_change_of_the_working_folder_is_no_change_of_the_log(site, monkeypatch):
+    monkeypatch.chdir(site.folder)
+    logs = scanned("logs")
+    monkeypatch.chdir(site.logs)
+    assert op.evaluate(logs).steps == site.log.height

@@ -43,7 +43,16 @@ def test_a_child_forked_before_polars_ran_works(site):
     assert in_a_fork(f"evaluate({str(site.logs)!r}).episodes", "", 30) == "240\n"
 
 
-@pytest.mark.parametrize("call", ["evaluate('{logs}')"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "evaluate('{logs}')",
+        "evaluate(log, '{logs}/../policy.csv')",
+        "op.learn(logs)",
+        "op.solve('gridworld')",
+        "op.Policy(log)",
+    ],
+)
 def test_a_child_forked_after_polars_ran_is_told_why_it_cannot(site, call):
     before = f"log = pl.read_parquet('{site.logs}'); logs = op.scan_logs(log)"
     assert "get_context('spawn')" in in_a_fork(call.format(logs=site.logs), before, 0.1)

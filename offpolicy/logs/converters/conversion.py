@@ -15,6 +15,7 @@ from offpolicy.files.leftovers import temporary
 from offpolicy.files.lines import reading_text
 from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import require_writable, write_table
+from offpolicy.forking import require_running_polars
 from offpolicy.logs.converters.converter import Converter
 from offpolicy.logs.converters.dsjson import DsJson
 from offpolicy.logs.converters.rllib import Rllib
@@ -55,6 +56,7 @@ def convert(source: FilePath | Sequence[FilePath], from_: str, out: FilePath) ->
         from_: The format: "rllib", "vw" or "dsjson".
         out: The Parquet file to write. It is replaced only if all goes well.
     """
+    require_running_polars()
     require_choice("format", from_, _CONVERTERS)
     paths = find_files([source] if isinstance(source, str | os.PathLike) else source)
     if not paths:

@@ -17,6 +17,7 @@ from offpolicy.files.names import find_column
 from offpolicy.files.storage import open_file
 from offpolicy.files.tables import FilePath, TableSource, label_of, read_table
 from offpolicy.files.writing import require_writable, write_table
+from offpolicy.forking import require_running_polars
 from offpolicy.keys import KeyIndex
 from offpolicy.logs import Logs, LogSource
 from offpolicy.policy import PROBABILITY
@@ -209,6 +210,7 @@ ModelSource: TypeAlias = Model | TableSource
 
 def as_model(source: ModelSource) -> Model:
     """The model itself, or the one that a name, a table or a toy-text environment describes."""
+    require_running_polars()
     if isinstance(source, Model):
         return source
     if isinstance(source, str) and not is_table(source):

@@ -13,8 +13,8 @@ from numba.extending import overload
 from offpolicy.arrays import Ints
 from offpolicy.errors import ModelError
 from offpolicy.tabular.sampling.draws import draw_start, draw_step
-from offpolicy.tabular.sampling.recording import state_names, state_parts
 from offpolicy.tabular.sampling.simulators import Simulator
+from offpolicy.tabular.sampling.states import state_names, state_parts
 
 MOST_PAIRS = 4_000_000
 _END = 0
