@@ -5,7 +5,7 @@ python -m benchmarks.safety [learners] [safe] [bounds] [--seed N]
 
 import argparse
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,7 +15,17 @@ import offpolicy as op
 from benchmarks.timing import print_table
 from offpolicy.arrays import Floats, Ints
 
-METHODS = ("mc", "q-learning", "model", "expected-sarsa", "sarsa", "mc-incremental", "safe")
+UNCHECKED = "plain greedy"
+METHODS = (
+    "mc",
+    "q-learning",
+    "model",
+    "expected-sarsa",
+    "sarsa",
+    "mc-incremental",
+    "safe",
+    UNCHECKED,
+)
 PROBLEMS, LOGS_WITHOUT_LIFT, LOGS_FOR_BOUNDS = 20, 400, 200
 Generator = np.random.Generator
 
@@ -110,6 +120,12 @@ def thin(rng: Generator, going_on: float) -> Process:
     return random_process(rng, rng.normal(0, 0.3, (100, 6)), going_on, episodes, 1.0)
 
 
+def uninformed(rng: Generator) -> Process:
+    """Thin counts under a uniform logger, which is hard to lose to: caution only costs here."""
+    process = thin(rng, 0.0)
+    return replace(process, logger=np.full_like(process.logger, 1 / process.logger.shape[1]))
+
+
 def rare_clicks(rng: Generator, going_on: float) -> Process:
     episodes = round(rng.integers(20_000, 100_000) * (1 - going_on))
     return random_process(rng, rng.uniform(0.002, 0.03, (30, 6)), going_on, episodes, None)
@@ -140,20 +156,27 @@ KINDS: dict[str, Callable[[Generator], Process]] = {
     "Costs, cut after 1 step": partial(cut_costs, cut=1),
     "Costs, cut within 10 steps": partial(cut_costs, cut=10),
     "Wear, cut within 20 steps": wear,
+    "Thin counts, uniform logger": uninformed,
 }
+
+
+def learned_by(method: str, log: pl.DataFrame, gamma: float) -> pl.DataFrame | None:
+    if method == UNCHECKED:
+        return op.policies.greedy(op.learn(log, method="q-learning", gamma=gamma))
+    return op.learn(log, method=method, gamma=gamma).policy
 
 
 def closed_gaps(process: Process, rng: Generator, methods: tuple[str, ...]) -> list[float]:
     """For each method, the share that it closes of the gap from the logger to the best."""
     log, gap = process.log(rng), process.lift(process.best())
-    learned = (op.learn(log, method=method, gamma=process.gamma).policy for method in methods)
+    learned = (learned_by(method, log, process.gamma) for method in methods)
     return [process.lift(process.dense(policy)) / gap for policy in learned]
 
 
 def learner_rows(rng: Generator) -> Iterator[tuple[object, ...]]:
     for name, draw in KINDS.items():
         gaps = np.array([closed_gaps(draw(rng), rng, METHODS) for _ in range(PROBLEMS)])
-        yield name, *(f"{(own < -1e-9).sum()} ({own.mean():.0%})" for own in gaps.T)
+        yield name, *(f"{(own < -1e-9).sum()} ({round(100 * own.mean())}%)" for own in gaps.T)
 
 
 def without_lift(rng: Generator, kind: str) -> pl.DataFrame:

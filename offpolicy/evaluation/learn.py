@@ -61,6 +61,8 @@ def learn(
 ) -> Learned:
     """Learn a policy from a log, or by playing in a simulator.
 
+    From a log, the policy leaves the logger only where an action is better beyond its error.
+
     Args:
         logs: The result of `scan_logs`, or anything that it takes.
         model: In place of logs, anything that `simulate` takes: a model, a Gymnasium-style

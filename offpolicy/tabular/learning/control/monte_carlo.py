@@ -47,12 +47,11 @@ def batch_monte_carlo(model: Counted, gamma: float, rounds: int) -> tuple[Floats
     chosen, every, done = np.zeros(len(logger.state)), np.arange(len(logger.state)), 0
     counted = model.evidence(chosen, np.zeros(len(logger.visits)))
     values = np.append(logger.total(logger.probability * counted.value), model.guess)
+    greediness, reach = np.zeros(len(chosen)), WHOLE
     tried: set[bytes] = set()
     for _ in tracked(range(rounds), "Improving the policy", rounds):
         done += 1
         tried.add(np.packbits(chosen > 0).tobytes())
-        greediness = _GREEDINESS * logger.total(chosen)[logger.state]
-        reach = _longest_reach(tape, chosen, greediness) if chosen.any() else WHOLE
         means = evaluated(tape, gamma, chosen, greediness, reach, values)
         evidence = _sampled(counted, means)
         last, chosen = chosen, improved(chosen, evidence, logger)
@@ -63,6 +62,8 @@ def batch_monte_carlo(model: Counted, gamma: float, rounds: int) -> tuple[Floats
             break
         if not np.array_equal(last, chosen):
             counted = model.evidence(chosen, counted.insight)
+            greediness = _GREEDINESS * logger.total(chosen)[logger.state]
+            reach = _longest_reach(tape, chosen, greediness)
     estimate = Estimate(tape.pairs, logger.state, means.mean(every), tape.visits, means.ess(every))
     return chosen, estimate, done
 

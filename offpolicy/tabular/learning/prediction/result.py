@@ -16,7 +16,8 @@ class Values(Result):
     """The value of each state, or of each state and action.
 
     Attributes:
-        values: The keys, `value` and `visits`, and what else the method can tell about each row.
+        values: The keys, `value` and `visits`, and what else the method can tell about each row:
+            Monte Carlo its 95% bounds `lower` and `upper`, and any method what is `unsupported`.
         curve: The learning curve of an online method, if one was asked for.
         of: 'state' or 'action'.
         off_policy: Whether the values are a target's, and not the logger's.

@@ -53,15 +53,18 @@ def downstream(
     if not gaps.any():
         return np.zeros(size), np.zeros(size, dtype=bool)
     chain = chain_of(dynamics, policy * (1 - gaps)[model.pair_state])
-    # At γ = 1 the solver would take a gap, which leads nowhere, for a reward that never stops.
-    share = LinearSolver(min(model.gamma, 1 - 1e-12)).values(chain._replace(reward=gaps), 0 * gaps)
     predecessors = backward(forward(chain))
-    escapes = reached(predecessors, ~reached(predecessors, gaps > 0))
+    exposed = reached(predecessors, gaps > 0)
+    moves = chain.probability * exposed[owners(chain.first_outcome)]
+    # At γ = 1 the solver would take a gap, which leads nowhere, for a reward that never stops.
+    solver = LinearSolver(min(model.gamma, 1 - 1e-12))
+    share = solver.values(chain._replace(probability=moves, reward=gaps), 0 * gaps)
+    escapes = reached(predecessors, ~exposed)
     if actions:
         pair, after = owners(dynamics.first_outcome), dynamics.successor
         share = model.gamma * sum_by(pair, dynamics.probability * share[after], size)
         escapes = np.bincount(pair, escapes[after], size) > 0
-    share = np.where(share > 1 - ROUNDING, 1.0, np.where(share < 1e-12, 0.0, share))
+    share = np.where(share > 1 - ROUNDING, 1.0, np.maximum(share, 0.0))
     return share, ~escapes & (share > _MOSTLY)
 
 
