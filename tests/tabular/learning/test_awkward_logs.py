@@ -119,3 +119,11 @@ def test_no_output_replaces_the_file_of_a_loaded_model(tmp_path):
         with pytest.raises(op.FileError, match="also an input"):
             run()
     assert path.read_bytes() == before
+
+
+def test_batch_td_needs_actions_only_for_another_policy():
+    rows = {"episode": [1, 2], "state": "s", "reward": [0, 4], "sample_weight": [3, 1]}
+    log = pl.DataFrame(rows).with_columns(propensity=0.5, target=pl.Series([0.1, 0.9]))
+    assert values(log, method="batch-td") == approx([1])
+    with pytest.raises(op.LogError, match="no column 'action'"):
+        values(log, pl.col("target"), method="batch-td")

@@ -73,7 +73,7 @@ def _probabilities(model: FittedModel, policy: Policy) -> Floats:
 
 def _logged_mass(model: FittedModel, logs: Logs, question: Question) -> Floats:
     """For each pair, the sum of its steps' ratios and sample weights."""
-    if not (question.off_policy or logs.has("sample_weight")):
+    if not (question.off_policy or (logs.has("sample_weight") and logs.has("action"))):
         return model.pair_visits.astype(np.float64)
     columns = logs.columns("state", "action") + logs.present("sample_weight")
     work = partial(_mass, index=KeyIndex(model.pairs), question=question)
