@@ -1,116 +1,91 @@
-"""Evaluating many logs of one cell, and what the answers add up to."""
+"""Evaluating many logs of one cell."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
-from scipy.special import bdtr, ndtri
 
 import offpolicy as op
 from benchmarks.study.cells import Cell
 from benchmarks.study.problems import Continuous, Problem
+from benchmarks.study.scores import Answer, Coverage, ask, lift_coverage, value_coverage
+from benchmarks.study.trials import Scenario, Trial
 
-REQUIRED_COVERAGE = 0.93
-_SIMULATION_ERROR = 0.005
-_Z = float(ndtri(0.975))
-
-
-@dataclass(frozen=True)
-class Coverage:
-    """Of one kind of interval: how many logs got one, how many cover, and their widths."""
-
-    logs: int
-    answered: int
-    covered: int
-    widening: np.ndarray
-
-    @classmethod
-    def of(cls, rows: list[dict], truth: float) -> "Coverage":
-        given = [row for row in rows if row["lower"] is not None]
-        covered = sum(row["lower"] - 1e-9 <= truth <= row["upper"] + 1e-9 for row in given)
-        widths = [
-            (r["upper"] - r["lower"]) / (2 * _Z * r["std_error"]) for r in given if r["std_error"]
-        ]
-        return cls(len(rows), len(given), covered, np.array(widths))
-
-    @property
-    def holds(self) -> bool:
-        """False only if so few cover that chance cannot explain it."""
-        return (
-            not self.answered
-            or bdtr(self.covered, self.answered, REQUIRED_COVERAGE) > _SIMULATION_ERROR
-        )
-
-    @property
-    def is_tight(self) -> bool:
-        widths_hold = np.median(self.widening) <= 1.1 and self.widening.max() <= 1.3
-        return self.answered >= 0.95 * self.logs and bool(widths_hold)
-
-    def __str__(self) -> str:
-        return (
-            f"{self.covered / self.answered:.1%}{'' if self.holds else ' ✗'}"
-            if self.answered
-            else "-"
-        )
+_BRIEFLY_WEIGHED = 25
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """A cell's figures. `routes` are the value's coverage without a table, and by `wis` alone.
+class Routes:
+    """The value's coverage without a table and by `wis` alone, and the headline's error.
 
     `error_ratio` is the headline's RMSE over that of `wis`. `ideal_ratio` is the same for `wdr`
     with the true Q of the model's own states, hidden parts included: the most that a fit can give.
     """
 
-    cell: Cell
-    is_easy: bool
+    by_column: Coverage
+    by_wis: Coverage
     is_aliased: bool
-    value: Coverage
-    difference: Coverage
-    routes: list[Coverage]
     error_ratio: float | None
     ideal_ratio: float | None
 
 
-def measure(cell: Cell, seed: int, count: int) -> Outcome:
-    problem = cell.problem(seed)
-    rng = np.random.default_rng([seed, cell.episodes, zlib.crc32(cell.name.encode())])
+@dataclass(frozen=True)
+class Outcome:
+    """A cell's answers, in the order of its logs."""
+
+    answers: list[Answer]
+    is_easy: bool = False
+    routes: Routes | None = None
+
+    @property
+    def value(self) -> Coverage:
+        return value_coverage(self.answers)
+
+    @property
+    def difference(self) -> Coverage:
+        return lift_coverage(self.answers)
+
+
+def generator(name: str, episodes: int, seed: int) -> np.random.Generator:
+    return np.random.default_rng([seed, episodes, zlib.crc32(name.encode())])
+
+
+def measure_scenario(cell: Scenario, seed: int, count: int) -> Outcome:
+    rng = generator(cell.name, cell.episodes, seed)
+    return Outcome([a for _ in range(count) for a in ask(cell.draw(rng, cell.episodes))[0]])
+
+
+def measure(cell: Cell, seed: int, count: int, brief: bool = False) -> Outcome:
+    """If `brief`, only the default call is made, and the first logs say whether it is easy."""
+    problem, rng = cell.problem(seed), generator(cell.name, cell.episodes, seed)
     options = {"gamma": problem.gamma, "cluster": "user" if problem.user_size else None}
-    table, is_bandit = problem.policy, problem.horizon == 1
-    values, differences, wis, by_column, by_wis, ideal = [], [], [], [], [], []
-    moments = np.zeros(3)
-    for logs in problem.logs(cell.episodes, count, rng):
-        result = op.evaluate(logs, table, **options)
-        values.append(_headline(result))
-        differences.append(result.comparisons.row(0, named=True))
-        wis.append(result.estimates.filter(estimator="wis").row(0, named=True))
-        by_column.append(_headline(op.evaluate(logs, pl.col("target"), **options)))
+    (new, old), is_bandit = problem.truths, problem.horizon == 1
+    answers, wis, by_column, by_wis, ideal, moments = [], [], [], [], [], []
+    for frame in problem.frames(cell.episodes, count, rng):
+        trial = Trial(frame, problem.policy, new, new - old, problem.scan, options)
+        found, result = ask(trial)
+        answers += found
+        if not cell.hard and not (brief and len(moments) == _BRIEFLY_WEIGHED):
+            moments.append(_moments(trial.logs(), problem))
+        if brief:
+            continue
+        by_column += ask(replace(trial, policy=pl.col("target")))[0]
         if not is_bandit:
-            by_wis.append(_headline(op.evaluate(logs, table, estimators="wis", **options)))
-            ideal.append(
-                _headline(
-                    op.evaluate(logs, table, estimators="wdr", q_hat="q", v_hat="v", **options)
-                )
-            )
-        if not cell.hard:
-            moments += _moments(logs, problem)
-    new, old = problem.truths
+            wis.append(result and result.estimates.filter(estimator="wis")["value"][0])
+            by_wis += ask(trial, estimators="wis")[0]
+            ideal += ask(trial, estimators="wdr", q_hat="q", v_hat="v")[0]
+    is_easy = not cell.hard and _is_easy(*np.mean(moments, axis=0))
+    if brief:
+        return Outcome(answers, is_easy)
     has_ratio = not is_bandit and cell.name != "Example 5.5"
-    return Outcome(
-        cell,
-        is_easy=not cell.hard and moments[0] * moments[1] / moments[2] >= 1000 * count,
-        is_aliased=problem.hidden > 1,
-        value=Coverage.of(values, new),
-        difference=Coverage.of(differences, new - old),
-        routes=[Coverage.of(rows, new) for rows in (by_column, by_wis)],
-        error_ratio=_error_ratio(values, wis, new) if has_ratio else None,
-        ideal_ratio=_error_ratio(ideal, wis, new) if has_ratio else None,
-    )
+    ratios = (_error_ratio(ours, wis, new) if has_ratio else None for ours in (answers, ideal))
+    routes = Routes(value_coverage(by_column), value_coverage(by_wis), problem.hidden > 1, *ratios)
+    return Outcome(answers, is_easy, routes)
 
 
-def _headline(result: op.Evaluation) -> dict:
-    return result.headlines.row(1, named=True)
+def _is_easy(first: float, second: float, third: float) -> bool:
+    return bool(first * second / third >= 1000)
 
 
 def _moments(logs: op.Logs, problem: Problem | Continuous) -> np.ndarray:
@@ -122,8 +97,8 @@ def _moments(logs: op.Logs, problem: Problem | Continuous) -> np.ndarray:
     return np.array([(weights**power).sum() for power in (1, 2, 3)])
 
 
-def _error_ratio(ours: list[dict], theirs: list[dict], truth: float) -> float:
+def _error_ratio(ours: list[Answer], theirs: list[float | None], truth: float) -> float:
     """The ratio of root mean squared errors, over all logs, whatever their verdicts."""
-    pairs = [(a["value"], b["value"]) for a, b in zip(ours, theirs, strict=True)]
+    pairs = [(answer.value["value"], value) for answer, value in zip(ours, theirs, strict=True)]
     errors = np.nanmean((np.array(pairs, dtype=float) - truth) ** 2, axis=0)
     return float(np.sqrt(errors[0] / errors[1]))

@@ -48,13 +48,19 @@ class Problem:
         return new, old
 
     def logs(self, episodes: int, count: int, rng: np.random.Generator) -> Iterator[op.Logs]:
-        """Independent logs, which also hold the target's probabilities as a column."""
+        return (op.scan_logs(frame, **self.scan) for frame in self.frames(episodes, count, rng))
+
+    @property
+    def scan(self) -> dict[str, Any]:
         behavior = self.shown(self.logger) if self.knows_logger else None
+        return {"bandit": self.horizon == 1, "behavior": behavior, **self.roles}
+
+    def frames(self, episodes: int, count: int, rng: np.random.Generator) -> Iterator[pl.DataFrame]:
+        """Independent logs, which also hold the target's probabilities as a column."""
         per_draw = max(1, _EPISODES_PER_DRAW // episodes)
         for first in range(0, count, per_draw):
             rows = self._simulate(episodes * min(per_draw, count - first), rng)
-            for log in rows.with_columns(log=pl.col("episode") // episodes).partition_by("log"):
-                yield op.scan_logs(log, bandit=self.horizon == 1, behavior=behavior, **self.roles)
+            yield from rows.with_columns(log=pl.col("episode") // episodes).partition_by("log")
 
     @property
     def policy(self) -> pl.DataFrame:
@@ -136,12 +142,15 @@ class Continuous:
     def truths(self) -> tuple[float, float]:
         return -((self.mean - 1) ** 2) - 0.8**2, -2.0
 
-    def logs(self, episodes: int, count: int, rng: np.random.Generator) -> Iterator[op.Logs]:
+    @property
+    def scan(self) -> dict[str, Any]:
+        return {"bandit": True, "density": True}
+
+    def frames(self, episodes: int, count: int, rng: np.random.Generator) -> Iterator[pl.DataFrame]:
         for _ in range(count):
             action, noise = rng.normal(size=(2, episodes))
             densities = {"propensity": norm.pdf(action), "target": norm.pdf(action, self.mean, 0.8)}
-            log = pl.DataFrame({"reward": noise - (action - 1) ** 2, **densities})
-            yield op.scan_logs(log, bandit=True, density=True)
+            yield pl.DataFrame({"reward": noise - (action - 1) ** 2, **densities})
 
 
 def table(probabilities: np.ndarray, hidden: int = 1) -> pl.DataFrame:
