@@ -8,12 +8,12 @@ from offpolicy.errors import FileError, InputError, LogError, ModelError, Option
 
 if TYPE_CHECKING:
     from offpolicy import expr as expr
-    from offpolicy.evaluation.annotate import annotate as annotate
-    from offpolicy.evaluation.check import Check as Check
-    from offpolicy.evaluation.check import check as check
-    from offpolicy.evaluation.evaluate import evaluate as evaluate
-    from offpolicy.evaluation.learn import learn as learn
-    from offpolicy.evaluation.result import Evaluation as Evaluation
+    from offpolicy.commands.annotate import annotate as annotate
+    from offpolicy.commands.check import Check as Check
+    from offpolicy.commands.check import check as check
+    from offpolicy.commands.evaluate import evaluate as evaluate
+    from offpolicy.commands.learn import learn as learn
+    from offpolicy.evaluation.results.result import Evaluation as Evaluation
     from offpolicy.jobs.result import Run as Run
     from offpolicy.jobs.run import run as run
     from offpolicy.logs import Logs as Logs
@@ -39,12 +39,12 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that no command pays for the imports of another.
 _HOMES = {
-    "Evaluation": "evaluation.result",
-    "Check": "evaluation.check",
+    "Evaluation": "evaluation.results.result",
+    "Check": "commands.check",
     "Logs": "logs",
-    "annotate": "evaluation.annotate",
-    "check": "evaluation.check",
-    "evaluate": "evaluation.evaluate",
+    "annotate": "commands.annotate",
+    "check": "commands.check",
+    "evaluate": "commands.evaluate",
     "scan_logs": "logs",
     "split": "logs.holdout",
     "Run": "jobs.result",
@@ -60,7 +60,7 @@ _HOMES = {
     "simulate": "tabular.sampling.simulate",
     "solve": "tabular.planning.solve",
     "Learned": "tabular.learning.control.result",
-    "learn": "evaluation.learn",
+    "learn": "commands.learn",
     "Values": "tabular.learning.prediction.result",
     "values": "tabular.learning.prediction.values",
 }

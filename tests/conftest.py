@@ -49,3 +49,12 @@ def cli(capsys):
         return Outcome(code, *capsys.readouterr())
 
     return invoke
+
+
+@pytest.fixture(scope="session")
+def client():
+    """A Dask client with two workers on this machine."""
+    from benchmarks.jobs import local_cluster
+
+    with local_cluster(2) as client:
+        yield client

@@ -24,7 +24,7 @@ def annotate(
     from offpolicy.cli.output import emit
     from offpolicy.cli.policies import one_policy
     from offpolicy.cli.written import write_logs
-    from offpolicy.evaluation.annotate import annotated_rows
+    from offpolicy.commands.annotate import annotated_rows
     from offpolicy.tabular.options import require_output
 
     scanned = columns.scan(logs)

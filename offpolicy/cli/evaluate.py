@@ -38,6 +38,7 @@ def evaluate(
     import offpolicy as op
     from offpolicy.cli.output import emit
     from offpolicy.cli.policies import typed_columns, typed_policies
+    from offpolicy.evaluation.options import named_estimators
     from offpolicy.parallel import connected
 
     if report is not None:
@@ -51,7 +52,7 @@ def evaluate(
             scanned,
             policies,
             gamma=gamma,
-            estimators=estimator,
+            estimators=named_estimators(estimator),
             confidence=confidence,
             by=by,
             cluster=cluster,

@@ -7,7 +7,7 @@ import polars as pl
 from offpolicy.errors import OptionError
 from offpolicy.evaluation.options import default_name, unique_names
 from offpolicy.logs import Logs
-from offpolicy.logs.weighting import TargetSource
+from offpolicy.policy.weighting import TargetSource
 
 
 def typed_policies(

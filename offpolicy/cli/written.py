@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from offpolicy.commands.rows import Rows
 from offpolicy.errors import counted
-from offpolicy.evaluation.rows import Rows
 from offpolicy.files.writing import write_together
 from offpolicy.result import Result
 

@@ -3,17 +3,22 @@
 import numpy as np
 
 from offpolicy.arrays import Floats
-from offpolicy.estimators.formulas import Estimate, Partials
+from offpolicy.estimators.base import Estimator
+from offpolicy.estimators.wdr import WDR, wdr_parts
+from offpolicy.inference.estimate import Estimate
+from offpolicy.inference.trust import STEP_WEIGHTS
+from offpolicy.sums.statistic import Case, Sums
 
 _MOST_CANDIDATES = 12
 _Z_90 = 1.645
 
 
-def magic(parts: Partials) -> Estimate:
+def _estimate(sums: Sums, case: Case) -> Estimate:
     """Blends the j-step returns, which trust the weights for j steps and the model after that.
 
     A return's bias is taken as its distance from `wdr`'s 90% interval.
     """
+    parts = wdr_parts(sums, case)
     count = parts.values.shape[1]
     chosen = np.unique(np.geomspace(1, count, _MOST_CANDIDATES).round().astype(int)) - 1
     values = parts.values.cumsum(axis=1)[:, chosen]
@@ -40,3 +45,8 @@ def _least_error(influences: Floats, biases: Floats) -> Floats:
     wanted = np.append(np.zeros(len(errors)), 1.0)
     blend: Floats = nnls(np.vstack([errors / size, np.ones(len(biases))]), wanted, maxiter=1000)[0]
     return blend / float(blend.sum())
+
+
+MAGIC = Estimator(
+    "magic", WDR.statistics, _estimate, STEP_WEIGHTS, needs_model=True, by_default="none"
+)

@@ -1,1 +1,1 @@
-"""The questions that are put to a log: each maps over its batches and merges the answers."""
+"""An evaluation: its options, its plan, its passes over the log, and its result."""

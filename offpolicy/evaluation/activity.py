@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from offpolicy.logs import Batch
 from offpolicy.logs.window import CLOCK
+from offpolicy.sums.rows import Rows
+from offpolicy.sums.statistic import pooled_statistic
 
 _SECOND = 1_000_000
 
@@ -22,16 +23,6 @@ class Activity:
     open_ends: tuple[pl.DataFrame, ...]
     longest_pause: int
 
-    @classmethod
-    def of(cls, batch: Batch) -> Self:
-        times = batch.frame[CLOCK].to_numpy()
-        is_open = np.full(len(batch.starts), batch.has("episode"))
-        for flag in filter(batch.has, ("terminated", "truncated")):
-            is_open &= ~batch.frame[flag].gather(batch.ends).to_numpy()
-        seconds, counts = np.unique(times[batch.ends[is_open]] // _SECOND, return_counts=True)
-        pause = (np.diff(times) * batch.continues).max(initial=0)
-        return cls((pl.DataFrame({"second": seconds, "episodes": counts}),), int(pause))
-
     def merge(self, other: Self) -> Self:
         blocks = self.open_ends + other.open_ends
         if sum(block.height for block in blocks[1:]) >= blocks[0].height + 100_000:
@@ -42,3 +33,15 @@ class Activity:
         """How many were silent for no longer than the longest pause, when the log stopped."""
         is_recent = pl.col("second") >= (newest - self.longest_pause) // _SECOND
         return int(pl.concat(self.open_ends).filter(is_recent)["episodes"].sum())
+
+
+@pooled_statistic
+def activity(rows: Rows) -> Activity:
+    batch = rows.source.batch
+    times = batch.frame[CLOCK].to_numpy()
+    is_open = np.full(len(batch.starts), batch.has("episode"))
+    for flag in filter(batch.has, ("terminated", "truncated")):
+        is_open &= ~batch.frame[flag].gather(batch.ends).to_numpy()
+    seconds, counts = np.unique(times[batch.ends[is_open]] // _SECOND, return_counts=True)
+    pause = (np.diff(times) * batch.continues).max(initial=0)
+    return Activity((pl.DataFrame({"second": seconds, "episodes": counts}),), int(pause))

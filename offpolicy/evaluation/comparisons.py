@@ -6,72 +6,53 @@ from typing import Any
 
 import numpy as np
 
-from offpolicy.arrays import Flags, Floats, divide
-from offpolicy.estimators.interval import Interval, difference_bounds
-from offpolicy.evaluation.judging import Judge, Judged
+from offpolicy.arrays import Floats, divide
+from offpolicy.estimators import WDR
+from offpolicy.evaluation.appraisal import Appraisal
+from offpolicy.inference.interval import difference_bounds
+from offpolicy.sums.common import final_ratios
 
 # Propensities stored in 32 bits make equal policies differ by about this much.
 _ROUNDING = 1e-6
 
 
-def compare_all(policies: Sequence[Judged], judge: Judge) -> list[dict[str, Any]]:
+def compare_all(policies: Sequence[Appraisal]) -> list[dict[str, Any]]:
     """A block of rows, one for each segment, for every pair; the logger is the first policy.
 
     The error rate is divided among all of them (Bonferroni), so the intervals hold together.
     """
     pairs = list(combinations(policies, 2))
-    sides = _Sides(judge, judge.alpha / max(1, len(pairs) * judge.totals.segments))
-    return [_compare(new, old, sides) for old, new in pairs]
+    alpha = policies[0].alpha / max(1, len(pairs) * len(policies[0].sums))
+    return [_compare(new, old, alpha) for old, new in pairs]
 
 
-class _Sides:
-    """Each policy's interval at the corrected level, made once for all its comparisons."""
-
-    def __init__(self, judge: Judge, alpha: float) -> None:
-        self._judge, self._alpha = judge, alpha
-        self._made: dict[tuple[str, str], tuple[Interval, Flags]] = {}
-        self._shares = judge.totals.paired.share_products()
-
-    def of(self, policy: Judged, estimator: str) -> tuple[Interval, Flags]:
-        """The interval, and the segments in which it can be trusted."""
-        if (policy.name, estimator) not in self._made:
-            answered = policy.answered
-            if estimator != policy.headline:
-                verdicts = self._judge.verdicts(policy.own, estimator)
-                answered &= [verdict != "insufficient" for verdict, _ in verdicts]
-            interval = self._judge.interval(policy.own, estimator, self._alpha)
-            self._made[policy.name, estimator] = interval, answered
-        return self._made[policy.name, estimator]
-
-    def disagreement(self, one: Judged, other: Judged, difference: Floats) -> Floats:
-        """How much two policies' shares of the weight differ, from 0 for equal ones up to 1."""
-        a, b, shares = one.own.position, other.own.position, self._shares
-        size = shares[:, a, a] + shares[:, b, b]
-        distance = np.sqrt(np.maximum(1 - divide(2 * shares[:, a, b], size), 0))
-        lowest, highest = self._judge.totals.returns
-        negligible = _ROUNDING * (highest - lowest) + _ROUNDING**2 * np.abs(highest)
-        equal = (distance <= _ROUNDING) & (np.abs(difference) <= negligible)
-        return np.where(equal, 0.0, np.maximum(distance, _ROUNDING))
+def _disagreement(one: Appraisal, other: Appraisal, difference: Floats) -> Floats:
+    """How much two policies' shares of the weight differ, from 0 for equal ones up to 1."""
+    a, b = one.case.position, other.case.position
+    shares = final_ratios(one.sums, one.case).share_products
+    size = shares[:, a, a] + shares[:, b, b]
+    distance = np.sqrt(np.maximum(1 - divide(2 * shares[:, a, b], size), 0))
+    lowest, highest = one.returns
+    negligible = _ROUNDING * (highest - lowest) + _ROUNDING**2 * np.abs(highest)
+    equal = (distance <= _ROUNDING) & (np.abs(difference) <= negligible)
+    return np.where(equal, 0.0, np.maximum(distance, _ROUNDING))
 
 
-def _compare(new: Judged, old: Judged, sides: _Sides) -> dict[str, Any]:
-    both_robust = new.headline == "wdr" and "wdr" in old.own.estimates
-    estimator = "wdr" if both_robust else new.sampling
-    if estimator not in old.own.estimates:
-        estimator = "wis"
-    (ours, ours_holds), (theirs, theirs_holds) = sides.of(new, estimator), sides.of(old, estimator)
+def _compare(new: Appraisal, old: Appraisal, alpha: float) -> dict[str, Any]:
+    estimator = WDR if new.headline is WDR and old.estimate(WDR) else new.sampling
+    ours, theirs = new.interval(estimator, alpha), old.interval(estimator, alpha)
+    holds = np.all([p.answered(e) for p in (new, old) for e in (estimator, p.headline)], axis=0)
     paired = ours.estimate.minus(theirs.estimate)
-    disagreement = sides.disagreement(new, old, paired.value)
+    disagreement = _disagreement(new, old, paired.value)
     difference, error = np.where(disagreement > 0, [paired.value, paired.std_error], 0.0)
-    lower, upper = difference_bounds(ours, theirs, disagreement)
-    lower, upper = (np.where(ours_holds & theirs_holds, bound, np.nan) for bound in (lower, upper))
+    lower, upper = np.where(holds, difference_bounds(ours, theirs, disagreement), np.nan)
     # Relative to the baseline's size, so that a gain on negative returns is positive too.
     sizes = np.abs([theirs.lower, theirs.upper])
     sizes[:, ~(theirs.lower * theirs.upper > 0)] = np.nan
     return {
         "policy": new.name,
         "baseline": old.name,
-        "estimator": estimator,
+        "estimator": estimator.name,
         "difference": difference,
         "std_error": np.where(np.isfinite(difference), error, np.nan),
         "lower": lower,

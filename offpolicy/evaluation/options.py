@@ -1,7 +1,7 @@
 """What an evaluation is asked, checked before any row is read."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import TypeAlias
@@ -9,12 +9,11 @@ from typing import TypeAlias
 import polars as pl
 
 from offpolicy.errors import OptionError, listed, require_choice, require_unit_interval
+from offpolicy.estimators import ESTIMATORS, Estimator
 from offpolicy.logs import ColumnSource
-from offpolicy.logs.weighting import TargetSource
+from offpolicy.policy.kinds import LOGGED
+from offpolicy.policy.weighting import TargetSource
 
-LOGGED = "logged"
-ESTIMATORS = ("ois", "wis", "pdis", "wpdis", "dr", "wdr", "model", "magic")
-NEED_Q = frozenset({"dr", "wdr", "model", "magic"})
 MOST_POLICIES = 200
 
 Policies: TypeAlias = TargetSource | Mapping[str, TargetSource] | Sequence[TargetSource] | None
@@ -26,7 +25,7 @@ class Options:
     """The options of `evaluate`; `predictions` holds Q̂ and V̂ by policy."""
 
     gamma: float = 1.0
-    estimators: tuple[str, ...] = ()
+    estimators: Sequence[Estimator] = ()
     confidence: float = 0.95
     by: Sequence[ColumnSource] = ()
     cluster: Sequence[ColumnSource] = ()
@@ -35,8 +34,6 @@ class Options:
 
     def __post_init__(self) -> None:
         require_unit_interval("gamma", self.gamma)
-        for name in self.estimators:
-            require_choice("estimator", name, ESTIMATORS)
         if not 0.5 <= self.confidence < 1:
             raise OptionError(
                 f"confidence must be at least 0.5 and below 1, such as 0.95, not {self.confidence}."
@@ -45,6 +42,14 @@ class Options:
             raise OptionError(
                 f"clip caps weights whose mean is 1: give 1 or more, not {self.clip}."
             )
+
+
+def named_estimators(given: str | Estimator | Iterable[str | Estimator] | None) -> list[Estimator]:
+    """The estimators that are asked for, each once."""
+    several = [given] if isinstance(given, str | Estimator) else list(given or ())
+    for name in (each for each in several if not isinstance(each, Estimator)):
+        require_choice("estimator", name, ESTIMATORS)
+    return list(dict.fromkeys(ESTIMATORS[e] if isinstance(e, str) else e for e in several))
 
 
 def named_policies(policies: Policies) -> dict[str, TargetSource]:

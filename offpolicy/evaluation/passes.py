@@ -1,23 +1,33 @@
 """The passes of an evaluation over a log: the same on threads or a cluster, with a cache or not."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, TypeAlias
 
-from offpolicy.estimators.sums import Summary
-from offpolicy.estimators.transitions import halvings_for
-from offpolicy.evaluation.conclusion import conclude
-from offpolicy.evaluation.first_pass import ACTIVITY, first_pass, moved
+from offpolicy.evaluation.activity import activity
+from offpolicy.evaluation.appraisal import Appraisal
 from offpolicy.evaluation.options import Options
 from offpolicy.evaluation.plan import Plan
-from offpolicy.evaluation.result import Evaluation
-from offpolicy.evaluation.second_pass import Fit, second_pass
-from offpolicy.evaluation.view import require_size
-from offpolicy.evaluation.weighed import Weighed
+from offpolicy.evaluation.results.conclusion import conclude
+from offpolicy.evaluation.results.result import Evaluation
+from offpolicy.evaluation.work import Work
+from offpolicy.inference.support import unseen_actions, unseen_mass
 from offpolicy.logs import Batches, Logs
 from offpolicy.logs.reuse import Reuse
-from offpolicy.logs.weighting import TargetSource
+from offpolicy.parallel import ordered_map
+from offpolicy.policy.weighting import TargetSource
+from offpolicy.sums.common import step_counts
+from offpolicy.sums.heaviest import Heaviest
+from offpolicy.sums.rows import Predictor
+from offpolicy.sums.statistic import Case, Statistic, Summary, Sums
+
+# Predictors that hold more numbers than this together are applied in several passes.
+_MOST_PREDICTOR_SIZE = 1 << 25
+_STEPS_WORTH_A_THREAD = 20_000
+
+Fitted: TypeAlias = list[tuple[Case, Predictor]]
 
 
 @dataclass(frozen=True)
@@ -39,49 +49,93 @@ class Assessment:
 def assess(
     logs: Logs, targets: Mapping[str, TargetSource], options: Options, executor: Executor | None
 ) -> Assessment:
-    """Map, merge, fit, map again if the fit calls for it, and conclude."""
+    """Add up what needs no fit, fit, add up the rest, and conclude."""
     plan = Plan.of(logs, targets, options, executor)
+    numbers = [metric.column for metric in plan.metrics]
+    numbers += [column.name for learner in plan.learners.values() for column in learner.columns]
+    work = Work(plan.weighting, options.gamma, options.clip, numbers)
     with Batches(logs, plan.columns, executor) as batches:
-        rows = sum(task.rows for task in batches.tasks) if logs.window else batches.reader.rows
-        first, reused = _first(batches, plan := _sampled(plan, rows))
+        steps = sum(task.rows for task in batches.tasks) if logs.window else batches.reader.rows
+        sums, reused = _first_pass(
+            batches, work, plan.first_statistics(plan.cases(steps, plan.bandit))
+        )
         if logs.window:
-            # Only now is it known how many rows the window holds.
-            exact = _sampled(plan, int(first.sums["steps"].values.sum()))
-            if exact.halvings != plan.halvings:
-                first, reused = _first(batches, plan := exact)
-        fit = Fit.of(first, plan)
-        second = _second(batches, plan, fit) if fit.needs_pass else None
-        evaluation = conclude(plan, first, fit, second, batches.reader.file_of)
-        running = first.shared[ACTIVITY].running(batches.tasks.newest) if logs.window else None
+            # Only now is it known how many rows the window holds, which sets the size of samples.
+            steps = int(step_counts(sums).sum())
+            wanted = plan.first_statistics(plan.cases(steps, plan.bandit))
+            if not all(each in sums for each in wanted):
+                sums, reused = _first_pass(batches, work, wanted)
+        appraisals = _appraised(batches, work, plan, sums, steps)
+        evaluation = conclude(plan, appraisals, batches.reader.file_of)
+        running = sums[activity()].running(batches.tasks.newest) if logs.window else None
         return Assessment(evaluation, running, len(batches.tasks), reused)
 
 
-def _sampled(plan: Plan, rows: int) -> Plan:
-    pairs = [len(plan.weighting.tables[name].index) for name in plan.modelled]
-    return replace(plan, halvings=halvings_for(max(1, rows), max(pairs))) if pairs else plan
+def _first_pass(batches: Batches, work: Work, wanted: list[Statistic[Any]]) -> tuple[Sums, int]:
+    facts = "first pass", work.facts, [each.facts for each in wanted]
+    # A bandit's likeness to the log that a policy was learned from goes by its row numbers.
+    by_position = batches.logs.bandit and any(t.trained_on for t in work.weighting.tables.values())
+    summary, reused = batches.reduce(
+        replace(work, statistics=wanted).summary,
+        Summary.merge,
+        "Weighing episodes",
+        Reuse(facts, _moved, by_position),
+    )
+    return Sums.of(wanted, summary), reused
 
 
-def _first(batches: Batches, plan: Plan) -> tuple[Summary, int]:
-    reuse = Reuse(("first pass", plan.facts), partial(moved, plan=plan), plan.hashes_row_numbers)
-    merge = partial(_merged_within_limits, plan=plan)
-    return batches.reduce(partial(first_pass, plan=plan), merge, "Weighing episodes", reuse)
+def _moved(summary: Summary, rows: int) -> Summary:
+    """The summary of the same batch, if it lay so many rows further on in the log."""
+    pooled = (each.moved(rows) if isinstance(each, Heaviest) else each for each in summary.pooled)
+    return replace(summary, pooled=tuple(pooled))
 
 
-def _second(batches: Batches, plan: Plan, fit: Fit) -> Summary:
-    facts = "weighed", replace(plan, halvings=0).facts, fit.policies
+def _appraised(batches: Batches, work: Work, plan: Plan, sums: Sums, steps: int) -> list[Appraisal]:
+    """Every case, after the passes that apply the predictors and look for unseen actions."""
+    cases = plan.cases(steps, sums.horizon == 1)
+    shared = {(plan.learners.get(case.policy), case.metric): case for case in cases}
+    fits = {key: key[0].fit(sums, case) for key, case in shared.items() if key[0]}
+    fit_of = {
+        c.policy: fit for c in cases if (fit := fits.get((plan.learners.get(c.policy), c.metric)))
+    }
+    cases = plan.cases(steps, sums.horizon == 1, fit_of)
+
+    def fitted(case: Case) -> tuple[Case, Predictor]:
+        fit = fits[plan.learners[case.policy], case.metric]
+        assert fit, "a learner fits for all metrics or for none"
+        return case, fit(case.policy)
+
+    unseen = {case: unseen_actions(sums, case, plan.weighting) for case in cases}
+    waiting = [unseen_mass(case.policy, found) for case, found in unseen.items() if found]
+    modelled = [case for case in cases if case.policy in case.modelled]
+    for group in _groups((ordered_map if steps > _STEPS_WORTH_A_THREAD else map)(fitted, modelled)):
+        wanted = [each for case, _ in group for each in plan.model_statistics(case)]
+        wanted = plan.in_order(each for each in [*wanted, *waiting] if each not in sums)
+        if wanted:
+            predictors = {(case.policy, case.metric): predictor for case, predictor in group}
+            policies = [c.policy for c in cases if (c.policy, c.metric) in predictors or unseen[c]]
+            work = replace(work, statistics=wanted, predictors=predictors)
+            sums |= Sums.of(wanted, _later_pass(batches, work, policies))
+    return [Appraisal(sums, case, plan, unseen[case]) for case in cases]
+
+
+def _groups(fitted: Iterator[tuple[Case, Predictor]]) -> Iterator[Fitted]:
+    """The predictors, as many at a time as fit in memory. There is always at least one group."""
+    group: Fitted = []
+    for case, predictor in fitted:
+        if sum(held.size for _, held in group) + predictor.size > _MOST_PREDICTOR_SIZE and group:
+            yield group
+            group = []
+        group.append((case, predictor))
+    yield group
+
+
+def _later_pass(batches: Batches, work: Work, policies: Sequence[str]) -> Summary:
     return batches.reduce_prepared(
-        partial(Weighed.of, plan=plan, names=fit.policies, to_keep=batches.logs.cache is not None),
-        partial(second_pass, plan=plan, fit=fit),
+        work.summary,
+        partial(work.kept, policies=policies),
+        work.summary_of_kept,
         Summary.merge,
         "Applying the fit",
-        Reuse(facts, by_position=plan.hashes_row_numbers),
+        Reuse(("kept", work.facts, policies)),
     )
-
-
-def _merged_within_limits(left: Summary, right: Summary, plan: Plan) -> Summary:
-    """The merge of two summaries of the first pass, refused before it outgrows the limits."""
-    if left.segments.width:
-        sizes = [part.sums.get("last rewards") for part in (left, right)]
-        steps = max(1 if size is None else size.values.shape[1] for size in sizes)
-        require_size(left.segments.vstack(right.segments).n_unique(), steps, plan)
-    return left.merge(right)

@@ -1,45 +1,47 @@
-"""Everything that the work on a batch needs to know, fixed before the first batch is read."""
+"""The options resolved against a log: which columns are read, and which statistics are wanted."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
+from typing import Any
 
-import polars as pl
-
-from offpolicy.errors import LogError, OptionError, listed
-from offpolicy.estimators.fitted_q import MOST_PAIRS, MOST_STATES
-from offpolicy.evaluation.options import LOGGED, NEED_Q, Options
+from offpolicy.errors import OptionError, listed
+from offpolicy.estimators import ESTIMATORS, WDR, WIS, WPDIS, Estimator
+from offpolicy.evaluation.activity import activity
+from offpolicy.evaluation.options import Options
+from offpolicy.inference.support import support_statistics
+from offpolicy.inference.training import training_statistics
+from offpolicy.learners.base import Learner
+from offpolicy.learners.given import GivenPredictions
+from offpolicy.learners.tabular import MOST_PAIRS, MOST_STATES, TabularQ
 from offpolicy.logs import Column, Logs
-from offpolicy.logs.counting import logged_keys
-from offpolicy.logs.fingerprint import Fingerprint
-from offpolicy.logs.pairs import PairIndex
-from offpolicy.logs.weighting import Table, TargetSource, Weighting, is_estimated, read_policy
+from offpolicy.policy.kinds import LOGGED
+from offpolicy.policy.weighting import TargetSource, Weighting, is_estimated
+from offpolicy.sums.common import log_statistics
+from offpolicy.sums.heaviest import heaviest
+from offpolicy.sums.rows import Metric
+from offpolicy.sums.statistic import Case, Statistic
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
-    """The options, resolved against a log.
+    """What an evaluation reads and adds up.
 
     Attributes:
-        weighting: The targets. If the logger's table allows it, the logger is one too, so
-            that it can be compared by `wdr`.
         columns: Every column that is read.
-        predictions: By policy, the columns of the user's Q̂ and V̂.
-        modelled: The policies that get a fitted Q̂.
-        learned: By policy, the record of the log that it was learned from.
+        learners: By policy, what gives it a Q̂. If the logger's table allows it, the logger has
+            one too, so that it can be compared by `wdr`.
         estimated: Whether the propensities are estimates.
-        halvings: How often the log is halved to give the sample that Q̂ is fitted on.
     """
 
     options: Options
     weighting: Weighting
     columns: list[Column]
-    predictions: dict[str, tuple[Column, Column]]
-    modelled: list[str]
-    learned: dict[str, Fingerprint]
+    metrics: list[Metric]
+    learners: dict[str, Learner]
     bandit: bool
     estimated: bool
-    halvings: int = 0
+    has_window: bool
 
     @classmethod
     def of(
@@ -50,79 +52,83 @@ class Plan:
         executor: Executor | None,
     ) -> "Plan":
         logs.structure()
-        common = logs.columns("reward") + logs.present("sample_weight")
-        common += logs.assign("by", options.by) + logs.assign("cluster", options.cluster)
-        _refuse_outcomes_as_segments(logs, common)
-        asked = NEED_Q.intersection(options.estimators)
+        rewards = logs.columns("reward")
+        columns = rewards + logs.present("sample_weight")
+        columns += logs.assign("by", options.by) + logs.assign("cluster", options.cluster)
+        _refuse_outcomes_as_segments(logs, columns)
+        if not logs.bandit:
+            columns += logs.present("terminated", "truncated")
+        asked = [estimator.name for estimator in options.estimators if estimator.needs_model]
         wants_q = bool(asked) or not (options.estimators or logs.bandit)
-        weighting, modelled = _weighting(logs, targets, options, wants_q, executor)
-        tables = weighting.tables
-        if asked and targets and not tables and not options.predictions:
+        weighting = Weighting.of(logs, targets, executor, MOST_STATES * wants_q)
+        learners = _given(logs, options) if asked or not options.estimators else {}
+        if wants_q:
+            learners |= _tabular(logs, weighting, bool(asked), skip=options.predictions)
+        if asked and targets and not learners and weighting.tables.keys() <= {LOGGED}:
             raise OptionError(
                 f"{listed(sorted(asked))} need a policy table to fit Q, or your own predictions "
                 "in --q-hat and --v-hat (q_hat=, v_hat=)."
             )
-        q_hat, v_hat = (
-            logs.assign(role, [pair[side] for pair in options.predictions.values()])
-            for side, role in enumerate(("q_hat", "v_hat"))
-        )
-        if not logs.bandit:
-            common += logs.present("terminated", "truncated")
-        elif modelled:
-            common += logs.present("time")
-        records = {n: Fingerprint.parse(t.trained_on) for n, t in tables.items() if t.trained_on}
+        columns += [*weighting.columns, *(c for each in learners.values() for c in each.columns)]
+        metrics = [Metric(column.label, column.name) for column in rewards]
+        estimated, has_window = is_estimated(logs), logs.window is not None
         return cls(
-            options=options,
-            weighting=weighting,
-            columns=[*common, *weighting.columns, *q_hat, *v_hat],
-            predictions=dict(zip(options.predictions, zip(q_hat, v_hat, strict=True), strict=True)),
-            modelled=modelled,
-            learned={name: record for name, record in records.items() if record},
-            bandit=logs.bandit,
-            estimated=is_estimated(logs),
+            options, weighting, columns, metrics, learners, logs.bandit, estimated, has_window
         )
 
-    @property
-    def policies(self) -> list[str]:
-        """The user's policies."""
-        return [name for name in self.weighting.targets if name != LOGGED]
+    def cases(self, steps: int, one_step: bool, modelled: Iterable[str] = ()) -> list[Case]:
+        """Every policy under every metric, the logger first, on a log of about so many steps."""
+        policies, options = (LOGGED, *self.weighting.targets), self.options
+        shared = tuple(modelled), options.gamma, one_step, bool(options.cluster), steps
+        return [Case(p, metric, policies, *shared) for p in policies for metric in self.metrics]
 
-    @property
-    def estimators(self) -> set[str]:
-        """The estimators that the first pass keeps sums for. Those with a Q̂ build on `wpdis`."""
-        named = set(self.options.estimators)
-        if not named:
-            return {"ois"} if self.bandit else {"ois", "pdis", "wpdis"}
-        return named | {"wpdis"} if named & NEED_Q else named
+    def defaults(self, case: Case) -> list[Estimator]:
+        """The estimators that suit the log, for when none is named."""
+        suited = ("all",) if case.one_step else ("all", "multi-step")
+        return [each for each in ESTIMATORS.values() if each.by_default in suited]
 
-    @property
-    def indexes(self) -> list[PairIndex]:
-        return list(dict.fromkeys(table.index for table in self.weighting.tables.values()))
+    def estimators(self, case: Case) -> list[Estimator]:
+        """All that the policy may be shown or compared by."""
+        wanted = list(self.options.estimators) or self.defaults(case)
+        # A policy that gets no model falls back on `wpdis`.
+        needs_steps = any(each.needs_model or each is WPDIS for each in wanted)
+        if case.policy == LOGGED:
+            wanted = [WDR] if WDR in wanted else []
+        return list(dict.fromkeys([*wanted, WIS, *[WPDIS] * needs_steps]))
 
-    @property
-    def facts(self) -> object:
-        """All that the summary of a batch depends on, as plain data."""
-        sources = [*self.weighting.targets.values(), self.weighting.logger]
-        return (
-            replace(self.options, confidence=0.5),
-            list(self.weighting.targets),
-            [_table_facts(source) if isinstance(source, Table) else source for source in sources],
-            [getattr(self, f.name) for f in fields(self) if f.name not in ("options", "weighting")],
-        )
+    def first_statistics(self, cases: Sequence[Case]) -> list[Statistic[Any]]:
+        """What needs no fit, each statistic once."""
+        wanted = [each for case in cases for each in self._unfitted(case)]
+        return self.in_order([*wanted, *[activity()] * self.has_window])
 
-    @property
-    def hashes_row_numbers(self) -> bool:
-        """Whether a bandit's folds, or its likeness to another log, go by its row numbers."""
-        is_timed = any(column.role == "time" for column in self.columns)
-        return self.bandit and bool(self.learned or (self.modelled and not is_timed))
+    def model_statistics(self, case: Case) -> list[Statistic[Any]]:
+        """What needs the policy's predictor."""
+        fitted = (each for each in self.estimators(case) if each.needs_model)
+        return [wanted for estimator in fitted for wanted in estimator.statistics(case)]
 
-    def key(self, name: str, quantity: str) -> str:
-        """The name of one of a policy's sums."""
-        return f"{list(self.weighting.targets).index(name)}/{quantity}"
+    def in_order(self, statistics: Iterable[Statistic[Any]]) -> list[Statistic[Any]]:
+        """Each once, and policy by policy, so that a policy's weights are computed once."""
+        places = {name: place for place, name in enumerate((LOGGED, *self.weighting.targets))}
 
-    def index_key(self, index: PairIndex, quantity: str) -> str:
-        """The name of one of the sums that the policies on one index share."""
-        return f"index {self.indexes.index(index)}/{quantity}"
+        def place(wanted: Statistic[Any]) -> int:
+            policy = wanted.arguments[0] if wanted.arguments else None
+            return places[policy] if isinstance(policy, str) and policy in places else len(places)
+
+        return sorted(dict.fromkeys(statistics), key=place)
+
+    def _unfitted(self, case: Case) -> Iterator[Statistic[Any]]:
+        yield from log_statistics(case)
+        for estimator in self.estimators(case):
+            if not estimator.needs_model:
+                yield from estimator.statistics(case)
+            if case.policy != LOGGED:
+                yield from estimator.trust.statistics(case)
+        if learner := self.learners.get(case.policy):
+            yield from learner.statistics(case)
+        if case.policy != LOGGED:
+            yield heaviest(case.policy, self.metrics[0])
+            yield from support_statistics(self.weighting, case.policy, self.options.clip)
+            yield from training_statistics(self.weighting, case.policy)
 
 
 def _refuse_outcomes_as_segments(logs: Logs, columns: list[Column]) -> None:
@@ -135,52 +141,26 @@ def _refuse_outcomes_as_segments(logs: Logs, columns: list[Column]) -> None:
             )
 
 
-def _table_facts(table: Table) -> object:
-    index = table.index
-    keys = index.states.keys, index.actions.keys
-    return table.probabilities, *keys, index.state_of, index.action_of
+def _given(logs: Logs, options: Options) -> dict[str, Learner]:
+    q_hat, v_hat = (
+        logs.assign(role, [pair[side] for pair in options.predictions.values()])
+        for side, role in enumerate(("q_hat", "v_hat"))
+    )
+    return dict(zip(options.predictions, map(GivenPredictions, q_hat, v_hat), strict=True))
 
 
-def _weighting(
-    logs: Logs,
-    targets: Mapping[str, TargetSource],
-    options: Options,
-    wants_q: bool,
-    executor: Executor | None,
-) -> tuple[Weighting, list[str]]:
-    """The weighting, and the policies for which Q̂ is to be fitted."""
-    targets = {n: t if isinstance(t, pl.Expr) else read_policy(logs, t) for n, t in targets.items()}
-    widths = [len(t.state) for t in targets.values() if not isinstance(t, pl.Expr)]
-    state = tuple(logs.labels("state")) if widths and logs.has("state") else ()
-    states = None
-    if wants_q and widths and max(widths) < len(state):
-        states = _states_to_model(logs, executor)
-    weighting = Weighting.of(logs, targets, executor, states)
-
-    def can_model(table: Table) -> bool:
-        index = table.index
+def _tabular(
+    logs: Logs, weighting: Weighting, is_asked_for: bool, skip: Iterable[str]
+) -> dict[str, Learner]:
+    state = tuple(logs.labels("state")) if weighting.tables and logs.has("state") else ()
+    learners = {
+        index: TabularQ(weighting, place, is_asked_for)
+        for place, index in enumerate(weighting.indexes)
         # Without the log's whole state a model is poor, and is fitted only when asked for.
-        is_whole = bool(options.estimators) or (bool(state) and index.state == state)
-        return (
-            wants_q and is_whole and len(index.states) <= MOST_STATES and len(index) <= MOST_PAIRS
-        )
-
-    modelled = [
-        n for n, t in weighting.tables.items() if can_model(t) and n not in options.predictions
-    ]
-    if modelled and weighting.logger and can_model(weighting.logger):
-        with_logger = {**weighting.targets, LOGGED: weighting.logger}
-        return replace(weighting, targets=with_logger), [*modelled, LOGGED]
-    return weighting, modelled
-
-
-def _states_to_model(logs: Logs, executor: Executor | None) -> pl.DataFrame | None:
-    """The logged states, for tables that do not list them; None if they are not fit for a model."""
-    try:
-        states = logged_keys(logs, "state", MOST_STATES, executor)
-    except LogError:
-        # The question does not need these columns, so their faults must not stop it.
-        return None
-    if states is None or any(c.dtype.is_float() and (c != c.round()).any() for c in states):
-        return None
-    return states
+        if (is_asked_for or (state and index.state == state))
+        and len(index.states) <= MOST_STATES
+        and len(index) <= MOST_PAIRS
+    }
+    tables = {name: table for name, table in weighting.tables.items() if name not in skip}
+    served = {name: learners[t.index] for name, t in tables.items() if t.index in learners}
+    return {} if served.keys() == {LOGGED} else dict(served)

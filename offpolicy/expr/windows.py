@@ -1,16 +1,17 @@
 """The one recurrence behind returns and weights: a running sum within each episode."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TypeAlias
 
-import numpy as np
 import polars as pl
 
-from offpolicy.arrays import Floats, Ints
 from offpolicy.errors import require_unit_interval
 
 IntoColumn: TypeAlias = str | pl.Expr
 IntoColumns: TypeAlias = IntoColumn | Sequence[IntoColumn]
+
+_ROWS_WORTH_DOUBLING = 5_000
 
 
 def as_expr(column: IntoColumn) -> pl.Expr:
@@ -63,20 +64,30 @@ def _is_constant(value: IntoColumn) -> bool:
     return not as_expr(value).meta.root_names()
 
 
-def running_sum_in_lockstep(
-    values: Floats, origins: Ints, running: Ints, decay: float, stride: int
-) -> Floats:
-    """`running_sum` for rows in order, advancing all episodes together, one step at a time.
+def running_sum_in_order(
+    values: pl.Series, steps: pl.Series, longest: int, decay: float, reverse: bool
+) -> pl.Series:
+    """`running_sum` for rows in order, whose `steps` count from 0 to below `longest`."""
+    query = pl.DataFrame({"value": values, "step": steps}).lazy()
+    if len(values) < _ROWS_WORTH_DOUBLING or decay == 0:
+        episode = (pl.col("step") == 0).cum_sum()
+        rounds = [running_sum("value", decay, reverse=reverse, episode=episode, step=None)]
+    else:
+        rounds = [_doubling(1 << k, decay, reverse) for k in range((longest - 1).bit_length())]
+    for sums in rounds:
+        query = query.with_columns(sums)
+    return query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())["value"]
 
-    `origins` are the rows at which the sums begin, longest episode first; `running[t]` episodes
-    have more than t steps; and `stride` is 1 to go forward or −1 to go back.
+
+@lru_cache(maxsize=256)
+def _doubling(k: int, decay: float, reverse: bool) -> pl.Expr:
+    """Each row's partial sum, plus decayᵏ times that of the row k steps away in its episode.
+
+    Rounds with k = 1, 2, 4, … give the running sum (Hillis & Steele, 1986). Unlike a window, they
+    have no cost for each episode.
     """
-    sums, rows, carried = np.empty(len(values)), origins.copy(), np.zeros(len(origins))
-    for count in running.tolist():
-        rows, carried = rows[:count], carried[:count]
-        if decay != 1:
-            carried *= decay
-        carried += values.take(rows)
-        sums[rows] = carried
-        rows += stride
-    return sums
+    value, step = pl.col("value"), pl.col("step")
+    # Of two rows k apart, the later one's step tells whether they share an episode.
+    together = (step.shift(-k, fill_value=0) if reverse else step) >= k
+    other = value.shift(-k if reverse else k, fill_value=0.0)
+    return value + pl.when(together).then(other if decay == 1 else other * decay**k).otherwise(0.0)

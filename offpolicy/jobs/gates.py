@@ -5,11 +5,11 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from offpolicy.evaluation.frames import beside
-from offpolicy.evaluation.options import LOGGED
-from offpolicy.evaluation.result import Evaluation
+from offpolicy.evaluation.results.frames import beside
+from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.jobs.coverage import Coverage
 from offpolicy.jobs.spec import Job
+from offpolicy.policy.kinds import LOGGED
 
 _SCHEMA = {"policy": pl.String, "gate": pl.String, "found": pl.String, "passed": pl.Boolean}
 _FIGURES = {"lift_above": "lift", "value_above": "lower", "ess_above": "ess"}

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from offpolicy.errors import FileError
-from offpolicy.evaluation.frames import beside
-from offpolicy.evaluation.result import Evaluation
+from offpolicy.evaluation.results.frames import beside
+from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.files.formats import reading
 from offpolicy.jobs.publishing import HISTORY, HISTORY_COPY, LATEST, sets_in
 from offpolicy.jobs.records import FORMAT, FORMAT_KEY

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from offpolicy.errors import counted
-from offpolicy.evaluation.result import Evaluation
+from offpolicy.evaluation.results.result import Evaluation
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from offpolicy.errors import FileError, LogError, counted
-from offpolicy.evaluation.options import Options, predictions_by_policy
+from offpolicy.evaluation.options import Options, named_estimators, predictions_by_policy
 from offpolicy.evaluation.passes import Assessment, assess
 from offpolicy.files.cache import Cache, digest
 from offpolicy.files.formats import needing_room
@@ -31,9 +31,9 @@ from offpolicy.jobs.survey import surveyed, within
 from offpolicy.logs import Logs, scan_logs
 from offpolicy.logs.rules import LATE_START
 from offpolicy.logs.scan import BATCH_ROWS
-from offpolicy.logs.weighting import TargetSource
 from offpolicy.logs.window import CLOCK, EARLIEST, LATEST, Window
 from offpolicy.parallel import connected
+from offpolicy.policy.weighting import TargetSource
 
 _AFTER_DELETION = (
     "If old files were deleted, give the job a [window] that starts well after the oldest file."
@@ -129,7 +129,7 @@ def _assessed(spec: Job, logs: Logs, executor: Executor | None) -> Assessment:
     targets |= {name: logs.column_named(column, "target") for name, column in spec.targets.items()}
     options = Options(
         gamma=spec.gamma,
-        estimators=tuple(dict.fromkeys(spec.estimators)),
+        estimators=named_estimators(spec.estimators),
         confidence=spec.confidence,
         by=spec.by,
         cluster=spec.cluster,

@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from offpolicy.errors import require_choice
-from offpolicy.evaluation.options import Options, unique_names
+from offpolicy.evaluation.options import Options, named_estimators, unique_names
 from offpolicy.files.storage import is_url, require_plain_url
 
 _MOST_DAYS = 36_500
@@ -103,7 +103,7 @@ Number: TypeAlias = Annotated[float, BeforeValidator(_no_flag), Field(allow_inf_
 Count: TypeAlias = Annotated[int, BeforeValidator(_no_flag)]
 Moment: TypeAlias = Annotated[datetime, BeforeValidator(_moment)]
 Folder: TypeAlias = Annotated[str, AfterValidator(_local_path)]
-Estimator: TypeAlias = Annotated[str, _option("estimators", lambda name: (name,))]
+Estimator: TypeAlias = Annotated[str, _option("estimators", named_estimators)]
 
 
 class Section(BaseModel):

@@ -1,25 +1,24 @@
 """A batch: whole episodes, each one's rows together and in order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
-from offpolicy import expr
 from offpolicy.arrays import Flags, Floats, Hashes, Ints
-from offpolicy.expr.windows import running_sum_in_lockstep
 from offpolicy.hashing import stable_hash
 from offpolicy.keys import columns_of
 from offpolicy.logs.columns import ROW, Column
+from offpolicy.logs.spans import Spans
 
-# One step in lockstep has about the fixed cost of a window over this many episodes.
-_EPISODES_PER_STEP = 6
+Outcome = TypeVar("Outcome")
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class Batch(Spans):
     """Rows under their `Column.name`, and the position at which each episode starts."""
 
     frame: pl.DataFrame
@@ -40,31 +39,16 @@ class Batch:
     def numbers(self, name: str) -> Floats:
         return self.frame[name].to_numpy()
 
-    @cached_property
-    def lengths(self) -> Ints:
-        return np.diff(self.starts, append=len(self))
+    def once(self, compute: Callable[["Batch"], Outcome]) -> Outcome:
+        """`compute(batch)`, which is worked out only for the first caller that asks."""
+        if compute not in self._computed:
+            self._computed[compute] = compute(self)
+        found: Outcome = self._computed[compute]
+        return found
 
     @cached_property
-    def ends(self) -> Ints:
-        """The position of each episode's last row."""
-        return self.starts + self.lengths - 1
-
-    @cached_property
-    def longest(self) -> int:
-        return int(self.lengths.max())
-
-    @cached_property
-    def steps(self) -> Ints:
-        """Each row's t: its position within its episode, from 0."""
-        steps = np.repeat(self.starts, self.lengths)
-        return np.subtract(np.arange(len(self)), steps, out=steps)
-
-    @cached_property
-    def continues(self) -> Flags:
-        """For each row but the first, whether it is in the episode of the row before."""
-        same = np.ones(len(self), dtype=bool)
-        same[self.starts] = False
-        return same[1:]
+    def _computed(self) -> dict[object, Any]:
+        return {}
 
     @cached_property
     def episode_numbers(self) -> pl.Series:
@@ -89,7 +73,14 @@ class Batch:
 
     def firsts(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The first row of each episode."""
-        return rows if len(self.starts) == len(self) else take(rows, self.starts)
+        return rows if self.is_one_step else take(rows, self.starts)
+
+    def part(self, first: int, stop: int) -> "Batch":
+        """The batch of a range of the episodes."""
+        if (starts := self.starts[first:stop]).size == self.starts.size:
+            return self
+        rows = self.frame[int(starts[0]) : int(self.ends[first:stop][-1]) + 1]
+        return Batch(rows, self.columns, starts - starts[0])
 
     def only(self, keep: Flags) -> "Batch":
         """The batch of the episodes that `keep` marks."""
@@ -98,28 +89,6 @@ class Batch:
         lengths = self.lengths[keep]
         rows = self.frame.filter(np.repeat(keep, self.lengths))
         return Batch(rows, self.columns, lengths.cumsum() - lengths)
-
-    def running_sum(self, values: Floats, decay: float = 1.0, *, reverse: bool = False) -> Floats:
-        """`expr.running_sum` within each episode.
-
-        A window has a fixed cost for each episode, so many short ones are summed in lockstep.
-        """
-        if self.longest == 1:
-            return values
-        if self.longest * _EPISODES_PER_STEP < len(self.starts):
-            order, running = self._longest_first
-            origins = (self.ends if reverse else self.starts)[order]
-            return running_sum_in_lockstep(values, origins, running, decay, -1 if reverse else 1)
-        window = expr.running_sum("value", decay, reverse=reverse, step=None)
-        rows = pl.DataFrame([self.episode_numbers, pl.Series("value", values)])
-        return rows.select(window).to_series().to_numpy()
-
-    @cached_property
-    def _longest_first(self) -> tuple[Ints, Ints]:
-        """The episodes by falling length, and for each t how many have more than t steps."""
-        shortfall = (self.longest - self.lengths).astype(np.min_scalar_type(self.longest))
-        running = np.bincount(shortfall, minlength=self.longest).cumsum()[::-1]
-        return np.argsort(shortfall, kind="stable"), running
 
 
 def arrange(frame: pl.DataFrame, columns: Sequence[Column]) -> Batch:

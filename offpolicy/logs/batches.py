@@ -112,18 +112,19 @@ class Batches:
 
     def reduce_prepared(
         self,
+        whole: Callable[[Batch], Outcome],
         prepare: Callable[[Batch], Prepared],
         work: Callable[[Prepared], Outcome],
         merge: Callable[[Outcome, Outcome], Outcome],
         activity: str,
         reuse: Reuse[Prepared],
     ) -> Outcome:
-        """The merge of every `work(prepare(batch))`, where only `prepare` stays the same.
+        """The merge of every `whole(batch)`, or `work(prepare(batch))`, whose `prepare` is cached.
 
         What it gives is as large as a batch, so it is not cached if it would have to travel.
         """
         if self.logs.cache is None or self.executor is not None:
-            return self._reduce_afresh(partial(_composed, prepare, work), merge, activity)
+            return self._reduce_afresh(whole, merge, activity)
         visits = self._visits(self.tasks, prepare, activity, reuse, then=work)
         outcomes: Iterator[Outcome] = self._sound(visits)
         return reduce(merge, outcomes)
@@ -213,9 +214,3 @@ def _blocks(tasks: Sequence[Task], key_of: Callable[[Task], str]) -> list[list[T
     ends = [end for end, t in enumerate(tasks, 1) if int(key_of(t), 16) % _TASKS_PER_BLOCK == 0]
     edges = sorted({0, *ends, len(tasks)})
     return [list(tasks[start:stop]) for start, stop in pairwise(edges)]
-
-
-def _composed(
-    prepare: Callable[[Batch], Prepared], work: Callable[[Prepared], Outcome], batch: Batch
-) -> Outcome:
-    return work(prepare(batch))

@@ -12,8 +12,8 @@ import polars as pl
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from offpolicy.evaluation.options import LOGGED
-from offpolicy.evaluation.result import Evaluation
+from offpolicy.evaluation.results.result import Evaluation
+from offpolicy.policy.kinds import LOGGED
 from offpolicy.report.plot import series, trust
 from offpolicy.report.plot.canvas import Chart, figure_of
 

@@ -7,9 +7,14 @@ from dataclasses import dataclass
 import polars as pl
 
 from offpolicy.errors import counted, described, listed
-from offpolicy.evaluation.options import LOGGED
-from offpolicy.evaluation.result import Evaluation
-from offpolicy.evaluation.wording import Row, decision_sentence, segments_sentence, value_sentence
+from offpolicy.evaluation.results.result import Evaluation
+from offpolicy.evaluation.results.wording import (
+    Row,
+    decision_sentence,
+    segments_sentence,
+    value_sentence,
+)
+from offpolicy.policy.kinds import LOGGED
 from offpolicy.report.outcomes import (
     INSUFFICIENT,
     OUTCOME,

@@ -6,9 +6,9 @@ from functools import partial
 
 import polars as pl
 
-from offpolicy.evaluation.options import LOGGED
-from offpolicy.evaluation.result import Evaluation
-from offpolicy.evaluation.wording import Row, amount, span
+from offpolicy.evaluation.results.result import Evaluation
+from offpolicy.evaluation.results.wording import Row, amount, span
+from offpolicy.policy.kinds import LOGGED
 from offpolicy.report.inputs import without_credentials
 from offpolicy.report.outcomes import (
     CAUTION,

@@ -8,7 +8,7 @@ import polars as pl
 
 from offpolicy.errors import counted, listed
 from offpolicy.logs import Logs
-from offpolicy.logs.weighting import TargetSource
+from offpolicy.policy.weighting import TargetSource
 
 HIDDEN = "(hidden)"
 _MOST_LISTED = 20

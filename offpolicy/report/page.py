@@ -9,13 +9,14 @@ import polars as pl
 
 from offpolicy import __version__
 from offpolicy.errors import FileError, OptionError, require_choice
-from offpolicy.evaluation.options import LOGGED, Policies, named_policies
-from offpolicy.evaluation.result import Evaluation
+from offpolicy.evaluation.options import Policies, named_policies
+from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.files.formats import needing_room
 from offpolicy.files.replacing import replacing
 from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import require_writable
 from offpolicy.logs import LogSource, as_logs
+from offpolicy.policy.kinds import LOGGED
 from offpolicy.report import evidence
 from offpolicy.report.decision import decision, doubts
 from offpolicy.report.inputs import inputs_of, listing

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from offpolicy.logs import Batch, Batches, Logs
-from offpolicy.logs.probabilities import Probabilities
-from offpolicy.logs.weighting import TargetSource, Weighting
+from offpolicy.policy.probabilities import Probabilities
+from offpolicy.policy.weighting import TargetSource, Weighting
 
 BINS_PER_DECADE = 40
 BIN_WIDTH = math.log(10) / BINS_PER_DECADE

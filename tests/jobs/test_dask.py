@@ -16,12 +16,6 @@ from offpolicy.progress import reporting_to
 from tests.samples import shuffled
 
 
-@pytest.fixture(scope="module")
-def client():
-    with local_cluster(2) as client:
-        yield client
-
-
 def assert_equal_results(expected, found):
     for name, table in expected.tables().items():
         assert_equal(found.tables()[name], table)

@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 import offpolicy as op
-from offpolicy.estimators import transitions
 from offpolicy.jobs.spec import Dates
+from offpolicy.learners.transitions import transitions
 from tests.samples import assert_same_result, shuffled
 
 WINDOW = {"column": "at", "since": "2025-01-04", "before": "2025-01-07"}

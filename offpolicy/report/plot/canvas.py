@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from offpolicy.errors import OptionError, counted, listed
-from offpolicy.evaluation.options import LOGGED
+from offpolicy.policy.kinds import LOGGED
 from offpolicy.report.outcomes import visible
 from offpolicy.result import Result
 

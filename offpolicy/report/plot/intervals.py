@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from offpolicy.errors import OptionError, require_choice
-from offpolicy.evaluation.options import LOGGED
+from offpolicy.policy.kinds import LOGGED
 from offpolicy.report.outcomes import (
     CAUTION,
     COLORS,

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Flags, Floats, Ints, sum_by
-from offpolicy.logs.weighting import Table
+from offpolicy.policy.lookup import Table
 from offpolicy.tabular.learning.control.greedy import policy_table
 from offpolicy.tabular.learning.control.untried import ROUNDING, untried_rows
 from offpolicy.tabular.learning.tape import Tape, shares, sums_to_one

@@ -12,9 +12,10 @@ from offpolicy.errors import LogError, ModelError, described
 from offpolicy.logs import Batch, Batches, Logs
 from offpolicy.logs.fingerprint import Fingerprint
 from offpolicy.logs.ordering import in_order
-from offpolicy.logs.probabilities import Probabilities
 from offpolicy.logs.scratch import Scratch
-from offpolicy.logs.weighting import Weighting, is_estimated
+from offpolicy.policy.kinds import LOGGED
+from offpolicy.policy.probabilities import Probabilities
+from offpolicy.policy.weighting import Weighting, is_estimated
 from offpolicy.tabular.learning.control.logger import Logger
 from offpolicy.tabular.learning.steps import NOTHING, coded
 from offpolicy.tabular.learning.tape import Tape
@@ -64,7 +65,9 @@ def recorded(logs: Logs, *, propensities: bool) -> Iterator[Recording]:
         if sum(len(steps.dead_ends) for steps in tape) == tally.steps:
             raise without_transitions(logs)
         given = None if is_estimated(logs) else weighting
-        logger = Logger.of(tape, exact=given is not None, table=given.logger if given else None)
+        logger = Logger.of(
+            tape, exact=given is not None, table=given.tables.get(LOGGED) if given else None
+        )
         _require_recurring_states(logs, tape, logger)
         yield Recording(tape, logger, tally, trained_on)
 

@@ -5,8 +5,8 @@ import polars as pl
 
 from offpolicy.arrays import Floats, Ints, max_by, run_starts, sum_by
 from offpolicy.keys import MISSING, KeyIndex, recast
-from offpolicy.logs.weighting import Table
 from offpolicy.policy import PROBABILITY
+from offpolicy.policy.lookup import Table
 
 ROUNDING = 1e-5
 _MOST_ROWS = 1 << 22

@@ -12,8 +12,8 @@ from offpolicy.arrays import Floats, sum_by
 from offpolicy.errors import PolicyError, counted
 from offpolicy.keys import MISSING, KeyIndex
 from offpolicy.logs import Batch, Batches, Logs
-from offpolicy.logs.pairs import PairIndex
 from offpolicy.policy import Policy
+from offpolicy.policy.pairs import PairIndex
 from offpolicy.tabular.learning.fitted import evaluated
 from offpolicy.tabular.learning.prediction.question import Question
 from offpolicy.tabular.learning.prediction.support import (

@@ -3,8 +3,8 @@
 import numpy as np
 
 from offpolicy.arrays import Floats, Ints
-from offpolicy.estimators.interval import _reach
-from offpolicy.estimators.trust import Trust
+from offpolicy.inference.interval import reach_in_range
+from offpolicy.inference.trust import Trust
 from offpolicy.tabular.learning.means import Means
 from offpolicy.tabular.learning.wording import FEW
 
@@ -26,6 +26,6 @@ def bounds(
     value, error = means.mean(codes), means.std_error(codes) / span
     trust = Trust(ess[enough], means.leverage(codes), 1 - missed[enough], 0 * span, missed[enough])
     position = np.clip((value - low) / span, 0, 1)
-    lower[enough] = value - _reach(1 - position, error, trust, _ALPHA, span).total
-    upper[enough] = value + _reach(position, error, trust, _ALPHA, span).total
+    lower[enough] = value - reach_in_range(1 - position, error, trust, _ALPHA, span).total
+    upper[enough] = value + reach_in_range(position, error, trust, _ALPHA, span).total
     return lower, upper

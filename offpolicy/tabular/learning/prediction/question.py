@@ -7,8 +7,8 @@ import numpy as np
 from offpolicy.arrays import Floats
 from offpolicy.errors import LogError, counted
 from offpolicy.logs import Batch, Logs
-from offpolicy.logs.probabilities import Probabilities
-from offpolicy.logs.weighting import Weighting
+from offpolicy.policy.probabilities import Probabilities
+from offpolicy.policy.weighting import Weighting
 from offpolicy.tabular.learning.steps import following
 from offpolicy.tabular.transitions import Tally
 

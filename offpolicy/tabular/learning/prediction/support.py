@@ -14,7 +14,7 @@ import polars as pl
 from offpolicy.arrays import Flags, Floats, Ints, divide, run_starts, sum_by
 from offpolicy.keys import MISSING, KeyIndex
 from offpolicy.logs import Batch, Batches, Logs
-from offpolicy.logs.probabilities import Probabilities
+from offpolicy.policy.probabilities import Probabilities
 from offpolicy.tabular.learning.numbering import Numbering, grown
 from offpolicy.tabular.learning.prediction.earlier import ValueTable
 from offpolicy.tabular.learning.prediction.question import TARGET, Question
@@ -108,8 +108,7 @@ def target_probabilities(logs: Logs, question: Question) -> tuple[pl.DataFrame, 
 
 
 def _chances(batch: Batch, question: Question) -> tuple[pl.DataFrame, Floats]:
-    weighting = question.weighting
-    return keys_of(batch, True), Probabilities(batch, weighting).of(weighting.targets[TARGET])
+    return keys_of(batch, True), Probabilities(batch, question.weighting).of(TARGET)
 
 
 def looked_up(keys: pl.DataFrame, figures: Floats, wanted: pl.DataFrame, fill: float) -> Floats:

@@ -10,7 +10,9 @@ from offpolicy.errors import LogError, OptionError, require_choice, require_unit
 from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import write_table
 from offpolicy.logs import LogSource, as_logs
-from offpolicy.logs.weighting import TargetSource, Weighting, read_policy
+from offpolicy.policy.kinds import PolicyKind
+from offpolicy.policy.lookup import read_policy
+from offpolicy.policy.weighting import TargetSource, Weighting
 from offpolicy.tabular.learning.prediction.earlier import ValueSource, ValueTable
 from offpolicy.tabular.learning.prediction.monte_carlo import monte_carlo
 from offpolicy.tabular.learning.prediction.question import (
@@ -115,11 +117,13 @@ def values(
     require_distinct([*keys, *_FIGURES], LogError)
     # `initial` may be replaced: that is how a table is kept up to date.
     require_output(out, [logs, policy, reference])
-    by_model = method == "batch-td" and not isinstance(policy, pl.Expr)
+    known = None
+    if method == "batch-td" and policy is not None and not isinstance(policy, pl.Expr | PolicyKind):
+        known = read_policy(logs, policy)
     question = Question(
         gamma=float(gamma),
         actions=actions,
-        weighting=Weighting.of(logs, {} if policy is None or by_model else {TARGET: policy}),
+        weighting=Weighting.of(logs, {} if policy is None or known else {TARGET: policy}),
         every_visit=visit == "every",
         ordinary=weighting == "ordinary" and policy is not None,
     )
@@ -127,7 +131,6 @@ def values(
     if method == "batch-td":
         from offpolicy.tabular.learning.prediction.batch_td import batch_td
 
-        known = None if policy is None or isinstance(policy, pl.Expr) else read_policy(logs, policy)
         table, tally = batch_td(logs, question, known)
     elif method in _ONLINE:
         from offpolicy.tabular.learning.prediction.online import Online

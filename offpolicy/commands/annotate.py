@@ -1,0 +1,71 @@
+"""`annotate`: the log's rows with their returns, first-visit flags, ratios and weights."""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from offpolicy import expr
+from offpolicy.commands.rows import Rows, rows_with
+from offpolicy.errors import require_unit_interval
+from offpolicy.keys import KeyIndex
+from offpolicy.logs import Batch, Logs, LogSource, as_logs
+from offpolicy.policy.probabilities import Probabilities
+from offpolicy.policy.weighting import TargetSource, Weighting
+
+_TARGET = "target"
+
+
+def annotate(
+    logs: LogSource, policy: TargetSource | None = None, *, gamma: float = 1.0
+) -> pl.LazyFrame:
+    """The log's columns, one row for each step, followed by those of `offpolicy.expr`.
+
+    They are `discounted_return`; `first_visit` and `first_visit_pair` if the log has states and
+    actions; and with a policy `ratio`, `weight` (steps 0 to t), `weight_to_go` (t to the end) and
+    their logarithms. The log is checked at once; a large one is read again when the query runs.
+    """
+    return annotated_rows(as_logs(logs), policy, gamma).lazy()
+
+
+def annotated_rows(logs: Logs, policy: TargetSource | None, gamma: float) -> Rows:
+    """The rows of `annotate`, to be written batch by batch."""
+    require_unit_interval("gamma", gamma)
+    weighting = Weighting.of(logs, {} if policy is None else {_TARGET: policy})
+    columns = logs.columns("reward") + logs.present("state") + weighting.columns
+    if logs.has("state"):
+        columns += logs.present("action")
+    if not logs.bandit:
+        columns += logs.present("terminated", "truncated")
+    added = partial(_annotations, weighting=weighting, gamma=gamma)
+    return rows_with(
+        logs, columns, added, "Annotating", partial(Probabilities, weighting=weighting)
+    )
+
+
+def _annotations(batch: Batch, weighting: Weighting, gamma: float) -> list[pl.Series]:
+    returns = batch.running_sum(batch.numbers("reward"), gamma, reverse=True)
+    added = [pl.Series("discounted_return", returns), *_first_visits(batch)]
+    if not weighting.targets:
+        return added
+    log_ratio = Probabilities(batch, weighting).log_ratio(_TARGET)
+    logarithms = {
+        "ratio": pl.Series(log_ratio),
+        "weight": pl.Series(batch.running_sum(log_ratio)),
+        "weight_to_go": pl.Series(batch.running_sum(log_ratio, reverse=True)),
+    }
+    added += [values.exp().alias(name) for name, values in logarithms.items()]
+    return added + [values.alias(f"log_{name}") for name, values in logarithms.items()]
+
+
+def _first_visits(batch: Batch) -> list[pl.Series]:
+    """The flags, from keys that are packed into one integer, which is quicker to tell apart."""
+    packed, flags = batch.episode_numbers.to_numpy().astype(np.int64), []
+    for role, name in (("state", "first_visit"), ("action", "first_visit_pair")):
+        if not batch.has(role):
+            break
+        index = KeyIndex.of(batch.keys(role))
+        packed = packed * len(index) + index.codes(batch.keys(role))
+        visit = expr.first_visit(pl.lit(pl.Series(packed)), episode=[], step=None)
+        flags.append(pl.select(visit).to_series().alias(name))
+    return flags

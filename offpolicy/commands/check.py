@@ -1,0 +1,133 @@
+"""`check`: every rule that a log breaks, and a profile of it."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from offpolicy.errors import counted
+from offpolicy.evaluation.options import Policies, named_policies
+from offpolicy.logs import Batch, Batches, Column, Logs, LogSource, as_logs
+from offpolicy.logs.columns import NUMBERS
+from offpolicy.logs.findings import BrokenRulesError, Findings, Violation
+from offpolicy.logs.reader import Reader
+from offpolicy.policy.probabilities import Probabilities
+from offpolicy.policy.weighting import Weighting
+from offpolicy.result import Result
+
+_ROLES = ("state", "action", "propensity", "log_propensity", "sample_weight")
+_LENGTH = "steps per episode"
+
+
+@dataclass(frozen=True, repr=False)
+class Check(Result):
+    """What `check` found.
+
+    Attributes:
+        problems: One row for each broken rule, with its count, an example and the fix.
+        profile: The range and the mean of each numeric role, and of the episodes' lengths.
+        ok: Whether no rule is broken.
+    """
+
+    problems: pl.DataFrame
+    profile: pl.DataFrame
+    ok: bool
+    files: int
+    episodes: int
+    steps: int
+
+    def summary(self) -> str:
+        size = f"{counted(self.episodes, 'episode')} and {counted(self.steps, 'step')}"
+        if self.ok:
+            return f"The log breaks no rule. It has {size}."
+        return f"The log breaks {counted(self.problems.height, 'rule')}. It has {size}."
+
+    def shown(self) -> dict[str, pl.DataFrame]:
+        problems = {} if self.ok else {"problems": self.problems.drop("message")}
+        return problems | {"profile": self.profile}
+
+
+def check(logs: LogSource, policies: Policies = None) -> Check:
+    """Hold every role that the log has, and the policies if any are given, to all the rules.
+
+    Broken rules are listed in the result. Only what stops the log from being read is raised.
+    """
+    logs = as_logs(logs)
+    weighting = Weighting.of(logs, named_policies(policies))
+    total, profiles = Findings(), []
+    with Batches(logs, [*_columns(logs), *weighting.columns]) as batches:
+        work = partial(_look, weighting=weighting)
+        for findings, outcomes in batches.visit(work, "Checking", despite_faults=True):
+            total.merge(findings)
+            for figures, broken in outcomes:
+                profiles += figures
+                total.add(broken)
+        problems = _problems(total.in_order(), batches.reader)
+    profile = _merged(profiles)
+    episodes, steps = profile.select("count", "total").row(0)
+    profile = profile.select(
+        "role", "column", "lowest", "highest", mean=pl.col("total") / pl.col("count")
+    )
+    return Check(problems, profile, problems.is_empty(), len(logs.parts), episodes, int(steps))
+
+
+def _columns(logs: Logs) -> list[Column]:
+    flags = () if logs.bandit else ("terminated", "truncated")
+    return logs.structure() + logs.columns("reward") + logs.present(*_ROLES, *flags)
+
+
+def _look(batch: Batch, weighting: Weighting) -> tuple[list[tuple[Any, ...]], list[Violation]]:
+    profile: list[tuple[Any, ...]] = [(_LENGTH, None, *_figures(batch.lengths.astype(np.float64)))]
+    numeric = (column for column in batch.columns if column.role in NUMBERS)
+    profile += [(c.role, c.label, *_figures(batch.numbers(c.name))) for c in numeric]
+    try:
+        Probabilities(batch, weighting)
+    except BrokenRulesError as error:
+        return profile, error.violations
+    return profile, []
+
+
+def _figures(numbers: np.ndarray) -> tuple[int, float, float | None, float | None]:
+    numbers = numbers[np.abs(numbers) <= 1e290]
+    if not len(numbers):
+        return 0, 0.0, None, None
+    return len(numbers), numbers.sum(), numbers.min(), numbers.max()
+
+
+def _merged(profiles: list[tuple[Any, ...]]) -> pl.DataFrame:
+    schema: dict[str, Any] = {"role": pl.String, "column": pl.String, "count": pl.Int64}
+    schema |= dict.fromkeys(("total", "lowest", "highest"), pl.Float64)
+    return (
+        pl.DataFrame(profiles, schema, orient="row")
+        .group_by("role", "column", maintain_order=True)
+        .agg(
+            pl.col("count").sum().replace(0, None),
+            pl.sum("total"),
+            pl.min("lowest"),
+            pl.max("highest"),
+        )
+    )
+
+
+def _problems(broken: list[Violation], reader: Reader) -> pl.DataFrame:
+    rows = [
+        (
+            v.rule.name,
+            v.column,
+            v.rows,
+            *reader.file_of(v.row),
+            v.example,
+            v.message(reader.file_of),
+        )
+        for v in broken
+    ]
+    schema: dict[str, Any] = {
+        "rule": pl.String,
+        "column": pl.String,
+        "rows": pl.Int64,
+        "file": pl.String,
+    }
+    schema |= {"row": pl.Int64, "example": pl.String, "message": pl.String}
+    return pl.DataFrame(rows, schema, orient="row")

@@ -1,0 +1,164 @@
+"""`learn`: a better policy, from a log or with a simulator."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from offpolicy.errors import LogError, OptionError, listed
+from offpolicy.files.tables import FilePath
+from offpolicy.files.writing import write_table
+from offpolicy.logs import Logs, LogSource, as_logs
+from offpolicy.logs.scan import Sources
+from offpolicy.tabular.learning.control.result import Learned
+from offpolicy.tabular.learning.control.settings import FIGURES, Settings
+from offpolicy.tabular.learning.step_sizes import Alpha
+from offpolicy.tabular.learning.wording import FEW
+from offpolicy.tabular.options import (
+    require_distinct,
+    require_fitting,
+    require_output,
+    without_names,
+)
+
+if TYPE_CHECKING:
+    from offpolicy.tabular.sampling.simulators import Actions
+
+_TD = ("q-learning", "sarsa", "expected-sarsa")
+ON_LOGS = ("mc", "mc-incremental", *_TD, "model", "safe")
+ON_SIMULATORS = ("mc-es", "mc-soft", "mc-off-policy", *_TD)
+_LOG_USERS = {
+    "alpha": _TD,
+    "epsilon": ("expected-sarsa",),
+    "passes": ("mc", *_TD),
+    **dict.fromkeys(("holdout", "confidence", "cluster", "seed"), ("safe",)),
+}
+_SIMULATOR_USERS = {
+    "alpha": ("mc-es", "mc-soft", *_TD),
+    **dict.fromkeys(("epsilon", "final_epsilon"), ON_SIMULATORS[1:]),
+}
+
+
+def learn(
+    logs: LogSource | None = None,
+    *,
+    model: Any = None,
+    method: str | None = None,
+    gamma: float | None = None,
+    alpha: Alpha = None,
+    epsilon: float | None = None,
+    min_visits: int = FEW,
+    passes: int | None = None,
+    holdout: float | None = None,
+    confidence: float | None = None,
+    cluster: Sources | None = None,
+    seed: int | None = None,
+    episodes: int | None = None,
+    final_epsilon: float | None = None,
+    start: Any = None,
+    max_steps: int | None = None,
+    actions: "Actions | None" = None,
+    state: str | Sequence[str] | None = None,
+    out: FilePath | None = None,
+) -> Learned:
+    """Learn a policy from a log, or by playing in a simulator.
+
+    From a log, the policy leaves the logger only where an action is better beyond its error.
+
+    Args:
+        logs: The result of `scan_logs`, or anything that it takes.
+        model: In place of logs, anything that `simulate` takes: a model, a Gymnasium-style
+            environment, or a function `sample(state, action)`.
+        method: From logs: mc (default), mc-incremental, q-learning, sarsa, expected-sarsa, model
+            or safe. With a simulator: q-learning (default), sarsa, expected-sarsa, mc-es, mc-soft
+            or mc-off-policy.
+        gamma: The discount for each step; by default the model's own, or 1.
+        alpha: A constant step size, or '1/n'. By default one that falls as visits grow.
+        epsilon: How often the agent, or the target of Expected SARSA, acts at random.
+        min_visits: Fewer visits are little data, and 'safe' leaves such actions as they were.
+        passes: The passes over the log; for 'mc', the most.
+        holdout: The share of episodes that 'safe' tests on; 0.5 by default.
+        confidence: The level of the interval in that test; 0.95 by default.
+        cluster: For 'safe', columns that group episodes which are not independent.
+        seed: The seed of the simulator, or of the split that 'safe' makes.
+        episodes: How many episodes to play in the simulator.
+        final_epsilon: Let ε move in a straight line to this, which the last episode has.
+        start: Where the simulator's episodes begin, as for `simulate`.
+        max_steps: Cut the simulator's episodes off here; at 1,000 by default.
+        actions: The actions of a function: a list, or a function of the state.
+        state: Column names for the parts of an environment's or a function's state.
+        out: A file to write the policy to.
+    """
+    if (logs is None) == (model is None):
+        raise OptionError("Give either logs or a simulator, with --model (model=).")
+    method = _chosen(method, on_logs=model is None)
+    settings = Settings(method, gamma, alpha, epsilon, final_epsilon, passes, min_visits)
+    testing = {"holdout": holdout, "confidence": confidence, "cluster": cluster}
+    playing: dict[str, Any] = {"episodes": episodes, "start": start, "max_steps": max_steps}
+    playing |= {"actions": actions, "state": state}
+    if logs is None:
+        from offpolicy.tabular.learning.control.from_simulator import from_simulator
+
+        _refuse(testing | {"passes": passes}, "logs")
+        rates = {"alpha": alpha, "epsilon": epsilon, "final_epsilon": final_epsilon}
+        require_fitting(method, rates, _SIMULATOR_USERS)
+        if episodes is None:
+            raise OptionError("Say how many episodes to play, with --episodes (episodes=).")
+        require_output(out, without_names(model, start))
+        learned = from_simulator(model, settings, seed=seed, **playing)
+    else:
+        _refuse(playing | {"final_epsilon": final_epsilon}, "a simulator")
+        given = {"alpha": alpha, "epsilon": epsilon, "passes": passes, "seed": seed}
+        require_fitting(method, given | testing, _LOG_USERS)
+        logs = as_logs(logs)
+        logs.structure()
+        require_distinct([*logs.labels("state"), *logs.labels("action"), *FIGURES], LogError)
+        require_output(out, [logs])
+        learned = _from_logs(logs, settings, holdout, confidence, seed, cluster)
+    if out is not None and learned.policy is not None:
+        write_table(learned.policy, out)
+    return learned
+
+
+def _from_logs(
+    logs: Logs,
+    settings: Settings,
+    holdout: float | None,
+    confidence: float | None,
+    seed: int | None,
+    cluster: Sources | None,
+) -> Learned:
+    if logs.density:
+        raise OptionError("With --density the actions are continuous, which no table can list.")
+    if settings.method != "safe":
+        from offpolicy.tabular.learning.control.from_logs import from_logs
+
+        return from_logs(logs, settings)
+    from offpolicy.commands.safe import safe
+
+    return safe(
+        logs,
+        settings,
+        holdout=0.5 if holdout is None else holdout,
+        confidence=0.95 if confidence is None else confidence,
+        seed=seed or 0,
+        cluster=cluster,
+    )
+
+
+def _chosen(method: str | None, on_logs: bool) -> str:
+    choices, others = (ON_LOGS, ON_SIMULATORS) if on_logs else (ON_SIMULATORS, ON_LOGS)
+    if method is None:
+        return "mc" if on_logs else "q-learning"
+    if method in choices:
+        return method
+    needs = "a simulator, given with --model (model=)" if on_logs else "logs"
+    fault = (
+        f"The method {method!r} needs {needs}" if method in others else f"Unknown method {method!r}"
+    )
+    raise OptionError(f"{fault}. Choose from {listed(choices)}.")
+
+
+def _refuse(options: dict[str, Any], needed: str) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise OptionError(
+            f"Only learning from {needed} has a use for {listed(given)}. Leave it out."
+        )

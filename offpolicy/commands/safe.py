@@ -1,0 +1,101 @@
+"""`learn --method safe`: improve on the logger where counts support it, and prove it.
+
+The logger's table, SPIBB's plan, and how far to move from the one toward the other all come from
+one part of the log, so that the held-out part is spent on one test of one candidate.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from offpolicy.arrays import Floats
+from offpolicy.commands.evaluate import evaluate
+from offpolicy.errors import counted
+from offpolicy.evaluation.options import Options
+from offpolicy.evaluation.results.result import Evaluation
+from offpolicy.logs import Logs
+from offpolicy.logs.holdout import split
+from offpolicy.logs.scan import Sources
+from offpolicy.policy.kinds import LOGGED
+from offpolicy.tabular.learning.control.counted import Counted
+from offpolicy.tabular.learning.control.from_logs import with_record
+from offpolicy.tabular.learning.control.logger import Logger
+from offpolicy.tabular.learning.control.recording import recorded
+from offpolicy.tabular.learning.control.result import Learned, learned_from
+from offpolicy.tabular.learning.control.settings import Settings
+from offpolicy.tabular.learning.control.spibb import bootstrapped
+from offpolicy.tabular.planning.undiscounted import EndlessError
+
+_STRIDES = (1.0, 0.5, 0.25, 0.1)
+_CANDIDATE = "candidate"
+# A bolder policy gains more, and is preferred while its lower bound is this share of its lift.
+_CLEAR_MARGIN = 0.7
+
+
+def safe(
+    logs: Logs,
+    settings: Settings,
+    *,
+    holdout: float,
+    confidence: float,
+    seed: int,
+    cluster: Sources | None,
+) -> Learned:
+    """The candidate, if its lower bound on the held-out episodes is above the logger."""
+    Options(confidence=confidence)  # refuses a bad level before the work, and if no test is made
+    train, test = split(logs, holdout, seed=seed, cluster=cluster)
+    judge = partial(evaluate, gamma=settings.discount, confidence=confidence, cluster=cluster)
+    with recorded(train, propensities=True) as recording:
+        logger, tally = recording.logger, recording.tally
+        model = Counted.of(recording.tape, logger, settings.discount)
+        try:
+            bold, estimate = bootstrapped(model, settings.min_visits)
+        except EndlessError as error:
+            raise recording.unbounded(error) from None
+    if np.array_equal(bold, logger.probability):
+        note = (
+            f"No improvement was shown: among the actions with {settings.min_visits:,} visits or "
+            "more, in states where the logger's other actions are known, none is better than the "
+            "logger's. No policy is returned or written."
+        )
+        return replace(learned_from(None, estimate, tally, settings, None, [note]), seed=seed)
+    candidate = _candidate(logger, bold, partial(judge, train))
+    held_out = judge(test, _as_learned(candidate))
+    lift = _lift(held_out)
+    is_better = lift["decision"].item() == "better"
+    policy = with_record(candidate, recording.trained_on) if is_better else None
+    verdict = "It passed the test" if is_better else "No improvement was shown"
+    notes = [
+        f"{verdict} on {counted(held_out.episodes, 'held-out episode')}. {held_out.answers()[0]}",
+        *held_out.notes,
+        *["No policy is returned or written."] * (not is_better),
+    ]
+    learned = learned_from(policy, estimate, tally, settings, None, notes)
+    return replace(learned, comparisons=lift, seed=seed)
+
+
+def _candidate(
+    logger: Logger, bold: Floats, judge: Callable[[dict[str, pl.DataFrame]], Evaluation]
+) -> pl.DataFrame:
+    """The longest stride toward `bold` whose lift is clear, or else the clearest or shortest."""
+    tried: list[tuple[float, pl.DataFrame]] = []
+    for stride in _STRIDES:
+        table = logger.table(logger.probability + stride * (bold - logger.probability))
+        lift, lower = _lift(judge(_as_learned(table))).select("difference", "lower").row(0)
+        margin = lower / lift if lower is not None and lift > 0 else -np.inf
+        if margin >= _CLEAR_MARGIN:
+            return table
+        tried.append((margin, table))
+    return max(reversed(tried), key=lambda trial: trial[0])[1]
+
+
+def _as_learned(table: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """The table, marked so that it follows the logger in the states that it lacks."""
+    return {_CANDIDATE: with_record(table, "a part of this log")}
+
+
+def _lift(evaluation: Evaluation) -> pl.DataFrame:
+    return evaluation.comparisons.filter(baseline=LOGGED)

@@ -1,0 +1,63 @@
+"""Weighted doubly robust: mean V̂₀ + Σₜ γᵗ Σ wₜ dₜ / Wₜ (Thomas & Brunskill, 2016).
+
+It is the model's value, corrected by `wpdis` of the errors dₜ = rₜ + γ V̂(sₜ₊₁) − Q̂(sₜ, aₜ).
+"""
+
+from typing import Any
+
+from offpolicy.estimators.base import Estimator
+from offpolicy.estimators.wpdis import step_means
+from offpolicy.inference.estimate import Partials, bucket_mean, ratio_estimates
+from offpolicy.inference.trust import STEP_WEIGHTS
+from offpolicy.sums.clusters import UnitSums
+from offpolicy.sums.ratios import Term
+from offpolicy.sums.rows import Metric, Rows
+from offpolicy.sums.statistic import Case, Statistic, Sums, statistic
+from offpolicy.sums.step_weights import weight_powers
+from offpolicy.sums.totals import Scaled
+
+
+@statistic
+def step_errors(rows: Rows, policy: str, metric: Metric) -> tuple[Scaled, Scaled]:
+    """Σ V̂₀ by bucket, and Σ wₜdₜ by step and bucket."""
+    episodes, (_, v_hat) = rows.episodes, rows.predictions(policy, metric)
+    start = episodes.by_bucket(episodes.counted(episodes.first(v_hat)))
+    return start, rows.weights(policy).step_sums(rows.errors(policy, metric))
+
+
+@statistic
+def one_step_errors(rows: Rows, policies: tuple[str, ...], metric: Metric) -> UnitSums:
+    """The mean of V̂ and Σ wd / Σ w for each policy in turn. One step needs no buckets."""
+    episodes, terms = rows.episodes, []
+    for policy in policies:
+        shift, weights = rows.final_weights(policy)
+        terms.append(episodes.mean_term(episodes.counted(rows.predictions(policy, metric)[1])))
+        terms.append(Term(weights * rows.errors(policy, metric), weights, shift, shift))
+    return episodes.ratios(terms)
+
+
+def _statistics(case: Case) -> list[Statistic[Any]]:
+    if case.one_step:
+        return [one_step_errors(case.modelled, case.metric)]
+    return [weight_powers(case.policy), step_errors(case.policy, case.metric)]
+
+
+def wdr_parts(sums: Sums, case: Case) -> Partials:
+    """The mean of V̂₀, and then each step's correction."""
+    if case.one_step:
+        everyone = ratio_estimates(
+            sums, one_step_errors(case.modelled, case.metric), case.clustered
+        )
+        first = 2 * case.modelled.index(case.policy)
+        return Partials.of_estimates(everyone[first : first + 2])
+    start, errors = sums[step_errors(case.policy, case.metric)]
+    return bucket_mean(sums, start).followed_by(step_means(sums, case, errors))
+
+
+WDR = Estimator(
+    name="wdr",
+    statistics=_statistics,
+    estimate=lambda sums, case: wdr_parts(sums, case).total(),
+    trust=STEP_WEIGHTS,
+    needs_model=True,
+)

@@ -1,0 +1,1 @@
+"""The result of an evaluation: its tables, and all its wording."""

@@ -1,0 +1,115 @@
+"""The tables of estimates, comparisons and diagnostics."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtri
+
+from offpolicy.arrays import Flags, Floats
+from offpolicy.estimators import MODEL, WIS, Estimator
+from offpolicy.evaluation.appraisal import Appraisal
+from offpolicy.evaluation.comparisons import compare_all
+from offpolicy.evaluation.results.frames import by_segment
+from offpolicy.learners.tabular import MOST_PAIRS, MOST_STATES
+from offpolicy.sums import common
+
+NOT_MARKOV = (
+    "The fitted model disagrees with the headline beyond chance, so the state may not be Markov: "
+    "it may hide something that affects the outcome. The headline does not assume that it is."
+)
+_FALSE_ALARMS = 0.001
+_NO_Q = (
+    f"It needs predictions, or a policy table of at most {MOST_STATES:,} states and "
+    f"{MOST_PAIRS:,} pairs."
+)
+
+
+def _floats(*names: str) -> dict[str, Any]:
+    return dict.fromkeys(names, pl.Float64)
+
+
+def _texts(*names: str) -> dict[str, Any]:
+    return dict.fromkeys(names, pl.String)
+
+
+def estimates_table(policies: Sequence[Appraisal], segments: pl.DataFrame) -> pl.DataFrame:
+    blocks = [_estimate_block(policy, each) for policy in policies for each in policy.shown]
+    schema = _texts("policy", "estimator") | {"headline": pl.Boolean}
+    schema |= _floats("value", "std_error", "lower", "upper") | _texts("verdict", "reason")
+    return by_segment(blocks, schema, segments)
+
+
+def comparisons_table(policies: Sequence[Appraisal], segments: pl.DataFrame) -> pl.DataFrame:
+    schema = _texts("policy", "baseline", "estimator") | _floats(
+        "difference", "std_error", "lower", "upper"
+    )
+    schema |= _floats("relative", "relative_lower", "relative_upper") | _texts("decision")
+    return by_segment(compare_all(policies), schema, segments)
+
+
+def diagnostics_table(policies: Sequence[Appraisal], segments: pl.DataFrame) -> pl.DataFrame:
+    blocks = [_diagnostics_block(policy) for policy in policies]
+    schema = _texts("policy") | {"episodes": pl.Int64, "steps": pl.Int64}
+    schema |= _floats(
+        "ess", "mean_weight", "max_weight_share", "unseen", "missed", "truncated_share"
+    )
+    return by_segment(blocks, schema, segments)
+
+
+def _diagnostics_block(policy: Appraisal) -> dict[str, Any]:
+    sums, final = policy.sums, policy.trust(WIS)
+    episodes, share = common.episode_counts(sums), common.largest_share(sums, policy.case)
+    return {
+        "policy": policy.name,
+        "episodes": episodes,
+        "steps": common.step_counts(sums),
+        "ess": final.ess,
+        "mean_weight": np.where(final.mean_weight < 1e308, final.mean_weight, np.nan),
+        "max_weight_share": np.where(share > 0, share, np.nan),
+        "unseen": policy.unseen,
+        "missed": policy.trust(policy.headline).miss,
+        "truncated_share": sums[common.cuts()].values.sum(axis=1) / episodes,
+    }
+
+
+def _estimate_block(policy: Appraisal, estimator: Estimator) -> dict[str, Any]:
+    estimate, leads = policy.estimate(estimator), estimator is policy.headline
+    block = {"policy": policy.name, "estimator": estimator.name, "headline": leads}
+    if estimate is None:
+        reason = estimator.undefined if policy.name in policy.case.modelled else _NO_Q
+        numbers = dict.fromkeys(("value", "std_error", "lower", "upper"), np.nan)
+        return block | numbers | {"verdict": "insufficient", "reason": reason}
+    defined = np.isfinite(estimate.value)
+    stands = defined | (~policy.answered(policy.headline) & leads)
+    verdicts, reasons = np.array(policy.verdicts(policy.headline), dtype=object).T
+    verdicts[~stands], reasons[~stands] = "insufficient", estimator.undefined
+    if estimator is MODEL:
+        reasons[_model_disagrees(policy, estimate.value)] = NOT_MARKOV
+    lower, upper = policy.bounds(estimator)
+    return block | {
+        "value": estimate.value,
+        "std_error": np.where(defined, estimate.std_error, np.nan),
+        "lower": lower,
+        "upper": upper,
+        "verdict": verdicts,
+        "reason": reasons,
+    }
+
+
+def _model_disagrees(policy: Appraisal, model: Floats) -> Flags:
+    """Whether the model lies outside the headline's interval, and further than chance allows.
+
+    If the state is Markov, the difference varies no more than the headline does on a log the
+    size of the model's sample.
+    """
+    sample = policy.plan.learners[policy.name].markov_sample(policy.case)
+    if sample is None:
+        return np.zeros(len(model), dtype=bool)
+    headline = policy.interval(policy.headline, policy.alpha).estimate
+    lower, upper = policy.bounds(policy.headline)
+    z = -float(ndtri(_FALSE_ALARMS / (2 * len(policy.case.policies) * len(model))))
+    is_far = np.abs(model - headline.value) > z * headline.std_error / np.sqrt(sample)
+    disagrees: Flags = is_far & ((model < lower) | (model > upper))
+    return disagrees

@@ -1,0 +1,122 @@
+"""Returns, first-visit flags, ratios and weights: one value for each row."""
+
+import polars as pl
+
+from offpolicy.errors import require_unit_interval
+from offpolicy.expr.windows import (
+    IntoColumn,
+    IntoColumns,
+    as_exprs,
+    as_number,
+    running_sum,
+    within_episodes,
+)
+
+
+def discounted_return(
+    reward: IntoColumn = "reward",
+    *,
+    gamma: float = 1.0,
+    episode: IntoColumns = "episode",
+    step: IntoColumn | None = "step",
+) -> pl.Expr:
+    """Gₜ = rₜ + γ Gₜ₊₁: the return from each row to the end of its episode."""
+    require_unit_interval("gamma", gamma)
+    total = running_sum(reward, gamma, reverse=True, episode=episode, step=step)
+    return total.alias("discounted_return")
+
+
+def first_visit(
+    state: IntoColumns = "state",
+    *,
+    episode: IntoColumns = "episode",
+    step: IntoColumn | None = "step",
+) -> pl.Expr:
+    """Whether a row is its episode's first in that state."""
+    visit = [*as_exprs(episode), *as_exprs(state)]
+    if step is None:
+        fields = (column.alias(str(index)) for index, column in enumerate(visit))
+        key = pl.struct(fields) if len(visit) > 1 else visit[0]
+        return key.is_first_distinct().alias("first_visit")
+    (order,) = as_exprs(step)
+    return (order == within_episodes(order.min(), visit, None)).alias("first_visit")
+
+
+def first_visit_pair(
+    state: IntoColumns = "state",
+    action: IntoColumn = "action",
+    *,
+    episode: IntoColumns = "episode",
+    step: IntoColumn | None = "step",
+) -> pl.Expr:
+    """Whether a row is its episode's first with that state and action."""
+    pair = [*as_exprs(state), action]
+    return first_visit(pair, episode=episode, step=step).alias("first_visit_pair")
+
+
+def log_ratio(
+    target: IntoColumn,
+    propensity: IntoColumn = "propensity",
+    *,
+    log_propensity: IntoColumn | None = None,
+) -> pl.Expr:
+    """log ρₜ = log π(aₜ|sₜ) − log μ(aₜ|sₜ), which is −∞ where the target never takes the action.
+
+    `target` is the target's probability of the logged action.
+    """
+    logger = as_number(propensity).log() if log_propensity is None else as_number(log_propensity)
+    return (as_number(target).log() - logger).alias("log_ratio")
+
+
+def ratio(target: IntoColumn, propensity: IntoColumn = "propensity") -> pl.Expr:
+    """ρₜ = π(aₜ|sₜ) / μ(aₜ|sₜ)."""
+    return (as_number(target) / as_number(propensity)).alias("ratio")
+
+
+def log_weight(
+    target: IntoColumn,
+    propensity: IntoColumn = "propensity",
+    *,
+    log_propensity: IntoColumn | None = None,
+    episode: IntoColumns = "episode",
+    step: IntoColumn | None = "step",
+) -> pl.Expr:
+    """log ρ₀ + … + log ρₜ, which neither overflows nor underflows."""
+    ratios = log_ratio(target, propensity, log_propensity=log_propensity)
+    return running_sum(ratios, episode=episode, step=step).alias("log_weight")
+
+
+def log_weight_to_go(
+    target: IntoColumn,
+    propensity: IntoColumn = "propensity",
+    *,
+    log_propensity: IntoColumn | None = None,
+    episode: IntoColumns = "episode",
+    step: IntoColumn | None = "step",
+) -> pl.Expr:
+    """log ρₜ + … + log ρ at the episode's last step."""
+    ratios = log_ratio(target, propensity, log_propensity=log_propensity)
+    return running_sum(ratios, reverse=True, episode=episode, step=step).alias("log_weight_to_go")
+
+
+def weight(
+    target: IntoColumn,
+    propensity: IntoColumn = "propensity",
+    *,
+    episode: IntoColumns = "episode",
+    step: IntoColumn | None = "step",
+) -> pl.Expr:
+    """wₜ = ρ₀ ⋯ ρₜ. On long episodes it can leave the range of floats; `log_weight` cannot."""
+    return log_weight(target, propensity, episode=episode, step=step).exp().alias("weight")
+
+
+def weight_to_go(
+    target: IntoColumn,
+    propensity: IntoColumn = "propensity",
+    *,
+    episode: IntoColumns = "episode",
+    step: IntoColumn | None = "step",
+) -> pl.Expr:
+    """ρₜ ⋯ ρ at the episode's last step: the weight of the return from step t."""
+    logarithm = log_weight_to_go(target, propensity, episode=episode, step=step)
+    return logarithm.exp().alias("weight_to_go")

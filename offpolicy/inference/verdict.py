@@ -1,0 +1,142 @@
+"""The verdict on a headline estimate, and its reason in words."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from offpolicy.errors import counted
+from offpolicy.inference import calibration
+
+Verdict: TypeAlias = Literal["ok", "caution", "insufficient"]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the verdict on one policy in one segment rests on.
+
+    Attributes:
+        units: How many independent units there are, and `unit` what they are called.
+        widening: The interval's width over the textbook interval's.
+        unseen: The target's probability on actions that the log cannot speak for.
+        clipped: The share of the weight that clipping removed.
+        weightless: Whether every final weight is 0.
+        mismatched: Whether the user's V̂ contradicts their Q̂.
+        constant: Whether all returns are equal.
+        learned_here: Whether the policy was learned from these episodes.
+        estimated: Whether the propensities are estimates.
+    """
+
+    units: float
+    unit: str
+    ess: float
+    miss: float
+    z: float
+    mean_weight: float
+    widening: float
+    unseen: float
+    clipped: float
+    weightless: bool
+    mismatched: bool
+    constant: bool
+    learned_here: bool
+    estimated: bool
+
+
+def judge(evidence: Evidence) -> tuple[Verdict, str | None]:
+    if lacking := _lacking(evidence):
+        return "insufficient", " ".join(lacking)
+    if doubts := _doubts(evidence):
+        return "caution", " ".join(doubts)
+    return "ok", None
+
+
+def _lacking(e: Evidence) -> list[str]:
+    reasons = [reason] if (reason := _bad_input(e) or _too_little(e)) else []
+    if e.constant:
+        reasons.append("All returns are equal, so the log does not show how much they can vary.")
+    return reasons
+
+
+def _bad_input(e: Evidence) -> str | None:
+    if e.learned_here:
+        return (
+            "The policy was learned from these episodes, so this value flatters it. Hold episodes "
+            "out with `offpolicy split` (op.split): learn on one part and evaluate on the other."
+        )
+    if e.z > 2 * calibration.Z_LIMIT and e.mean_weight > 1 / (1 - calibration.MOST_MISSED):
+        return (
+            f"The mean weight is {e.mean_weight:.3g}, and true probabilities cannot take it above "
+            "1. Check the propensities, and that the policy's probabilities sum to 1."
+        )
+    if e.mismatched and not e.unseen:
+        return (
+            "v_hat is not the mean of q_hat under this policy, which biases the estimate. Give, "
+            "for each row, the sum over all actions of the policy's probability times q_hat."
+        )
+    return None
+
+
+def _too_little(e: Evidence) -> str | None:
+    if e.unseen > calibration.MOST_MISSED:
+        return (
+            f"{_percent(e.unseen)} of the policy's probability is on actions that the log does "
+            "not show. Log a policy that tries them, or check that both spell the actions alike."
+        )
+    if e.clipped > calibration.MOST_MISSED:
+        return f"Clipping removed {_percent(e.clipped)} of the weight. Raise the cap."
+    if e.weightless:
+        return "No logged episode follows the policy to its end. Log a policy that is closer to it."
+    if e.ess < calibration.LEAST_ESS * (1 - 1e-9):
+        return (
+            f"The effective sample size is {e.ess:.3g} of {counted(int(e.units), e.unit)}, and "
+            f"{calibration.LEAST_ESS} is the least that can be trusted. {_remedy(e)}"
+        )
+    if e.miss > calibration.MOST_MISSED:
+        return (
+            f"The weights account for only {_percent(1 - e.miss)} of the policy's probability: "
+            "the log lacks episodes that it would often produce, or the propensities are wrong."
+        )
+    return None
+
+
+def _remedy(e: Evidence) -> str:
+    enough = e.units * calibration.LEAST_ESS / e.ess
+    needed = f"That takes about {float(f'{enough:.2g}'):,.0f} {e.unit}s or more"
+    if e.ess > 0.99 * e.units:
+        return f"{needed}."
+    # Weights that miss most of the mass, or rest on one episode, say little about the true need.
+    if e.miss > 0.5 or e.ess < 2:
+        return f"That takes many times more {e.unit}s, or a policy closer to the logger."
+    return f"{needed}, or a policy closer to the logger."
+
+
+def _doubts(e: Evidence) -> list[str]:
+    reasons = []
+    if e.estimated:
+        reasons.append(
+            "The propensities are estimated, which assumes that the logger acted on nothing "
+            "but the logged state. The log cannot confirm that."
+        )
+    if e.unseen > 0:
+        reasons.append(
+            f"{_percent(e.unseen)} of the policy's probability is on actions that the log does "
+            "not show; the interval allows for them."
+        )
+    if e.clipped > 0:
+        reasons.append(
+            f"Clipping removed {_percent(e.clipped)} of the weight; the interval allows for it."
+        )
+    if abs(e.z) > calibration.Z_LIMIT and not reasons:
+        reasons.append(
+            f"The mean weight is {e.mean_weight:.3g}, further from 1 than chance explains: check "
+            "the propensities, and that the logger tries every action of the policy."
+        )
+    if e.widening > calibration.MOST_WIDENING and not reasons:
+        reasons.append(
+            f"One more {e.unit} with an extreme return could move the estimate by much of its "
+            "error, so the interval is widened. More data would narrow it."
+        )
+    return reasons
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%" if share >= 1e-4 else "Under 0.01%"

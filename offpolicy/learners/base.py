@@ -1,0 +1,40 @@
+"""What a learner is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from offpolicy.arrays import Flags
+from offpolicy.logs import Column
+from offpolicy.sums.rows import Predictor
+from offpolicy.sums.statistic import Case, Statistic, Sums
+
+
+class Learner(ABC):
+    """Fits predictors to what the first pass collects. One learner may serve several policies."""
+
+    @property
+    def columns(self) -> Sequence[Column]:
+        """The columns that it and its predictors read, besides the rewards and the pairs."""
+        return ()
+
+    @abstractmethod
+    def statistics(self, case: Case) -> list[Statistic[Any]]:
+        """What it needs to know of the log."""
+
+    @abstractmethod
+    def fit(self, sums: Sums, case: Case) -> Callable[[str], Predictor] | None:
+        """The work that its policies share, and then what gives each of them its predictor.
+
+        None means that a model would be of no use on this log.
+        """
+
+    def contradicted(self, sums: Sums, case: Case) -> Flags:
+        """The segments in which the log shows that the predictions are not what they claim."""
+        return np.zeros(len(sums), dtype=bool)
+
+    def markov_sample(self, case: Case) -> float | None:
+        """If it takes the state to be Markov, the share of the log that it is fitted on."""
+        return None

@@ -1,0 +1,71 @@
+"""What a kind of policy is: a description, which is bound to a log to give a `Target`."""
+
+from abc import ABC, abstractmethod
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
+
+from offpolicy.arrays import Floats
+from offpolicy.logs import Batch, Column, ColumnSource, Logs
+from offpolicy.logs.findings import Violation
+from offpolicy.policy.table import Policy
+
+LOGGED = "logged"
+"""The name of the policy that wrote the log."""
+
+
+@dataclass(frozen=True, eq=False)
+class Target(ABC):
+    """A policy that is bound to a log; the logger can be one too. It travels to workers."""
+
+    label: str = field(default="The policy", kw_only=True)
+
+    @abstractmethod
+    def probability(self, batch: Batch) -> Floats:
+        """The policy's probability of each logged action."""
+
+    def violations(self, batch: Batch) -> list[Violation]:
+        """The rows that the policy does not fit."""
+        return []
+
+    @property
+    def facts(self) -> object:
+        """All that the probabilities depend on besides the batch, as plain data for a cache key."""
+        return self
+
+    @property
+    def follows_logger(self) -> bool:
+        """Whether a probability of NaN means that the policy acts as the logger does."""
+        return False
+
+
+@dataclass
+class Binding:
+    """A log that policies are being bound to, and the columns that they have asked for."""
+
+    logs: Logs
+    executor: Executor | None
+    columns: list[Column] = field(default_factory=list)
+
+    def column(self, role: str, source: ColumnSource) -> Column:
+        """A column that every batch will hold, typed and checked as its role demands."""
+        (column,) = self.logs.assign(role, [source])
+        self.columns.append(replace(column, index=sum(c.role == role for c in self.columns)))
+        return self.columns[-1]
+
+
+class PolicyKind(ABC):
+    """A way to give a policy, other than as a table."""
+
+    @abstractmethod
+    def bind(self, binding: Binding) -> Target | Policy:
+        """The policy on this log. One that is given as a table also gets a fitted Q̂."""
+
+
+@dataclass(frozen=True)
+class ProbabilityColumn(Target):
+    """A column of the log that holds the policy's probability of the logged action."""
+
+    column: Column
+
+    def probability(self, batch: Batch) -> Floats:
+        return batch.numbers(self.column.name)

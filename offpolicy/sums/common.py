@@ -1,0 +1,103 @@
+"""The statistics that several estimators and diagnostics share."""
+
+from typing import Any
+
+import numpy as np
+
+from offpolicy.arrays import Floats, divide
+from offpolicy.sums.clusters import UnitSums
+from offpolicy.sums.ratios import Ratios, Term
+from offpolicy.sums.rows import Metric, Rows
+from offpolicy.sums.statistic import Case, Statistic, Sums, derived, statistic
+from offpolicy.sums.totals import Scaled, Total
+
+
+@statistic
+def lengths(rows: Rows) -> Total:
+    """The number of episodes, by their last step."""
+    return rows.episodes.by_length(None)
+
+
+@statistic
+def cuts(rows: Rows) -> Total:
+    """The same for the episodes that were cut off."""
+    return rows.episodes.by_length(rows.source.batch.truncated.astype(np.float64))
+
+
+@statistic
+def counts(rows: Rows) -> Scaled:
+    """The sample weights by bucket."""
+    return rows.episodes.by_bucket(rows.episodes.counts)
+
+
+@statistic
+def extremes(rows: Rows, metric: Metric) -> tuple[Total, Total]:
+    """Minus the lowest return, and the highest."""
+    returns = rows.returns(metric)
+    return rows.episodes.largest(-returns), rows.episodes.largest(returns)
+
+
+@statistic
+def reward_sizes(rows: Rows, metric: Metric) -> tuple[Total, Total]:
+    """Σ|γᵗr| over episodes' last steps, by step, and over all other steps."""
+    episodes = rows.episodes
+    sizes = episodes.discount(np.abs(rows.rewards(metric)))
+    last = episodes.by_length(episodes.last(sizes))
+    sizes[episodes.ends] = 0
+    return last, episodes.by_segment(episodes.total(sizes))
+
+
+@statistic
+def weighted_returns(rows: Rows, policies: tuple[str, ...], metric: Metric) -> UnitSums:
+    """Σ wG / Σ w for all policies together, so that any two can be compared."""
+    finals = map(rows.final_weights, policies)
+    returns = rows.returns(metric)
+    return rows.episodes.ratios([Term(w * returns, w, shift, shift) for shift, w in finals])
+
+
+def log_statistics(case: Case) -> list[Statistic[Any]]:
+    """What the functions below need, and every evaluation has."""
+    wanted = [
+        lengths(),
+        cuts(),
+        extremes(case.metric),
+        weighted_returns(case.policies, case.metric),
+    ]
+    return wanted if case.one_step else [*wanted, counts(), reward_sizes(case.metric)]
+
+
+def final_ratios(sums: Sums, case: Case) -> Ratios:
+    """The sums of the final weights, with `case.position` as the policy's place."""
+    return sums[weighted_returns(case.policies, case.metric)].ratios
+
+
+def sample_size(sums: Sums, case: Case) -> Floats:
+    """n: the sum of the sample weights."""
+    return final_ratios(sums, case).total[:, 0]
+
+
+def largest_share(sums: Sums, case: Case) -> Floats:
+    """The heaviest unit's share of the final weights."""
+    ratios = final_ratios(sums, case)
+    return divide(ratios.peak[:, case.position], ratios.total[:, case.position])
+
+
+def episode_counts(sums: Sums) -> Floats:
+    total: Floats = sums[lengths()].values.sum(axis=1)
+    return total
+
+
+def step_counts(sums: Sums) -> Floats:
+    return sums[lengths()].values @ np.arange(1.0, sums.horizon + 1)
+
+
+@derived
+def observed_range(sums: Sums, metric: Metric) -> tuple[Floats, Floats]:
+    """The lowest and the highest return."""
+    negated, highest = sums[extremes(metric)]
+    return -negated.values, highest.values
+
+
+def rewards_come_last(sums: Sums, case: Case) -> bool:
+    """Whether only episodes' last steps have rewards."""
+    return case.one_step or not sums[reward_sizes(case.metric)][1].values.any()

@@ -1,0 +1,198 @@
+"""A batch as statistics see it: its episodes, each metric's returns and each policy's weights.
+
+Each of these is worked out once, for the first statistic that asks.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import polars as pl
+from scipy.special import xlogy
+
+from offpolicy.arrays import Floats, Ints
+from offpolicy.policy.kinds import LOGGED
+from offpolicy.policy.probabilities import Probabilities
+from offpolicy.sums.episodes import MODERATE_LOG_WEIGHT, Episodes, are_moderate, relative_weights
+from offpolicy.sums.totals import Scaled
+
+Shared = TypeVar("Shared")
+
+
+@dataclass(frozen=True)
+class Metric:
+    """An outcome that policies are judged by: its name, and its rewards' column in a batch."""
+
+    name: str
+    column: str
+
+
+class Predictor(Protocol):
+    """A model of one policy's returns in one metric, which has not seen the rows it predicts."""
+
+    @property
+    def size(self) -> int:
+        """About how many numbers it holds of its own."""
+
+    def predict(self, rows: "Rows") -> tuple[Floats, Floats]:
+        """Q̂(sₜ, aₜ) and V̂(sₜ) for each row."""
+
+    def start_values(self, rows: "Rows") -> Floats | None:
+        """The model's best value for each episode's first state, if it has one."""
+
+
+class Weights:
+    """One policy's weights wₜ = ρ₀ ⋯ ρₜ, capped at `cap`, times the episodes' sample weights.
+
+    `uncapped` holds their logarithms before either.
+    """
+
+    def __init__(self, episodes: Episodes, uncapped: Floats, cap: float | None) -> None:
+        self._episodes, self.uncapped = episodes, uncapped
+        self.logarithms = uncapped if cap is None else np.minimum(uncapped, np.log(cap))
+        if episodes.sample_weight is not None:
+            with np.errstate(divide="ignore"):
+                self.logarithms = self.logarithms + episodes.each_row(np.log(episodes.counts))
+
+    @cached_property
+    def by_step(self) -> tuple[Floats, Floats]:
+        """A shift for each segment and step, and each row's weight relative to its shift."""
+        if are_moderate(self.logarithms, self._highest):
+            return np.zeros(self._episodes.by_step.shape[:2]), self._plain
+        return self._episodes.by_step.shifted(self.logarithms)
+
+    def step_sums(self, values: Floats) -> Scaled:
+        """Σ wₜ · valuesₜ by segment, step and bucket."""
+        shift, weights = self.by_step
+        return self._episodes.by_step.by_bucket(shift, weights * values)
+
+    def episode_sums(self, values: Floats) -> tuple[Floats, Floats]:
+        """Each episode's Σₜ γᵗ wₜ · valuesₜ relative to a shift for its segment, and the shifts."""
+        episodes = self._episodes
+        if self._highest <= MODERATE_LOG_WEIGHT:
+            weighted = episodes.discount(self._plain * values)
+            return episodes.total(weighted), np.zeros(episodes.segments)
+        # Only steps with a value set the shift: a huge weight on no reward must not drown the rest.
+        exponents = self.logarithms + xlogy(episodes.steps, episodes.gamma)
+        exponents[values == 0] = -np.inf
+        segment = episodes.each_row(episodes.segment)
+        shift, weights = relative_weights(exponents, segment, episodes.segments)
+        return episodes.total(weights * values), shift
+
+    @cached_property
+    def _highest(self) -> float:
+        return float(self.logarithms.max())
+
+    @cached_property
+    def _plain(self) -> Floats:
+        return np.exp(self.logarithms)
+
+
+@dataclass(eq=False)
+class Rows:
+    """What a statistic is computed from.
+
+    Attributes:
+        segments: The `by` values of the batch's segments, sorted; no columns without `by`.
+        numbers: The columns that metrics and predictors read, by their names in a batch.
+        pairs: For each index of the policy tables, each row's state-action pair.
+        cap: The cap on the weights.
+        probabilities: The batch itself and its ratios. Rows that a cache has kept lack them, and
+            have `log_weights` by policy instead.
+        predictors: By policy and metric, once they are fitted.
+    """
+
+    episodes: Episodes
+    segments: pl.DataFrame
+    numbers: Mapping[str, Floats]
+    pairs: Sequence[Ints]
+    cap: float | None
+    probabilities: Probabilities | None
+    log_weights: Mapping[str, Floats] = field(default_factory=dict)
+    predictors: Mapping[tuple[str, Metric], Predictor] = field(default_factory=dict)
+
+    @property
+    def source(self) -> Probabilities:
+        assert self.probabilities, "only statistics that need no fit can read the batch itself"
+        return self.probabilities
+
+    def rewards(self, metric: Metric) -> Floats:
+        return self.numbers[metric.column]
+
+    def returns_to_go(self, metric: Metric) -> Floats:
+        """Gₜ = rₜ + γ Gₜ₊₁ for each row."""
+        episodes, rewards = self.episodes, self.rewards(metric)
+        return self.shared(
+            metric, lambda: episodes.running_sum(rewards, episodes.gamma, reverse=True)
+        )
+
+    def returns(self, metric: Metric) -> Floats:
+        """G = Σ γᵗ rₜ for each episode."""
+        return self.shared((metric, 0), lambda: self.episodes.first(self.returns_to_go(metric)))
+
+    def log_ratios(self, policy: str) -> Floats:
+        """log ρₜ for each row."""
+        return self._own(policy, "ratios", lambda: self.source.log_ratio(policy))
+
+    def weights(self, policy: str) -> Weights:
+        def uncapped() -> Floats:
+            if policy == LOGGED:
+                return np.zeros(len(self.episodes))
+            if policy in self.log_weights:
+                return self.log_weights[policy]
+            return self.episodes.running_sum(self.log_ratios(policy))
+
+        return self._own(policy, "weights", lambda: Weights(self.episodes, uncapped(), self.cap))
+
+    def final_weights(self, policy: str) -> tuple[Floats, Floats]:
+        """A shift for each segment, and each episode's last weight relative to its shift."""
+        episodes = self.episodes
+        if policy == LOGGED:
+            return np.zeros(episodes.segments), episodes.counts
+
+        def final() -> tuple[Floats, Floats]:
+            logarithms = episodes.last(self.weights(policy).logarithms)
+            return relative_weights(logarithms, episodes.segment, episodes.segments)
+
+        return self.shared(("final", policy), final)
+
+    def predictions(self, policy: str, metric: Metric) -> tuple[Floats, Floats]:
+        """Q̂(sₜ, aₜ) and V̂(sₜ) for each row."""
+        return self._own(policy, metric, lambda: self.predictors[policy, metric].predict(self))
+
+    def errors(self, policy: str, metric: Metric) -> Floats:
+        """dₜ = rₜ + γ V̂(sₜ₊₁) − Q̂(sₜ, aₜ). V̂ is 0 after an episode's last row, even if cut off."""
+
+        def errors() -> Floats:
+            q_hat, v_hat = self.predictions(policy, metric)
+            errors = self.rewards(metric) - q_hat
+            if not self.episodes.is_one_step:
+                following = self.episodes.gamma * v_hat
+                following[self.episodes.starts] = 0
+                errors[:-1] += following[1:]
+            return errors
+
+        return self._own(policy, ("errors", metric), errors)
+
+    def shared(self, key: Hashable, compute: Callable[[], Shared]) -> Shared:
+        """`compute()`, which is kept for as long as these rows are."""
+        return _remembered(self._shared, key, compute)
+
+    def _own(self, policy: str, key: Hashable, compute: Callable[[], Shared]) -> Shared:
+        """The same, but only until another policy is asked for, to hold one's rows at a time."""
+        if policy not in self._by_policy and not self.episodes.is_one_step:
+            self._by_policy.clear()
+        return _remembered(self._by_policy.setdefault(policy, {}), key, compute)
+
+    def __post_init__(self) -> None:
+        self._shared: dict[Hashable, Any] = {}
+        self._by_policy: dict[str, dict[Hashable, Any]] = {}
+
+
+def _remembered(memo: dict[Hashable, Any], key: Hashable, compute: Callable[[], Shared]) -> Shared:
+    if key not in memo:
+        memo[key] = compute()
+    found: Shared = memo[key]
+    return found
