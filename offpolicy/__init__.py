@@ -8,24 +8,24 @@ from offpolicy.errors import FileError, InputError, LogError, ModelError, Option
 
 if TYPE_CHECKING:
     from offpolicy import expr as expr
+    from offpolicy import policies as policies
     from offpolicy.commands.annotate import annotate as annotate
     from offpolicy.commands.check import Check as Check
     from offpolicy.commands.check import check as check
     from offpolicy.commands.evaluate import evaluate as evaluate
     from offpolicy.commands.learn import learn as learn
+    from offpolicy.commands.split import split as split
+    from offpolicy.converters import Conversion as Conversion
+    from offpolicy.converters import convert as convert
     from offpolicy.evaluation.results.result import Evaluation as Evaluation
     from offpolicy.jobs.result import Run as Run
     from offpolicy.jobs.run import run as run
     from offpolicy.logs import Logs as Logs
     from offpolicy.logs import scan_logs as scan_logs
-    from offpolicy.logs.converters import Conversion as Conversion
-    from offpolicy.logs.converters import convert as convert
-    from offpolicy.logs.holdout import split as split
     from offpolicy.policy import Policy as Policy
     from offpolicy.report import plot as plot
     from offpolicy.report.page import render_report as render_report
     from offpolicy.report.page import write_report as write_report
-    from offpolicy.tabular import policies as policies
     from offpolicy.tabular.learning.control.result import Learned as Learned
     from offpolicy.tabular.learning.prediction.result import Values as Values
     from offpolicy.tabular.learning.prediction.values import values as values
@@ -46,11 +46,11 @@ _HOMES = {
     "check": "commands.check",
     "evaluate": "commands.evaluate",
     "scan_logs": "logs",
-    "split": "logs.holdout",
+    "split": "commands.split",
     "Run": "jobs.result",
     "run": "jobs.run",
-    "Conversion": "logs.converters",
-    "convert": "logs.converters",
+    "Conversion": "converters",
+    "convert": "converters",
     "Policy": "policy",
     "render_report": "report.page",
     "write_report": "report.page",
@@ -64,7 +64,7 @@ _HOMES = {
     "Values": "tabular.learning.prediction.result",
     "values": "tabular.learning.prediction.values",
 }
-_MODULES = {"expr": "expr", "plot": "report.plot", "policies": "tabular.policies"}
+_MODULES = {"expr": "expr", "plot": "report.plot", "policies": "policies"}
 
 __all__ = ["FileError", "InputError", "LogError", "ModelError", "OptionError", "PolicyError"]
 __all__ += [*_HOMES, *_MODULES]

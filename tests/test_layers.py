@@ -11,10 +11,15 @@ LAYERS = [
     {"cli", "__main__"},
     {"jobs"},
     {"report"},
+    {"commands", "converters", "policies"},
     {"evaluation"},
-    {"estimators", "tabular"},
-    {"logs"},
-    {"policy", "expr"},
+    {"tabular"},
+    {"estimators"},
+    {"learners"},
+    {"inference"},
+    {"sums"},
+    {"logs", "policy"},
+    {"cache", "expr"},
     {"files"},
 ]
 PACKAGE = Path(offpolicy.__file__).parent

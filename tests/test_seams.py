@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import offpolicy as op
+from offpolicy.cache.entries import Cache
 from offpolicy.estimators import WIS, Estimator
-from offpolicy.files.cache import Cache
 from offpolicy.inference.estimate import mean_of
 from offpolicy.inference.trust import FINAL_WEIGHTS
 from offpolicy.logs import Column

@@ -22,7 +22,7 @@ def convert(
         from_: RLlib's JSON or Parquet, Vowpal Wabbit's text, or its DSJSON.
         out: The Parquet file to write.
     """
+    from offpolicy import converters
     from offpolicy.cli.output import emit
-    from offpolicy.logs import converters
 
     emit(converters.convert(source, from_, out), format)

@@ -30,7 +30,7 @@ def split(
     import offpolicy as op
     from offpolicy.cli.output import emit
     from offpolicy.cli.written import write_logs
-    from offpolicy.commands.rows import rows_with
+    from offpolicy.commands.log_rows import rows_with
     from offpolicy.tabular.options import require_output
 
     scanned = columns.scan(logs)

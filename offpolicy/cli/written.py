@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from offpolicy.commands.rows import Rows
+from offpolicy.commands.log_rows import LogRows
 from offpolicy.errors import counted
 from offpolicy.files.writing import write_together
 from offpolicy.result import Result
@@ -27,7 +27,7 @@ class Written(Result):
         return {}
 
 
-def write_logs(logs: Mapping[str, Rows], gamma: float | None = None) -> Written:
+def write_logs(logs: Mapping[str, LogRows], gamma: float | None = None) -> Written:
     """Replace all the files, or none."""
     with ExitStack() as stack:
         counts = write_together(

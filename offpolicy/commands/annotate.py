@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from offpolicy import expr
-from offpolicy.commands.rows import Rows, rows_with
+from offpolicy.commands.log_rows import LogRows, rows_with
 from offpolicy.errors import require_unit_interval
 from offpolicy.keys import KeyIndex
 from offpolicy.logs import Batch, Logs, LogSource, as_logs
@@ -28,7 +28,7 @@ def annotate(
     return annotated_rows(as_logs(logs), policy, gamma).lazy()
 
 
-def annotated_rows(logs: Logs, policy: TargetSource | None, gamma: float) -> Rows:
+def annotated_rows(logs: Logs, policy: TargetSource | None, gamma: float) -> LogRows:
     """The rows of `annotate`, to be written batch by batch."""
     require_unit_interval("gamma", gamma)
     weighting = Weighting.of(logs, {} if policy is None else {_TARGET: policy})

@@ -11,8 +11,8 @@ from offpolicy.errors import counted
 from offpolicy.evaluation.options import Policies, named_policies
 from offpolicy.logs import Batch, Batches, Column, Logs, LogSource, as_logs
 from offpolicy.logs.columns import NUMBERS
-from offpolicy.logs.findings import BrokenRulesError, Findings, Violation
-from offpolicy.logs.reader import Reader
+from offpolicy.logs.rules.findings import BrokenRulesError, Findings, Violation
+from offpolicy.logs.sources.reader import Reader
 from offpolicy.policy.probabilities import Probabilities
 from offpolicy.policy.weighting import Weighting
 from offpolicy.result import Result

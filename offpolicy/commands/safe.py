@@ -13,11 +13,11 @@ import polars as pl
 
 from offpolicy.arrays import Floats
 from offpolicy.commands.evaluate import evaluate
+from offpolicy.commands.split import split
 from offpolicy.errors import counted
 from offpolicy.evaluation.options import Options
 from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.logs import Logs
-from offpolicy.logs.holdout import split
 from offpolicy.logs.scan import Sources
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.tabular.learning.control.counted import Counted

@@ -16,7 +16,7 @@ from offpolicy.sums.totals import rescaling
 
 
 @statistic
-def terms(rows: Rows, policy: str, metric: Metric) -> UnitSums:
+def dr_terms(rows: Rows, policy: str, metric: Metric) -> UnitSums:
     episodes, (_, v_hat) = rows.episodes, rows.predictions(policy, metric)
     correction, shift = rows.weights(policy).episode_sums(rows.errors(policy, metric))
     scale = np.maximum(shift, 0.0)
@@ -27,8 +27,8 @@ def terms(rows: Rows, policy: str, metric: Metric) -> UnitSums:
 
 DR = Estimator(
     name="dr",
-    statistics=lambda case: [terms(case.policy, case.metric)],
-    estimate=lambda sums, case: mean_of(sums[terms(case.policy, case.metric)]),
+    statistics=lambda case: [dr_terms(case.policy, case.metric)],
+    estimate=lambda sums, case: mean_of(sums[dr_terms(case.policy, case.metric)]),
     trust=FINAL_WEIGHTS,
     undefined=OVERFLOW,
     needs_model=True,

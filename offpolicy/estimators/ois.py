@@ -9,15 +9,15 @@ from offpolicy.sums.statistic import statistic
 
 
 @statistic
-def terms(rows: Rows, policy: str, metric: Metric) -> UnitSums:
+def ois_terms(rows: Rows, policy: str, metric: Metric) -> UnitSums:
     shift, weights = rows.final_weights(policy)
     return rows.episodes.mean(weights * rows.returns(metric), shift)
 
 
 OIS = Estimator(
     name="ois",
-    statistics=lambda case: [terms(case.policy, case.metric)],
-    estimate=lambda sums, case: mean_of(sums[terms(case.policy, case.metric)]),
+    statistics=lambda case: [ois_terms(case.policy, case.metric)],
+    estimate=lambda sums, case: mean_of(sums[ois_terms(case.policy, case.metric)]),
     trust=FINAL_WEIGHTS,
     undefined=OVERFLOW,
 )

@@ -9,14 +9,14 @@ from offpolicy.sums.statistic import statistic
 
 
 @statistic
-def terms(rows: Rows, policy: str, metric: Metric) -> UnitSums:
+def pdis_terms(rows: Rows, policy: str, metric: Metric) -> UnitSums:
     return rows.episodes.mean(*rows.weights(policy).episode_sums(rows.rewards(metric)))
 
 
 PDIS = Estimator(
     name="pdis",
-    statistics=lambda case: [terms(case.policy, case.metric)],
-    estimate=lambda sums, case: mean_of(sums[terms(case.policy, case.metric)]),
+    statistics=lambda case: [pdis_terms(case.policy, case.metric)],
+    estimate=lambda sums, case: mean_of(sums[pdis_terms(case.policy, case.metric)]),
     trust=FINAL_WEIGHTS,
     undefined=OVERFLOW,
     by_default="multi-step",

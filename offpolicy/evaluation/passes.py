@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
-from offpolicy.evaluation.activity import activity
+from offpolicy.cache.memo import Reuse
 from offpolicy.evaluation.appraisal import Appraisal
+from offpolicy.evaluation.open_episodes import activity
 from offpolicy.evaluation.options import Options
 from offpolicy.evaluation.plan import Plan
 from offpolicy.evaluation.results.conclusion import conclude
@@ -15,7 +16,6 @@ from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.evaluation.work import Work
 from offpolicy.inference.support import unseen_actions, unseen_mass
 from offpolicy.logs import Batches, Logs
-from offpolicy.logs.reuse import Reuse
 from offpolicy.parallel import ordered_map
 from offpolicy.policy.weighting import TargetSource
 from offpolicy.sums.common import step_counts

@@ -7,7 +7,7 @@ from typing import Any
 
 from offpolicy.errors import OptionError, listed
 from offpolicy.estimators import ESTIMATORS, WDR, WIS, WPDIS, Estimator
-from offpolicy.evaluation.activity import activity
+from offpolicy.evaluation.open_episodes import activity
 from offpolicy.evaluation.options import Options
 from offpolicy.inference.support import support_statistics
 from offpolicy.inference.training import training_statistics

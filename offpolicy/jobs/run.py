@@ -5,10 +5,10 @@ from dataclasses import fields, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from offpolicy.cache.entries import Cache, digest
 from offpolicy.errors import FileError, LogError, counted
 from offpolicy.evaluation.options import Options, named_estimators, predictions_by_policy
 from offpolicy.evaluation.passes import Assessment, assess
-from offpolicy.files.cache import Cache, digest
 from offpolicy.files.formats import needing_room
 from offpolicy.files.tables import FilePath
 from offpolicy.jobs import records
@@ -29,7 +29,7 @@ from offpolicy.jobs.result import Run
 from offpolicy.jobs.spec import Job
 from offpolicy.jobs.survey import surveyed, within
 from offpolicy.logs import Logs, scan_logs
-from offpolicy.logs.rules import LATE_START
+from offpolicy.logs.rules.format import LATE_START
 from offpolicy.logs.scan import BATCH_ROWS
 from offpolicy.logs.window import CLOCK, EARLIEST, LATEST, Window
 from offpolicy.parallel import connected

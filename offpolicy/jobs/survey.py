@@ -10,15 +10,15 @@ from typing import TypeAlias
 import numpy as np
 
 from offpolicy.arrays import Ints
+from offpolicy.cache.memo import Memo, cached_map
 from offpolicy.errors import LogError
 from offpolicy.files.names import find_column
 from offpolicy.logs import Batches, Column, Logs
 from offpolicy.logs.batch import arrange
 from offpolicy.logs.columns import ROW
-from offpolicy.logs.exchange import Gatherer
-from offpolicy.logs.parts import Part
-from offpolicy.logs.reuse import Memo, cached_map
-from offpolicy.logs.tasks import Task
+from offpolicy.logs.shuffle.exchange import Gatherer
+from offpolicy.logs.shuffle.tasks import Task
+from offpolicy.logs.sources.parts import Part
 from offpolicy.logs.window import CLOCK, EARLIEST, LATEST, Window
 from offpolicy.progress import tracked
 

@@ -6,18 +6,18 @@ from functools import cached_property, partial, reduce
 from itertools import chain, islice, pairwise
 from typing import Any, Self, TypeVar
 
+from offpolicy.cache.entries import Cache, digest
+from offpolicy.cache.memo import Memo, Reuse, cached_map
 from offpolicy.errors import LogError
-from offpolicy.files.cache import Cache, digest
 from offpolicy.files.formats import is_disk_full, no_room
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.columns import Column
-from offpolicy.logs.findings import Findings
-from offpolicy.logs.reader import Reader, require_unchanged
-from offpolicy.logs.reuse import Memo, Reuse, cached_map
+from offpolicy.logs.rules.findings import Findings
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch
-from offpolicy.logs.tasks import Task, Tasks
-from offpolicy.logs.visit import Visit, Visited, combined, packed, unpacked, visit_all
+from offpolicy.logs.shuffle.tasks import Task, Tasks
+from offpolicy.logs.sources.reader import Reader, require_unchanged
+from offpolicy.logs.worker import Visit, Visited, combined, packed, unpacked, visit_all
 from offpolicy.parallel import in_groups, ordered_map
 from offpolicy.progress import tracked
 

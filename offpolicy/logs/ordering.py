@@ -16,7 +16,7 @@ from offpolicy.arrays import Ints, run_starts
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.batches import Batches
 from offpolicy.logs.columns import ROW
-from offpolicy.logs.spill import Bundle, Partition, deal
+from offpolicy.logs.shuffle.spill import Bundle, Partition, deal
 from offpolicy.parallel import ordered_map
 from offpolicy.progress import tracked
 

@@ -9,15 +9,15 @@ from typing import Protocol, TypeAlias
 import polars as pl
 
 from offpolicy.arrays import Flags
+from offpolicy.cache.entries import Cache
 from offpolicy.errors import LogError, OptionError, suggestion
-from offpolicy.files.cache import Cache
 from offpolicy.files.names import find_column, folded
 from offpolicy.files.storage import located
 from offpolicy.files.tables import FilePath, TableSource
 from offpolicy.forking import require_running_polars
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.columns import KEYS, Column, ColumnSource, column_expr
-from offpolicy.logs.parts import Part, open_parts
+from offpolicy.logs.sources.parts import Part, open_parts
 from offpolicy.logs.window import CLOCK, Window
 from offpolicy.policy import PolicySource
 

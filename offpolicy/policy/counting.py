@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import polars as pl
 
+from offpolicy.cache.memo import Reuse
 from offpolicy.errors import LogError
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.batches import Batches
 from offpolicy.logs.columns import Column
-from offpolicy.logs.reuse import Reuse
 from offpolicy.logs.scan import Logs
 from offpolicy.policy import PROBABILITY, Policy
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from offpolicy.arrays import Floats
 from offpolicy.logs import Batch, Column, ColumnSource, Logs
-from offpolicy.logs.findings import Violation
+from offpolicy.logs.rules.findings import Violation
 from offpolicy.policy.table import Policy
 
 LOGGED = "logged"

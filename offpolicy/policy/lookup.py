@@ -11,7 +11,7 @@ from offpolicy.arrays import Floats
 from offpolicy.errors import PolicyError
 from offpolicy.keys import MISSING
 from offpolicy.logs import Batch, Logs
-from offpolicy.logs.findings import Rule, Violation, violations
+from offpolicy.logs.rules.findings import Rule, Violation, violations
 from offpolicy.policy.counting import logged_keys
 from offpolicy.policy.kinds import LOGGED, Binding, Target
 from offpolicy.policy.pairs import PairIndex, loosely, spelled_like, spread_over

@@ -8,7 +8,7 @@ import polars as pl
 from offpolicy import expr
 from offpolicy.arrays import Floats
 from offpolicy.logs import Batch
-from offpolicy.logs.findings import BrokenRulesError, Violation, violations
+from offpolicy.logs.rules.findings import BrokenRulesError, Violation, violations
 from offpolicy.policy.kinds import Target
 from offpolicy.policy.lookup import in_a_sentence, policy_rule
 from offpolicy.policy.weighting import Weighting

@@ -6,11 +6,11 @@ import polars as pl
 from offpolicy.arrays import Flags, Floats, Ints, run_starts, sum_by
 from offpolicy.errors import PolicyError, counted, described
 from offpolicy.keys import widened
-from offpolicy.policy.layout import PROBABILITY, Layout
-from offpolicy.policy.sums import FLOAT16_NOISE, NOISE, unexplained
+from offpolicy.policy.columns import PROBABILITY, TableColumns
+from offpolicy.policy.rounding import FLOAT16_NOISE, NOISE, unexplained
 
 
-def checked(layout: Layout, label: str) -> pl.DataFrame:
+def checked(layout: TableColumns, label: str) -> pl.DataFrame:
     """The table with probabilities that sum to 1 in each state, or the first rule it breaks."""
     keys = layout.keys
     for column in keys:
@@ -66,7 +66,7 @@ def _require_labels(column: pl.Series, label: str) -> None:
         )
 
 
-def _probabilities(layout: Layout, label: str) -> Floats:
+def _probabilities(layout: TableColumns, label: str) -> Floats:
     given = layout.probability
     if given is None:
         return np.ones(layout.keys.height)
@@ -91,7 +91,7 @@ def _probabilities(layout: Layout, label: str) -> Floats:
     return numbers
 
 
-def _require_distinct(codes: Ints, keys: pl.DataFrame, layout: Layout, label: str) -> None:
+def _require_distinct(codes: Ints, keys: pl.DataFrame, layout: TableColumns, label: str) -> None:
     counts = np.bincount(codes)
     if counts.max() == 1:
         return

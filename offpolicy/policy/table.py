@@ -7,7 +7,7 @@ import polars as pl
 
 from offpolicy.files.names import find_column
 from offpolicy.files.tables import TableSource, label_of, read_table
-from offpolicy.policy.layout import PROBABILITY, TRAINED_ON, amount_columns, arrange
+from offpolicy.policy.columns import PROBABILITY, TRAINED_ON, amount_columns, in_long_form
 from offpolicy.policy.rules import checked
 from offpolicy.result import table_text
 
@@ -54,7 +54,7 @@ class Policy:
         self.action: str = action
         self.is_wide: bool = not any(find_column(name, raw.columns) for name in (action, "action"))
         self.is_wide |= isinstance(source, Policy) and source.is_wide
-        self.table: pl.DataFrame = checked(arrange(raw, state, action, self.label), self.label)
+        self.table: pl.DataFrame = checked(in_long_form(raw, state, action, self.label), self.label)
         self.state: tuple[str, ...] = tuple(self.table.columns[:-2])
 
     def __repr__(self) -> str:

@@ -43,7 +43,7 @@ class Predictor(Protocol):
         """The model's best value for each episode's first state, if it has one."""
 
 
-class Weights:
+class PolicyWeights:
     """One policy's weights wₜ = ρ₀ ⋯ ρₜ, capped at `cap`, times the episodes' sample weights.
 
     `uncapped` holds their logarithms before either.
@@ -136,7 +136,7 @@ class Rows:
         """log ρₜ for each row."""
         return self._own(policy, "ratios", lambda: self.source.log_ratio(policy))
 
-    def weights(self, policy: str) -> Weights:
+    def weights(self, policy: str) -> PolicyWeights:
         def uncapped() -> Floats:
             if policy == LOGGED:
                 return np.zeros(len(self.episodes))
@@ -144,7 +144,9 @@ class Rows:
                 return self.log_weights[policy]
             return self.episodes.running_sum(self.log_ratios(policy))
 
-        return self._own(policy, "weights", lambda: Weights(self.episodes, uncapped(), self.cap))
+        return self._own(
+            policy, "weights", lambda: PolicyWeights(self.episodes, uncapped(), self.cap)
+        )
 
     def final_weights(self, policy: str) -> tuple[Floats, Floats]:
         """A shift for each segment, and each episode's last weight relative to its shift."""

@@ -9,7 +9,7 @@ from offpolicy.arrays import Ints
 from offpolicy.errors import LogError, OptionError
 from offpolicy.keys import plain, recast
 from offpolicy.logs import Batch, Column, Logs
-from offpolicy.logs.findings import BrokenRulesError, Rule, violations
+from offpolicy.logs.rules.findings import BrokenRulesError, Rule, violations
 
 _OTHER_STATE = Rule(
     "other_next_state",

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import offpolicy as op
-from offpolicy.logs import tasks
+from offpolicy.logs.shuffle import tasks
 from tests.samples import assert_same_result, example, row, shuffled
 
 LAYOUTS = {

@@ -11,7 +11,7 @@ import pytest
 import offpolicy as op
 from benchmarks.jobs import assert_equal, local_cluster
 from offpolicy import cluster
-from offpolicy.logs.reader import Piece
+from offpolicy.logs.sources.reader import Piece
 from offpolicy.progress import reporting_to
 from tests.samples import shuffled
 

@@ -13,7 +13,8 @@ import pytest
 
 from benchmarks.jobs import kills, published
 from offpolicy.jobs import publishing
-from offpolicy.logs import staging, tasks
+from offpolicy.logs.shuffle import tasks
+from offpolicy.logs.sources import staging
 from tests.samples import assert_same_result
 
 

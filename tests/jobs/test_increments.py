@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 import offpolicy as op
-from offpolicy.files import cache, codec
-from offpolicy.logs import staging
-from offpolicy.logs.reader import Piece
+from offpolicy import cache
+from offpolicy.cache import codec
+from offpolicy.logs.sources import staging
+from offpolicy.logs.sources.reader import Piece
 from tests.jobs.conftest import Site, timed_log
 from tests.samples import assert_same_result, shuffled
 

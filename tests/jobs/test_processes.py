@@ -10,8 +10,9 @@ import polars as pl
 import pytest
 
 import offpolicy as op
-from offpolicy.logs import Batches, tasks
+from offpolicy.logs import Batches
 from offpolicy.logs.columns import KEPT
+from offpolicy.logs.shuffle import tasks
 from tests.samples import assert_same_result, shuffled
 
 FORKING = """

@@ -3,7 +3,8 @@
 import pytest
 
 import offpolicy as op
-from offpolicy.files import cache, storage
+from offpolicy import cache
+from offpolicy.files import storage
 from tests import object_store
 from tests.object_store import KEY, SECRET
 from tests.samples import assert_same_result

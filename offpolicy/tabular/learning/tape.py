@@ -8,7 +8,7 @@ import polars as pl
 
 from offpolicy.arrays import Flags, Floats, Ints, divide, run_starts, sum_by
 from offpolicy.logs.scratch import Scratch
-from offpolicy.policy.sums import unexplained
+from offpolicy.policy.rounding import unexplained
 from offpolicy.tabular.learning.numbering import Numbering, grown, marked
 from offpolicy.tabular.learning.steps import Steps
 

@@ -8,7 +8,7 @@ import polars as pl
 from offpolicy.arrays import Floats, run_starts
 from offpolicy.errors import ModelError, counted
 from offpolicy.logs.batch import key_starts
-from offpolicy.policy.sums import unexplained
+from offpolicy.policy.rounding import unexplained
 from offpolicy.tabular.compiled import compiled, in_blocks
 from offpolicy.tabular.models.columns import Columns
 from offpolicy.tabular.models.dynamics import (

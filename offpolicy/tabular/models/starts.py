@@ -14,7 +14,7 @@ from offpolicy.files.names import find_column
 from offpolicy.files.tables import TableSource, label_of, read_table
 from offpolicy.keys import MISSING, KeyIndex, recast
 from offpolicy.policy import PROBABILITY
-from offpolicy.policy.sums import unexplained
+from offpolicy.policy.rounding import unexplained
 from offpolicy.tabular.models.columns import required
 
 Start: TypeAlias = TableSource | Mapping[str, Any] | tuple[Any, ...] | int | float | bool

@@ -6,7 +6,7 @@ import polars as pl
 from offpolicy.arrays import Floats
 from offpolicy.errors import counted
 from offpolicy.logs import Logs
-from offpolicy.policy.layout import TRAINED_ON
+from offpolicy.policy.columns import TRAINED_ON
 from offpolicy.tabular.learning.control import replay
 from offpolicy.tabular.learning.control.caution import planned
 from offpolicy.tabular.learning.control.counted import Counted

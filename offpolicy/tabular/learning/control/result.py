@@ -6,7 +6,7 @@ import polars as pl
 
 from offpolicy.arrays import run_starts
 from offpolicy.errors import counted
-from offpolicy.policy.layout import TRAINED_ON
+from offpolicy.policy.columns import TRAINED_ON
 from offpolicy.result import Result
 from offpolicy.tabular.learning.control.greedy import Estimate
 from offpolicy.tabular.learning.control.settings import Settings

@@ -12,7 +12,7 @@ from offpolicy.files.names import find_column
 from offpolicy.files.tables import TableSource, label_of, read_table
 from offpolicy.keys import plain, recast
 from offpolicy.result import Result
-from offpolicy.tabular.policies import action_values_of
+from offpolicy.tabular.value_policies import action_values_of
 
 ValueSource: TypeAlias = TableSource | Result
 

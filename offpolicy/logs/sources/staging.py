@@ -9,15 +9,15 @@ from pathlib import Path
 
 import polars as pl
 
-from offpolicy.files.cache import Cache
+from offpolicy.cache.entries import Cache
 from offpolicy.files.columnar import Stored
 from offpolicy.files.formats import reading, sinking
 from offpolicy.files.frames import objects_as_text
 from offpolicy.files.names import find_column
 from offpolicy.logs.columns import KEPT, KEYS, Column
-from offpolicy.logs.parts import Deferred, Part
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch, require_shared
+from offpolicy.logs.sources.parts import Deferred, Part
 from offpolicy.parallel import ordered_map
 
 _TEXT_BYTES_IN_MEMORY = 200_000_000

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import offpolicy as op
-from tests.logs.converters.test_convert import event
+from tests.converters.test_convert import event
 
 CHECKPOINT = '[{"partition": 0, "offset": 7}]\n'
 

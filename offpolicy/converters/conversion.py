@@ -8,6 +8,10 @@ from tempfile import mkdtemp
 
 import polars as pl
 
+from offpolicy.converters.converter import Converter
+from offpolicy.converters.dsjson import DsJson
+from offpolicy.converters.rllib import Rllib
+from offpolicy.converters.vw import VwText
 from offpolicy.errors import FileError, LogError, OptionError, counted, require_choice
 from offpolicy.files.discovery import find_files
 from offpolicy.files.formats import known_format
@@ -16,10 +20,6 @@ from offpolicy.files.lines import reading_text
 from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import require_writable, write_table
 from offpolicy.forking import require_running_polars
-from offpolicy.logs.converters.converter import Converter
-from offpolicy.logs.converters.dsjson import DsJson
-from offpolicy.logs.converters.rllib import Rllib
-from offpolicy.logs.converters.vw import VwText
 from offpolicy.progress import tracked
 from offpolicy.result import Result
 

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import polars as pl
 from pydantic_core import from_json
 
+from offpolicy.converters.converter import require_text
 from offpolicy.errors import LogError
 from offpolicy.files.formats import known_format
 from offpolicy.files.lines import LINE, NUMBER, json_object, scan_filled_lines
 from offpolicy.files.storage import scan_options
-from offpolicy.logs.converters.converter import require_text
 
 SOLE_POLICY = "default_policy"
 OBSERVATIONS = ("obs", "new_obs")

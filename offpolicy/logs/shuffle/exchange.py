@@ -9,10 +9,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from offpolicy.arrays import Hashes, Ints
-from offpolicy.logs.layout import Moves, found_in, hashed_runs
-from offpolicy.logs.reader import Piece
 from offpolicy.logs.scratch import require_shared
-from offpolicy.logs.spill import Bundle, Partition, deal
+from offpolicy.logs.shuffle.homes import Moves, found_in, hashed_runs
+from offpolicy.logs.shuffle.spill import Bundle, Partition, deal
+from offpolicy.logs.sources.reader import Piece
 
 
 @dataclass(frozen=True)

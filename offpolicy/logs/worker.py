@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeAlias, TypeVar
 
+from offpolicy.cache.memo import Reuse
 from offpolicy.logs.batch import Batch, arrange
 from offpolicy.logs.columns import Column
-from offpolicy.logs.exchange import Gatherer
-from offpolicy.logs.findings import BrokenRulesError, Findings, Violation
-from offpolicy.logs.reuse import Reuse
-from offpolicy.logs.rules import LATE_START, inspect
+from offpolicy.logs.rules.findings import BrokenRulesError, Findings, Violation
+from offpolicy.logs.rules.format import LATE_START, inspect
 from offpolicy.logs.scan import EpisodeFilter
-from offpolicy.logs.tasks import Task
+from offpolicy.logs.shuffle.exchange import Gatherer
+from offpolicy.logs.shuffle.tasks import Task
 from offpolicy.logs.window import Window
 
 Outcome = TypeVar("Outcome")

@@ -13,17 +13,17 @@ from pathlib import PurePath
 import numpy as np
 import polars as pl
 
+from offpolicy.cache.entries import digest
 from offpolicy.errors import LogError, suggestion
-from offpolicy.files.cache import digest
 from offpolicy.files.cells import time_reading
 from offpolicy.files.formats import reading
 from offpolicy.files.names import find_column
 from offpolicy.files.storage import is_url
 from offpolicy.logs.columns import ROW, Column, column_expr, converted, working_type
-from offpolicy.logs.parts import Part, changed_while_read, scan_together
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch
-from offpolicy.logs.staging import staged, stored_names, with_whole_log_expressions
+from offpolicy.logs.sources.parts import Part, changed_while_read, scan_together
+from offpolicy.logs.sources.staging import staged, stored_names, with_whole_log_expressions
 from offpolicy.logs.window import CLOCK, Window
 from offpolicy.parallel import ordered_map
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from offpolicy.files.lines import LINE, NUMBER, json_object, scan_filled_lines
-from offpolicy.logs.converters.converter import (
+from offpolicy.converters.converter import (
     NO_LABEL,
     Converter,
     require,
     require_text,
     reward_of,
 )
+from offpolicy.files.lines import LINE, NUMBER, json_object, scan_filled_lines
 
 _BATCH_LINES = 100_000
 # Vowpal Wabbit skips lines that do not start with a brace. One with a label is a damaged event.

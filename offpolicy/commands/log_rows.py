@@ -13,7 +13,7 @@ from offpolicy.logs.columns import KEPT, ROW
 
 
 @dataclass(frozen=True)
-class Rows:
+class LogRows:
     """Rows that have been checked: all of them if they are one batch, or else how to make them."""
 
     schema: pl.Schema
@@ -45,7 +45,7 @@ def rows_with(
     added: Callable[[Batch], list[pl.Series]],
     activity: str,
     check: Callable[[Batch], object] = len,
-) -> Rows:
+) -> LogRows:
     """All the log's columns and those that `added` computes.
 
     A column of the log that has one of those names gets the suffix `_in_log`.
@@ -57,14 +57,14 @@ def rows_with(
     with Batches(logs, [*columns, *kept]) as batches:
         if len(batches.tasks) == 1:
             (rows,) = batches.map(work, activity)
-            return Rows(rows.schema, rows)
+            return LogRows(rows.schema, rows)
         schema, *_ = batches.map(partial(_schema, work=work, check=check), "Checking")
 
     def source() -> Iterator[pl.DataFrame]:
         with Batches(logs, [*columns, *kept]) as batches:
             yield from batches.map(work, activity)
 
-    return Rows(schema, source)
+    return LogRows(schema, source)
 
 
 def _schema(

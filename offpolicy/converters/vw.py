@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from offpolicy.files.lines import LINE, NUMBER, scan_lines
-from offpolicy.logs.converters.converter import (
+from offpolicy.converters.converter import (
     NO_LABEL,
     Converter,
     require,
     require_text,
     reward_of,
 )
+from offpolicy.files.lines import LINE, NUMBER, scan_lines
 
 _BATCH_LINES = 200_000
 _HEAD_LINES = 10_000

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import offpolicy as op
-from offpolicy.logs.converters import dsjson, rllib_files, vw
+from offpolicy.converters import dsjson, rllib_files, vw
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ _LIKE_PROBABILITY = r"^(p|pi|π|pr|pct|%|weights?|shares?)$|prob(?!lem)|percent|
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableColumns:
     """A table in long form, not yet checked.
 
     Attributes:
@@ -45,7 +45,9 @@ def amount_columns(columns: Sequence[str], state: Sequence[str] | None, action: 
     return others
 
 
-def arrange(raw: pl.DataFrame, state: Sequence[str] | None, action: str, label: str) -> Layout:
+def in_long_form(
+    raw: pl.DataFrame, state: Sequence[str] | None, action: str, label: str
+) -> TableColumns:
     """The table's parts, under the names that were asked for."""
     if not raw.height:
         raise PolicyError(f"{label} has no rows. Give one for each state and action.")
@@ -72,7 +74,7 @@ def arrange(raw: pl.DataFrame, state: Sequence[str] | None, action: str, label: 
     note = f" The table has no state column {listed(lacking)}." if lacking else ""
     if unused:
         note += f" Columns that are not part of the state were left out: {listed(unused)}."
-    return Layout(pl.DataFrame(keys), plain(raw[probability]) if probability else None, note)
+    return TableColumns(pl.DataFrame(keys), plain(raw[probability]) if probability else None, note)
 
 
 def _action_column(columns: Sequence[str], state: Sequence[str] | None, action: str) -> str | None:
@@ -153,7 +155,9 @@ def _labels(column: pl.Series, name: str) -> pl.Series:
     return column
 
 
-def _from_wide(raw: pl.DataFrame, state: Sequence[str] | None, action: str, label: str) -> Layout:
+def _from_wide(
+    raw: pl.DataFrame, state: Sequence[str] | None, action: str, label: str
+) -> TableColumns:
     """A table with a row for each state and a column for each action; an empty cell is 0."""
     wanted = ["state"] if state is None else state
     found = _state_columns(raw.columns, wanted)
@@ -190,7 +194,7 @@ def _from_wide(raw: pl.DataFrame, state: Sequence[str] | None, action: str, labe
     if not found and raw.height > 1:
         note += f" The table has no state column {listed(wanted)}."
     probability = cells.gather(columns * raw.height + rows).alias(PROBABILITY)
-    return Layout(pl.DataFrame(keys), probability, note)
+    return TableColumns(pl.DataFrame(keys), probability, note)
 
 
 def _holds_numbers(column: pl.Series) -> bool:

@@ -1,5 +1,5 @@
 """Logs of RLlib and Vowpal Wabbit, rewritten as standard logs."""
 
-from offpolicy.logs.converters.conversion import Conversion, convert
+from offpolicy.converters.conversion import Conversion, convert
 
 __all__ = ["Conversion", "convert"]

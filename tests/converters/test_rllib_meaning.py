@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import offpolicy as op
-from tests.logs.converters.test_convert import batch
+from tests.converters.test_convert import batch
 
 HALF = math.log(0.5)
 EVEN, MASKED = [0.0, 0.0], [0.0, -3.4e38]

@@ -8,7 +8,7 @@ import polars as pl
 from offpolicy.arrays import Flags, Ints
 from offpolicy.logs.batch import Batch, changes, order_of
 from offpolicy.logs.columns import FLAGS, KEPT, NUMBERS, ROW, Column
-from offpolicy.logs.findings import Findings, Rule, Violation, violations
+from offpolicy.logs.rules.findings import Findings, Rule, Violation, violations
 
 _ROUNDING = 1e-6
 # Below this, 1 / propensity is no longer a float.

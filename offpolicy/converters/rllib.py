@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Ints
-from offpolicy.logs.converters.converter import Converter
-from offpolicy.logs.converters.rllib_files import SCORES, SOLE_POLICY, TIME_LIMIT, read_steps
+from offpolicy.converters.converter import Converter
+from offpolicy.converters.rllib_files import SCORES, SOLE_POLICY, TIME_LIMIT, read_steps
 
 _EPISODE_KEY = ("eps_id", "agent_index", "agent_id")
 _STATE_NAMES = {"obs": "state", "new_obs": "next_state"}

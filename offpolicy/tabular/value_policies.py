@@ -17,8 +17,6 @@ from offpolicy.result import Result
 if TYPE_CHECKING:
     from offpolicy.tabular.models.model import ModelSource
 
-__all__ = ["epsilon_greedy", "greedy", "softmax", "uniform"]
-
 _VALUE = pl.col("value")
 # Values this near, relative to their size, differ by rounding alone.
 _TIE = 1e-12

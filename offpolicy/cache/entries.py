@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 from xxhash import xxh3_128
 
-from offpolicy.files.codec import decode, encode
+from offpolicy.cache.codec import decode, encode
 from offpolicy.files.formats import needing_room, reading
 from offpolicy.files.storage import Stamp, is_url
 from offpolicy.hashing import stable_hash

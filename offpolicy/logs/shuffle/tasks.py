@@ -12,13 +12,13 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from offpolicy.files.cache import digest
-from offpolicy.logs.exchange import Gatherer, Sender, Sent
-from offpolicy.logs.layout import Layout, find_layout, outline
-from offpolicy.logs.reader import Piece, Reader
-from offpolicy.logs.reuse import Memo, cached_map
+from offpolicy.cache.entries import digest
+from offpolicy.cache.memo import Memo, cached_map
 from offpolicy.logs.scan import BATCH_ROWS, Logs
 from offpolicy.logs.scratch import Scratch
+from offpolicy.logs.shuffle.exchange import Gatherer, Sender, Sent
+from offpolicy.logs.shuffle.homes import Homes, find_homes, outline
+from offpolicy.logs.sources.reader import Piece, Reader
 from offpolicy.logs.window import EARLIEST, LATEST, Span, joined
 from offpolicy.parallel import ordered_map
 from offpolicy.progress import tracked
@@ -68,7 +68,7 @@ class Tasks(Sequence[Task]):
         self.size = size = max(1, logs.batch_rows // narrowing)
         if logs.cache is None:
             size = min(size, max(_ROWS_WORTH_A_THREAD, -(-reader.rows // pl.thread_pool_size())))
-        self.layout = self._find_layout(reader.cuts(size))
+        self.layout = self._find_homes(reader.cuts(size))
         self._ranges = list(pairwise(self.layout.cuts))
         self._holders, rows = self._homes()
         self._shares = np.where(rows > _OVERSIZE * size, -(-rows // size), rows > 0)
@@ -124,13 +124,13 @@ class Tasks(Sequence[Task]):
             work, ranges, lambda wanted: starmap(reader.piece, wanted), self._executor, memo
         )
 
-    def _find_layout(self, cuts: list[int]) -> Layout:
+    def _find_homes(self, cuts: list[int]) -> Homes:
         has_clock, ranges = self._logs.window is not None, list(pairwise(cuts))
         if not has_clock and (len(ranges) == 1 or not self._episode):
-            return Layout(cuts, [(EARLIEST, LATEST)] * len(ranges))
+            return Homes(cuts, [(EARLIEST, LATEST)] * len(ranges))
         work = partial(outline, episode=self._episode, has_clock=has_clock)
         outlines = self._over_pieces(work, "outline", ranges)
-        return find_layout(cuts, tracked(outlines, "Finding episodes", len(ranges)), self._scratch)
+        return find_homes(cuts, tracked(outlines, "Finding episodes", len(ranges)), self._scratch)
 
     def _homes(self) -> tuple[dict[int, list[int]], np.ndarray]:
         """By home, the later pieces that hold its episodes, and its number of rows."""

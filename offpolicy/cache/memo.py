@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from offpolicy.files.cache import Cache
+from offpolicy.cache.entries import Cache
 from offpolicy.parallel import ordered_map
 
 Item = TypeVar("Item")

@@ -18,8 +18,8 @@ from offpolicy.arrays import Hashes, Ints, run_starts
 from offpolicy.hashing import stable_hash
 from offpolicy.keys import MISSING, IntIndex, columns_of
 from offpolicy.logs.batch import key_starts, take
-from offpolicy.logs.reader import Piece
 from offpolicy.logs.scratch import Scratch
+from offpolicy.logs.sources.reader import Piece
 from offpolicy.logs.window import CLOCK, EARLIEST, LATEST, Span, joined, span_of
 
 _RANGES = 1024
@@ -89,7 +89,7 @@ class _Shelves:
 
 
 @dataclass
-class Layout:
+class Homes:
     """Row numbers at which to cut, and what the pieces between them exchange.
 
     Attributes:
@@ -145,12 +145,12 @@ def hashed_runs(keys: pl.DataFrame) -> tuple[Hashes, Ints]:
     return stable_hash(take(keys, starts)), np.diff(starts, append=keys.height)
 
 
-def find_layout(cuts: Sequence[int], outlines: Iterable[Outline], scratch: Scratch) -> Layout:
+def find_homes(cuts: Sequence[int], outlines: Iterable[Outline], scratch: Scratch) -> Homes:
     """Moves each cut past the episode that it would split, then looks for episodes seen twice.
 
     Two episodes with one hash share a home, which costs time and changes no result.
     """
-    layout, tail = Layout([], []), None
+    layout, tail = Homes([], []), None
     with scratch.new_file() as file:
         seen = _Shelves(file)
         for (start, stop), piece in zip(pairwise(cuts), outlines, strict=True):
@@ -167,11 +167,11 @@ def find_layout(cuts: Sequence[int], outlines: Iterable[Outline], scratch: Scrat
             tail = piece.tail
         layout.cuts.append(cuts[-1])
         layout.shelves = _Shelves(scratch.new_file())
-        _find_homes(seen, layout)
+        _fill_in(seen, layout)
     return layout
 
 
-def _find_homes(seen: _Shelves, layout: Layout) -> None:
+def _fill_in(seen: _Shelves, layout: Homes) -> None:
     """Fills in the layout, a range of hashes at a time."""
     assert layout.shelves is not None
     count = len(layout.spans)

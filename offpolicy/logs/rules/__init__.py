@@ -1,0 +1,1 @@
+"""The rules that a log is held to, and the count of the rows that break them."""
