@@ -105,3 +105,25 @@ def test_ess_by_step_and_heaviest_episodes_equal_their_loops():
     assert result.heaviest_episodes["weight_share"].to_list() == close(shares[:5])
     for episode, log_weight in result.heaviest_episodes.select("episode", "log_weight").rows():
         assert log_weight == close(np.log(weights[episode][-1]))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_fitted_q_of_one_step_equals_its_loop(weighted):
+    log, policy, _ = example(episodes=80, longest=1)
+    log = log.with_columns(sample_weight=1.0 + pl.col("episode") % 3 * weighted)
+    rows, predicted = log.to_dicts(), []
+
+    def pulled(others, toward, pseudo_visits=1):
+        earned = sum(r["sample_weight"] * r["reward"] for r in others)
+        return (earned + toward) / (sum(r["sample_weight"] for r in others) + pseudo_visits)
+
+    for own in rows:
+        others = [r for r in rows if r is not own]
+        alike = [r for r in others if r["state"] == own["state"]]
+        of_state = pulled(alike, pulled(others, 0, 0))
+        q = [pulled([r for r in alike if r["action"] == a], of_state) for a in (0, 1)]
+        v = policy.filter(state=own["state"])["probability"].dot(pl.Series(q))
+        predicted.append([own | {"q_hat": q[own["action"]], "v_hat": v}])
+    result = op.evaluate(op.scan_logs(log, bandit=True), policy, estimators=["dr", "wdr"])
+    for estimator in ("dr", "wdr"):
+        assert row(result, estimator)["value"] == close(oracle.estimate(predicted, 1.0, estimator))

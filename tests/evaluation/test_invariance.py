@@ -9,8 +9,10 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
 
 import offpolicy as op
+from offpolicy.evaluation import passes, work
 from offpolicy.logs.shuffle import tasks
 from tests.samples import assert_same_result, example, row, shuffled
 
@@ -103,3 +105,26 @@ def test_every_way_to_give_the_logger_agrees():
         bare.with_columns(log_propensity=log["propensity"].log()),
     ):
         assert op.evaluate(logs, policy).estimates["value"].to_list() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("options", [{}, {"by": "shop"}, {"cluster": "group"}])
+@pytest.mark.parametrize(
+    "asked",
+    [{}, {"estimators": ["wdr", "dr", "model", "magic"]}, {"q_hat": "q_hat", "v_hat": "v_hat"}],
+)
+def test_a_one_step_log_is_the_same_as_a_bandit_in_any_order(options, asked):
+    log, policy, _ = example(episodes=900, longest=1)
+    log = log.with_columns(shop=pl.col("episode") % 2, group=pl.col("episode") // 3)
+    bandit = op.scan_logs(shuffled(log).drop("episode"), bandit=True, batch_rows=200)
+    one, other = (op.evaluate(logs, policy, **options, **asked) for logs in (log, bandit))
+    for name in ("estimates", "comparisons", "diagnostics", "ess_by_step"):
+        assert_frame_equal(one.tables()[name], other.tables()[name], rel_tol=1e-7)
+
+
+def test_many_policies_in_little_memory_change_nothing(monkeypatch):
+    log = example(episodes=600)[0]
+    policies = {str(n): example(seed=n)[1] for n in range(5)}
+    expected = op.evaluate(log, policies)
+    monkeypatch.setattr(work, "_MOST_WEIGHTS", 1000)
+    monkeypatch.setattr(passes, "_MOST_PREDICTOR_SIZE", 1000)
+    assert_same_result(op.evaluate(log, policies), expected)

@@ -154,3 +154,15 @@ def test_estimated_propensities_earn_caution_at_best():
     assert row(result)["verdict"] == "caution"
     assert "propensities are estimated" in row(result)["reason"]
     assert row(result, policy="logged")["verdict"] == "ok"
+
+
+def test_a_second_spelling_of_an_action_is_refused_unless_the_log_has_both():
+    log = pl.DataFrame(
+        {"state": [0, 1] * 40, "action": "none", "reward": range(80), "propensity": 1}
+    )
+    mixed = pl.DataFrame({"state": [0, 1], "action": ["none", "NONE"]})
+    for policies in (mixed, {"one": mixed[:1, 1:], "other": mixed[1:, 1:]}):
+        with pytest.raises(op.PolicyError, match=r"'NONE', which differs .* the log's 'none'"):
+            op.evaluate(op.scan_logs(log, bandit=True), policies)
+    both = op.scan_logs(log.with_columns(action=pl.concat([mixed] * 40)["action"]), bandit=True)
+    assert row(op.evaluate(both, mixed))["value"] == close(39.5)

@@ -104,7 +104,7 @@ def test_a_half_written_file(site, before, cli):
 def test_a_second_run_stands_back_and_a_signal_leaves_no_lock(site, before, cli, stop):
     script = (
         "import time; from offpolicy.cli.app import main; from offpolicy.evaluation import passes; "
-        "from offpolicy.logs import tasks; tasks._ROWS_DEALT_IN_MEMORY = 0; "
+        "from offpolicy.logs.shuffle import tasks; tasks._ROWS_DEALT_IN_MEMORY = 0; "
         "passes.conclude = lambda *_: (print(flush=True), time.sleep(60)); main()"
     )
     command = [sys.executable, "-c", script, "run", site.job()]

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 import offpolicy as op
-from offpolicy import cache
 from offpolicy.cache import codec
+from offpolicy.cache import entries as cache
 from offpolicy.logs.sources import staging
 from offpolicy.logs.sources.reader import Piece
 from tests.jobs.conftest import Site, timed_log
@@ -197,7 +197,7 @@ def test_a_bandits_rows_keep_their_places_when_an_earlier_file_goes(site, estima
     assert_same_result(
         site.fresh(op.scan_logs(site.logs, bandit=True), estimators=estimators), found
     )
-    assert found.reused == (found.batches if estimators == ["wis"] else 0)
+    assert found.reused == found.batches
 
 
 def test_a_rule_that_spans_files_is_held_against_cached_ones(site):

@@ -3,7 +3,7 @@
 import pytest
 
 import offpolicy as op
-from offpolicy import cache
+from offpolicy.cache import entries as cache
 from offpolicy.files import storage
 from tests import object_store
 from tests.object_store import KEY, SECRET

@@ -5,7 +5,7 @@ import pytest
 
 import offpolicy as op
 from offpolicy.jobs.spec import Dates
-from offpolicy.learners.transitions import transitions
+from offpolicy.learners import transitions
 from tests.samples import assert_same_result, shuffled
 
 WINDOW = {"column": "at", "since": "2025-01-04", "before": "2025-01-07"}
