@@ -10,14 +10,13 @@ import polars as pl
 from offpolicy.errors import counted
 from offpolicy.evaluation.options import Policies, named_policies
 from offpolicy.logs import Batch, Batches, Column, Logs, LogSource, as_logs
-from offpolicy.logs.columns import NUMBERS
 from offpolicy.logs.rules.findings import BrokenRulesError, Findings, Violation
 from offpolicy.logs.sources.reader import Reader
 from offpolicy.policy.probabilities import Probabilities
 from offpolicy.policy.weighting import Weighting
 from offpolicy.result import Result
+from offpolicy.roles import LOG_ROLES
 
-_ROLES = ("state", "action", "propensity", "log_propensity", "sample_weight")
 _LENGTH = "steps per episode"
 
 
@@ -74,13 +73,19 @@ def check(logs: LogSource, policies: Policies = None) -> Check:
 
 
 def _columns(logs: Logs) -> list[Column]:
-    flags = () if logs.bandit else ("terminated", "truncated")
-    return logs.structure() + logs.columns("reward") + logs.present(*_ROLES, *flags)
+    """The columns that have a rule to break. A bandit's episodes have no ends to flag."""
+    roles = [
+        name
+        for name, role in LOG_ROLES.items()
+        if name not in ("episode", "step", "time")
+        and not (role.nullable or (logs.bandit and role.kind == "flag"))
+    ]
+    return logs.structure() + logs.columns("reward") + logs.present(*roles)
 
 
 def _look(batch: Batch, weighting: Weighting) -> tuple[list[tuple[Any, ...]], list[Violation]]:
     profile: list[tuple[Any, ...]] = [(_LENGTH, None, *_figures(batch.lengths.astype(np.float64)))]
-    numeric = (column for column in batch.columns if column.role in NUMBERS)
+    numeric = (column for column in batch.columns if column.kind == "number")
     profile += [(c.role, c.label, *_figures(batch.numbers(c.name))) for c in numeric]
     try:
         Probabilities(batch, weighting)

@@ -9,7 +9,8 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from offpolicy.logs import Batch, Batches, Column, Logs
-from offpolicy.logs.columns import KEPT, ROW
+from offpolicy.logs.columns import ROW
+from offpolicy.roles import KEPT
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from offpolicy.logs.window import CLOCK
+from offpolicy.roles import CLOCK
 from offpolicy.sums.rows import Rows
 from offpolicy.sums.statistic import pooled_statistic
 

@@ -31,9 +31,10 @@ from offpolicy.jobs.survey import surveyed, within
 from offpolicy.logs import Logs, scan_logs
 from offpolicy.logs.rules.format import LATE_START
 from offpolicy.logs.scan import BATCH_ROWS
-from offpolicy.logs.window import CLOCK, EARLIEST, LATEST, Window
+from offpolicy.logs.window import EARLIEST, LATEST, Window
 from offpolicy.parallel import connected
 from offpolicy.policy.weighting import TargetSource
+from offpolicy.roles import CLOCK
 
 _AFTER_DELETION = (
     "If old files were deleted, give the job a [window] that starts well after the oldest file."

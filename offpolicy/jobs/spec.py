@@ -14,6 +14,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationInfo,
+    create_model,
     field_validator,
     model_validator,
 )
@@ -21,6 +22,7 @@ from pydantic import (
 from offpolicy.errors import require_choice
 from offpolicy.evaluation.options import Options, named_estimators, unique_names
 from offpolicy.files.storage import is_url, require_plain_url
+from offpolicy.roles import LOG_ROLES
 
 _MOST_DAYS = 36_500
 
@@ -110,21 +112,13 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
-class Columns(Section):
-    """The roles of `scan_logs`."""
+_ROLE_KEYS: dict[str, Any] = {
+    name: (Names | None if role.several else str | None, None) for name, role in LOG_ROLES.items()
+}
 
-    episode: Names | None = None
-    step: str | None = None
-    time: str | None = None
-    state: Names | None = None
-    action: str | None = None
-    reward: str | None = None
-    propensity: str | None = None
-    log_propensity: str | None = None
-    terminated: str | None = None
-    truncated: str | None = None
-    next_state: Names | None = None
-    sample_weight: str | None = None
+
+class Columns(create_model("RoleKeys", __base__=Section, **_ROLE_KEYS)):  # type: ignore[misc]
+    """The roles of `scan_logs`."""
 
 
 class Dates(Section):

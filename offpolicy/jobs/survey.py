@@ -19,8 +19,9 @@ from offpolicy.logs.columns import ROW
 from offpolicy.logs.shuffle.exchange import Gatherer
 from offpolicy.logs.shuffle.tasks import Task
 from offpolicy.logs.sources.parts import Part
-from offpolicy.logs.window import CLOCK, EARLIEST, LATEST, Window
+from offpolicy.logs.window import EARLIEST, LATEST, Window
 from offpolicy.progress import tracked
+from offpolicy.roles import CLOCK
 
 DAY = 86_400_000_000
 

@@ -8,20 +8,14 @@ import polars as pl
 from offpolicy.errors import LogError
 from offpolicy.files.frames import objects_as_text
 from offpolicy.keys import plain_type, widened
+from offpolicy.roles import KEPT, ROLES, ValueKind
 
 ColumnSource: TypeAlias = str | pl.Expr
 
 ROW = "row"
 """A batch's column of row numbers, counted over the whole log in file order."""
 
-KEYS = frozenset({"episode", "state", "action", "next_state", "by", "cluster", "group"})
-NUMBERS = frozenset(
-    {"reward", "propensity", "log_propensity", "sample_weight", "target", "q_hat", "v_hat"}
-)
-FLAGS = frozenset({"terminated", "truncated"})
-KEPT = "kept"
-"""The role of a column that is passed through untouched."""
-
+_FIXED_TYPES = {"number": pl.Float64(), "flag": pl.Boolean(), "counter": pl.Int64()}
 _FLAG_WORDS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
 
 
@@ -46,6 +40,11 @@ class Column:
         """Its name in a batch, which no label can collide with: `state`, `state.1`, ..."""
         return f"{self.role}.{self.index}" if self.index else self.role
 
+    @property
+    def kind(self) -> ValueKind:
+        """The kind of value that its role holds."""
+        return ROLES[self.role].kind
+
 
 def column_expr(name: str) -> pl.Expr:
     """The column of exactly this name, even if Polars would read the name as a pattern."""
@@ -60,17 +59,13 @@ def working_type(column: Column, stored: dict[pl.DataType, str]) -> pl.DataType:
                 f"{file}: column {column.label!r} holds values of mixed or unknown types, which "
                 f"cannot serve as {column.role}. Give it one type, for example with astype(str)."
             )
-        if not _fits(column.role, dtype):
+        if not _fits(column.kind, dtype):
             raise LogError(
                 f"{file}: column {column.label!r} has type {dtype}, which cannot serve as "
                 f"{column.role}. Name another column, or derive one with an expression."
             )
-    if column.role in NUMBERS:
-        return pl.Float64()
-    if column.role in FLAGS:
-        return pl.Boolean()
-    if column.role == "step":
-        return pl.Int64()
+    if column.kind in _FIXED_TYPES:
+        return _FIXED_TYPES[column.kind]
     if pl.Object() in stored:
         return pl.String()
     if column.role == KEPT and len(stored) == 1:
@@ -84,17 +79,17 @@ def converted(column: Column, value: pl.Expr, stored: pl.DataType, working: pl.D
         return value
     if stored == pl.Object:
         return value.map_batches(objects_as_text, pl.String, is_elementwise=True)
-    if column.role in FLAGS:
+    if column.kind == "flag":
         text = value.cast(pl.String).str.to_lowercase()
         return text.replace_strict(_FLAG_WORDS, default=None, return_dtype=pl.Boolean)
     if plain_type(stored) == pl.String and working.is_numeric():
         value = value.cast(pl.String).str.strip_chars()
-    if column.role == "step" and not stored.is_integer():
+    if column.kind == "counter" and not stored.is_integer():
         number = value.cast(pl.Float64, strict=False)
         value = pl.when(number == number.floor()).then(number)
-    if column.role in KEYS and working == pl.String and (stored.is_float() or stored.is_decimal()):
+    if column.kind == "key" and working == pl.String and (stored.is_float() or stored.is_decimal()):
         return _number_as_key(value, stored)
-    if column.role in KEYS:
+    if column.kind == "key":
         value = widened(value, stored)
     return value.cast(working, strict=False)
 
@@ -110,23 +105,20 @@ def _number_as_key(value: pl.Expr, stored: pl.DataType) -> pl.Expr:
     )
 
 
-def _fits(role: str, dtype: pl.DataType) -> bool:
-    if role == KEPT:
+def _fits(kind: ValueKind, dtype: pl.DataType) -> bool:
+    if kind == "anything":
         return True
     if dtype.is_nested():
         return False
-    return role in KEYS or role == "time" or not (dtype.is_temporal() or dtype == pl.Binary)
+    return kind in ("key", "time") or not (dtype.is_temporal() or dtype == pl.Binary)
 
 
 def _common_type(column: Column, stored: dict[pl.DataType, str]) -> pl.DataType:
     types = {plain_type(dtype) for dtype in stored if dtype != pl.Null} or {pl.Int64()}
     if len(types) == 1:
         return types.pop()
-    if (
-        column.role in KEYS
-        and all(t == pl.String or t.is_numeric() for t in types)
-        and pl.String() in types
-    ):
+    is_text_or_number = all(t == pl.String or t.is_numeric() for t in types)
+    if column.kind == "key" and is_text_or_number and pl.String() in types:
         return pl.String()
     same_kind = all(t.is_numeric() for t in types) or all(t.is_temporal() for t in types)
     if same_kind or column.role == KEPT:

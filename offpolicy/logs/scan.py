@@ -16,23 +16,15 @@ from offpolicy.files.storage import located
 from offpolicy.files.tables import FilePath, TableSource
 from offpolicy.forking import require_running_polars
 from offpolicy.logs.batch import Batch
-from offpolicy.logs.columns import KEYS, Column, ColumnSource, column_expr
+from offpolicy.logs.columns import Column, ColumnSource, column_expr
 from offpolicy.logs.sources.parts import Part, open_parts
-from offpolicy.logs.window import CLOCK, Window
+from offpolicy.logs.window import Window
 from offpolicy.policy import PolicySource
+from offpolicy.roles import LOG_ROLES, ROLES
 
 Sources: TypeAlias = ColumnSource | Sequence[ColumnSource]
 
 BATCH_ROWS = 750_000
-_COMPOSITE = ("episode", "state", "next_state")
-_HOW_TO_NAME = {
-    CLOCK: 'Name the column that dates each row, as column = "NAME" under [window].',
-    "episode": "Name the column that identifies an episode with --episode (episode=), or pass "
-    "--bandit (bandit=True) if every row is its own episode.",
-    "propensity": "Name the logger's probability of each action with --propensity (propensity=) "
-    "or --log-propensity, give its policy table with --behavior FILE, or count it from the log "
-    "with --behavior estimate.",
-}
 
 
 class EpisodeFilter(Protocol):
@@ -117,7 +109,7 @@ class Logs:
         """Columns that play `role`, such as `by` or `target`, for one question."""
         columns = [self._column(role, source, index) for index, source in enumerate(sources)]
         labels = [column.label for column in columns]
-        if role in (*_COMPOSITE, "by") and len(set(labels)) < len(labels):
+        if ROLES[role].several and len(set(labels)) < len(labels):
             raise OptionError(f"The {role} columns {labels} repeat a name. Name each one once.")
         return columns
 
@@ -157,13 +149,13 @@ class Logs:
         if found is None:
             flag = role.replace("_", "-")
             repeat = f"For several columns, repeat --{flag}." if "," in source else None
-            how = repeat or _HOW_TO_NAME.get(
-                role, f"Name the right column with --{flag} ({role}=)."
-            )
+            how = repeat or ROLES[role].how_to_name
+            how = how or f"Name the right column with --{flag} ({role}=)."
             raise LogError(
                 f"{self.label} has no column {source!r}. {suggestion(source, self.names)} {how}"
             )
-        if role in KEYS and (source == "*" or (source[:1], source[-1:]) == ("^", "$")):
+        is_pattern = source == "*" or (source[:1], source[-1:]) == ("^", "$")
+        if is_pattern and ROLES[role].kind == "key":
             raise LogError(f"Polars reads as a pattern the name of column {source!r}. Rename it.")
         return Column(role, found, source, index)
 
@@ -219,26 +211,11 @@ def scan_logs(
         batch_rows: About how many rows are worked on at once. It never changes a result.
         scratch: The folder for temporary files; the system's by default.
     """
+    arguments = locals()
     require_running_polars()
-    given: dict[str, Sources | None] = {
-        "episode": episode,
-        "step": step,
-        "time": time,
-        "state": state,
-        "action": action,
-        "reward": reward,
-        "propensity": propensity,
-        "log_propensity": log_propensity,
-        "terminated": terminated,
-        "truncated": truncated,
-        "next_state": next_state,
-        "sample_weight": sample_weight,
-    }
-    roles = {role: as_list(value) for role, value in given.items() if as_list(value)}
+    roles = {role: given for role in LOG_ROLES if (given := as_list(arguments[role]))}
     _check_roles(roles, bandit, batch_rows)
-    expected = [
-        source for role in given for source in roles.get(role, [role]) if isinstance(source, str)
-    ]
+    expected = [s for role in LOG_ROLES for s in roles.get(role, [role]) if isinstance(s, str)]
     parts = open_parts(source, expected)
     named = source if isinstance(source, list | tuple) else [source]
     paths = [located(os.path.expanduser(p)) for p in named if isinstance(p, str | os.PathLike)]  # noqa: PTH111
@@ -262,7 +239,7 @@ def _check_roles(
     roles: Mapping[str, Sequence[ColumnSource]], bandit: bool, batch_rows: int
 ) -> None:
     for role, sources in roles.items():
-        if len(sources) > 1 and role not in _COMPOSITE:
+        if len(sources) > 1 and not ROLES[role].several:
             raise OptionError(f"{role} takes one column. Combine several with an expression.")
     if bandit and "episode" in roles:
         raise OptionError("--bandit makes every row its own episode. Drop it, or drop --episode.")

@@ -13,9 +13,7 @@ from offpolicy.files.cells import any_time
 from offpolicy.keys import plain_type
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.columns import Column
-
-CLOCK = "clock"
-"""The role of the column that dates each row. It is worked on as microseconds since 1970, UTC."""
+from offpolicy.roles import CLOCK
 
 EARLIEST, LATEST = -(2**63), 2**63 - 1
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}

@@ -11,8 +11,8 @@ import pytest
 
 import offpolicy as op
 from offpolicy.logs import Batches
-from offpolicy.logs.columns import KEPT
 from offpolicy.logs.shuffle import tasks
+from offpolicy.roles import KEPT
 from tests.samples import assert_same_result, shuffled
 
 FORKING = """

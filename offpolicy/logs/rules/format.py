@@ -7,8 +7,9 @@ import polars as pl
 
 from offpolicy.arrays import Flags, Ints
 from offpolicy.logs.batch import Batch, changes, order_of
-from offpolicy.logs.columns import FLAGS, KEPT, NUMBERS, ROW, Column
+from offpolicy.logs.columns import ROW, Column
 from offpolicy.logs.rules.findings import Findings, Rule, Violation, violations
+from offpolicy.roles import ROLES
 
 _ROUNDING = 1e-6
 # Below this, 1 / propensity is no longer a float.
@@ -96,6 +97,7 @@ AFTER_THE_END = Rule(
     f"Rows follow the end. {_REUSED_IDS}",
     rank=2,
 )
+_IF_NULL = {"counter": NOT_A_STEP, "time": NOT_A_TIME, "flag": NOT_A_FLAG}
 
 
 def inspect(batch: Batch, density: bool) -> Findings:
@@ -116,26 +118,19 @@ def inspect(batch: Batch, density: bool) -> Findings:
 def _column_rules(
     batch: Batch, column: Column, density: bool
 ) -> Iterator[tuple[Rule, Flags | Ints]]:
-    values, role = batch.frame[column.name], column.role
-    if role in NUMBERS:
-        yield from _number_rules(values, role, density)
-    elif role not in (KEPT, "by", "next_state") and (values.has_nulls() or values.dtype.is_float()):
-        rule = {"step": NOT_A_STEP, "time": NOT_A_TIME}.get(
-            role, NOT_A_FLAG if role in FLAGS else NULL
-        )
-        yield (
-            rule,
-            (values.fill_nan(None) if values.dtype.is_float() else values).is_null().to_numpy(),
-        )
-    if role == "time" and values.dtype == pl.String and batch.has("episode"):
+    values, role = batch.frame[column.name], ROLES[column.role]
+    if role.kind == "number":
+        yield from _number_rules(values, column.role, density)
+    elif not role.nullable and (values.has_nulls() or values.dtype.is_float()):
+        known = values.fill_nan(None) if values.dtype.is_float() else values
+        yield _IF_NULL.get(role.kind, NULL), known.is_null().to_numpy()
+    if role.kind == "time" and values.dtype == pl.String and batch.has("episode"):
         yield NOT_A_TIME, _unsortable(batch, values)
-    if role in ("by", "cluster", "group", "sample_weight") and batch.longest > 1:
+    if role.constant and batch.longest > 1:
         yield VARIES, _following(changes(values.to_frame()) & batch.continues)
-    if role in FLAGS and batch.has("episode"):
-        yield (
-            AFTER_THE_END,
-            np.flatnonzero(values.fill_null(False).to_numpy()[:-1] & batch.continues),
-        )
+    if role.kind == "flag" and batch.has("episode"):
+        has_ended = values.fill_null(False).to_numpy()[:-1]
+        yield AFTER_THE_END, np.flatnonzero(has_ended & batch.continues)
 
 
 def _number_rules(values: pl.Series, role: str, density: bool) -> Iterator[tuple[Rule, Flags]]:

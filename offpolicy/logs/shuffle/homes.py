@@ -20,7 +20,8 @@ from offpolicy.keys import MISSING, IntIndex, columns_of
 from offpolicy.logs.batch import key_starts, take
 from offpolicy.logs.scratch import Scratch
 from offpolicy.logs.sources.reader import Piece
-from offpolicy.logs.window import CLOCK, EARLIEST, LATEST, Span, joined, span_of
+from offpolicy.logs.window import EARLIEST, LATEST, Span, joined, span_of
+from offpolicy.roles import CLOCK
 
 _RANGES = 1024
 _RANGE_FLOORS = np.arange(_RANGES, dtype=np.uint64) * np.uint64(2**64 // _RANGES)

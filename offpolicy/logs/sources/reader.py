@@ -24,8 +24,9 @@ from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch
 from offpolicy.logs.sources.parts import Part, changed_while_read, scan_together
 from offpolicy.logs.sources.staging import staged, stored_names, with_whole_log_expressions
-from offpolicy.logs.window import CLOCK, Window
+from offpolicy.logs.window import Window
 from offpolicy.parallel import ordered_map
+from offpolicy.roles import CLOCK
 
 # With a cache, small files are grouped into this share of a batch, since a change redoes a group.
 _GROUP_SHARE = 1 / 4

@@ -14,11 +14,12 @@ from offpolicy.files.columnar import Stored
 from offpolicy.files.formats import reading, sinking
 from offpolicy.files.frames import objects_as_text
 from offpolicy.files.names import find_column
-from offpolicy.logs.columns import KEPT, KEYS, Column
+from offpolicy.logs.columns import Column
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch, require_shared
 from offpolicy.logs.sources.parts import Deferred, Part
 from offpolicy.parallel import ordered_map
+from offpolicy.roles import KEPT
 
 _TEXT_BYTES_IN_MEMORY = 200_000_000
 
@@ -65,7 +66,8 @@ def _key(cache: Cache, part: Part, columns: Sequence[Column]) -> str:
 def _staged(part: Part, columns: Sequence[Column], folder: Path | None) -> Part:
     if folder:
         require_shared(folder)
-    keys = [c.source for c in columns if c.role in (*KEYS, KEPT) and isinstance(c.source, str)]
+    labels = (column.source for column in columns if column.kind in ("key", "anything"))
+    keys = [source for source in labels if isinstance(source, str)]
     names = stored_names(part, columns)
     with reading(part.label):
         rows = part.scan(names, _spellings(keys, part)).select(pl.selectors.by_name(names))

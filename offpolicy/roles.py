@@ -1,0 +1,81 @@
+"""The roles that a log's columns play. Types, rules, flags and job keys follow from this table.
+
+It imports no Polars, since the command reads it for `--help`.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+ValueKind: TypeAlias = Literal["key", "number", "flag", "counter", "time", "date", "anything"]
+
+CLOCK = "clock"
+"""The role of the column that dates each row. It is worked on as microseconds since 1970, UTC."""
+KEPT = "kept"
+"""The role of a column that is passed through untouched."""
+
+
+@dataclass(frozen=True)
+class Role:
+    """What a column means.
+
+    Attributes:
+        kind: Its kind of value, which decides its type in a batch and the rules that it keeps.
+        help: The help of its flag.
+        several: Whether several columns may play it together.
+        nullable: Whether a value may be missing.
+        constant: Whether its value must be the same throughout an episode.
+        how_to_name: The advice for a log that lacks it, if naming its flag is not enough.
+    """
+
+    kind: ValueKind
+    help: str = ""
+    several: bool = False
+    nullable: bool = False
+    constant: bool = False
+    how_to_name: str = ""
+
+
+LOG_ROLES = {
+    "episode": Role(
+        "key",
+        "Column that identifies an episode",
+        several=True,
+        how_to_name="Name the column that identifies an episode with --episode (episode=), or "
+        "pass --bandit (bandit=True) if every row is its own episode.",
+    ),
+    "step": Role("counter", "Integer counter within the episode"),
+    "time": Role("time", "Sortable column that replaces the step"),
+    "state": Role("key", "Column of the state", several=True),
+    "action": Role("key", "Column of the action taken"),
+    "reward": Role("number", "Column of the reward received"),
+    "propensity": Role(
+        "number",
+        "Column of the logger's probability of the action",
+        how_to_name="Name the logger's probability of each action with --propensity "
+        "(propensity=) or --log-propensity, give its policy table with --behavior FILE, or count "
+        "it from the log with --behavior estimate.",
+    ),
+    "log_propensity": Role("number", "Column of the propensity's natural logarithm"),
+    "terminated": Role("flag", "Column that is true where an episode ended by itself"),
+    "truncated": Role("flag", "Column that is true where an episode was cut off"),
+    "next_state": Role("key", "Column of the state that followed", several=True, nullable=True),
+    "sample_weight": Role(
+        "number", "Column of 1 / the chance that the episode was kept", constant=True
+    ),
+}
+"""The roles that describe a log: each is an argument of `scan_logs`, a flag and a job's key."""
+
+ROLES = LOG_ROLES | {
+    "by": Role("key", several=True, nullable=True, constant=True),
+    "cluster": Role("key", constant=True),
+    "group": Role("key", constant=True),
+    "target": Role("number"),
+    "q_hat": Role("number"),
+    "v_hat": Role("number"),
+    CLOCK: Role(
+        "date",
+        how_to_name='Name the column that dates each row, as column = "NAME" under [window].',
+    ),
+    KEPT: Role("anything", nullable=True),
+}
+"""Those, and the roles that columns are given for one question."""
