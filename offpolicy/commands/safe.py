@@ -20,13 +20,13 @@ from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.logs import Logs
 from offpolicy.logs.scan import Sources
 from offpolicy.policy.kinds import LOGGED
-from offpolicy.tabular.learning.control.counted import Counted
 from offpolicy.tabular.learning.control.from_logs import with_record
 from offpolicy.tabular.learning.control.logger import Logger
-from offpolicy.tabular.learning.control.recording import recorded
+from offpolicy.tabular.learning.control.policy_evidence import LogModel
 from offpolicy.tabular.learning.control.result import Learned, learned_from
 from offpolicy.tabular.learning.control.settings import Settings
 from offpolicy.tabular.learning.control.spibb import bootstrapped
+from offpolicy.tabular.learning.control.training_log import training_log
 from offpolicy.tabular.planning.undiscounted import EndlessError
 
 _STRIDES = (1.0, 0.5, 0.25, 0.1)
@@ -48,13 +48,13 @@ def safe(
     Options(confidence=confidence)  # refuses a bad level before the work, and if no test is made
     train, test = split(logs, holdout, seed=seed, cluster=cluster)
     judge = partial(evaluate, gamma=settings.discount, confidence=confidence, cluster=cluster)
-    with recorded(train, propensities=True) as recording:
-        logger, tally = recording.logger, recording.tally
-        model = Counted.of(recording.tape, logger, settings.discount)
+    with training_log(train, propensities=True) as training:
+        logger, tally = training.logger, training.tally
+        model = LogModel.of(training.buffer, logger, settings.discount)
         try:
             bold, estimate = bootstrapped(model, settings.min_visits)
         except EndlessError as error:
-            raise recording.unbounded(error) from None
+            raise training.unbounded(error) from None
     if np.array_equal(bold, logger.probability):
         note = (
             f"No improvement was shown: among the actions with {settings.min_visits:,} visits or "
@@ -66,7 +66,7 @@ def safe(
     held_out = judge(test, _as_learned(candidate))
     lift = _lift(held_out)
     is_better = lift["decision"].item() == "better"
-    policy = with_record(candidate, recording.trained_on) if is_better else None
+    policy = with_record(candidate, training.trained_on) if is_better else None
     verdict = "It passed the test" if is_better else "No improvement was shown"
     notes = [
         f"{verdict} on {counted(held_out.episodes, 'held-out episode')}. {held_out.answers()[0]}",

@@ -16,7 +16,7 @@ ACTION, REWARD, START = "action", "reward", "start_probability"
 EXPECTED = ("state", ACTION, "next_state", PROBABILITY, REWARD)
 
 
-class Columns(NamedTuple):
+class ModelColumns(NamedTuple):
     """A model table, taken apart. `successor` has the names and the types of `state`."""
 
     state: pl.DataFrame
@@ -41,7 +41,7 @@ def log_columns(state: Sequence[str], action: str) -> list[str]:
     return ["episode", "step", *state, action, *outcome, *map(next_name, state)]
 
 
-def split_columns(raw: pl.DataFrame, action: str, label: str) -> Columns:
+def split_columns(raw: pl.DataFrame, action: str, label: str) -> ModelColumns:
     """The table's columns, checked for gaps. Each state column has a `next_` partner."""
     if raw.is_empty():
         raise ModelError(f"{label} has no rows. Give one row for each transition.")
@@ -56,7 +56,7 @@ def split_columns(raw: pl.DataFrame, action: str, label: str) -> Columns:
         )
         for name in names
     ]
-    columns = Columns(
+    columns = ModelColumns(
         pl.DataFrame([state for state, _ in sides]),
         plain(required(raw, action, label)),
         pl.DataFrame([successor for _, successor in sides]),
@@ -109,7 +109,7 @@ def _one_type(state: pl.Series, successor: pl.Series, label: str) -> tuple[pl.Se
     return recast(state, successor.dtype), successor
 
 
-def _require_labels(columns: Columns, label: str) -> None:
+def _require_labels(columns: ModelColumns, label: str) -> None:
     for column in (*columns.state, columns.action):
         column = column.fill_nan(None) if column.dtype.is_float() else column
         if column.has_nulls():
@@ -128,7 +128,7 @@ def _require_labels(columns: Columns, label: str) -> None:
             )
 
 
-def _numbers(column: pl.Series, columns: Columns, label: str) -> pl.Series:
+def _numbers(column: pl.Series, columns: ModelColumns, label: str) -> pl.Series:
     numbers = plain(column).cast(pl.Float64, strict=False) if column.dtype != pl.Float64 else column
     if numbers.has_nulls():
         row = numbers.is_null().arg_true()[0]

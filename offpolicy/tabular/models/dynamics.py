@@ -109,7 +109,7 @@ def without_choice(chain: Chain) -> Dynamics:
 
 
 @compiled
-def run(first: Indices, owner: int) -> range:
+def items_of(first: Indices, owner: int) -> range:
     """The positions of the items that `owner` has, such as the pairs of a state."""
     return range(np.int64(first[owner]), np.int64(first[owner + 1]))
 
@@ -134,8 +134,8 @@ def _count_taken(dynamics: Dynamics, weights: Floats, first: Indices) -> None:
     first_pair, first_outcome, _, _, _ = dynamics
     total = 0
     for state in range(len(first) - 1):
-        for pair in run(first_pair, state):
-            total += (weights[pair] > 0) * len(run(first_outcome, pair))
+        for pair in items_of(first_pair, state):
+            total += (weights[pair] > 0) * len(items_of(first_outcome, pair))
         first[state + 1] = total
 
 
@@ -144,10 +144,10 @@ def _copy_taken(begin: int, end: int, dynamics: Dynamics, weights: Floats, chain
     first_pair, first_outcome, successor, probability, reward = dynamics
     for state in range(begin, end):
         slot = np.int64(chain.first_outcome[state])
-        for pair in run(first_pair, state):
+        for pair in items_of(first_pair, state):
             if weights[pair] > 0:
                 chain.reward[state] += weights[pair] * reward[pair]
-                for outcome in run(first_outcome, pair):
+                for outcome in items_of(first_outcome, pair):
                     chain.successor[slot] = successor[outcome]
                     chain.probability[slot] = weights[pair] * probability[outcome]
                     slot += 1

@@ -10,15 +10,15 @@ from offpolicy.errors import ModelError, counted
 from offpolicy.logs.batch import key_starts
 from offpolicy.policy.rounding import unexplained
 from offpolicy.tabular.compiled import compiled, in_blocks
-from offpolicy.tabular.models.columns import Columns
+from offpolicy.tabular.models.columns import ModelColumns
 from offpolicy.tabular.models.dynamics import (
     Dynamics,
     Indices,
     frozen,
     group,
+    items_of,
     offsets,
     owners,
-    run,
     sealed,
 )
 from offpolicy.tabular.models.labels import numbered
@@ -43,7 +43,7 @@ class Encoded(NamedTuple):
     outcome_reward: Floats
 
 
-def encode(columns: Columns, label: str) -> Encoded:
+def encode_model(columns: ModelColumns, label: str) -> Encoded:
     """The arrays of a table whose rows come in any order. States and actions are sorted."""
     # Tables mostly keep a pair's rows together, so labels are looked up once for each run.
     heads = key_starts(columns.state.with_columns(columns.action))
@@ -95,7 +95,7 @@ def _sorted_runs(state: Indices, action: Indices, states: int, actions: int) -> 
     return by_action[by_state]
 
 
-def _bad_number(columns: Columns) -> str:
+def _bad_number(columns: ModelColumns) -> str:
     probability, reward = columns.probability, columns.reward
     for column, wrong, rule in (
         (probability, ~probability.is_finite() | (probability < 0), "between 0 and 1"),
@@ -115,7 +115,7 @@ def _rows_of(first: Indices, runs: Indices) -> Indices:
     rows = np.empty(first[-1], np.uint32)
     slot = 0
     for number in runs:
-        for row in run(first, number):
+        for row in items_of(first, number):
             rows[slot] = row
             slot += 1
     return rows
@@ -135,7 +135,7 @@ def _sums(
     lowest, off = 1.0, 0.0
     for pair in range(begin, end):
         mass = mean = size = 0.0
-        for row in run(first, pair):
+        for row in items_of(first, pair):
             lowest = min(lowest, probability[row])
             mass += probability[row]
             mean += probability[row] * reward[row]

@@ -6,7 +6,15 @@ import numpy as np
 
 from offpolicy.arrays import Flags, Ints
 from offpolicy.tabular.compiled import compiled
-from offpolicy.tabular.models.dynamics import Chain, Dynamics, Indices, frozen, group, owners, run
+from offpolicy.tabular.models.dynamics import (
+    Chain,
+    Dynamics,
+    Indices,
+    frozen,
+    group,
+    items_of,
+    owners,
+)
 
 UNREACHED = -1
 
@@ -50,7 +58,7 @@ def distances(graph: Graph, sources: Flags) -> Ints:
     while head < tail:
         state = queue[head]
         head += 1
-        for edge in run(graph.first, state):
+        for edge in items_of(graph.first, state):
             neighbour = graph.neighbour[edge]
             if distance[neighbour] == UNREACHED:
                 distance[neighbour], queue[tail] = distance[state] + 1, neighbour

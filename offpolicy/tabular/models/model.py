@@ -31,7 +31,7 @@ from offpolicy.tabular.models.columns import (
     split_columns,
 )
 from offpolicy.tabular.models.dynamics import filled, owners
-from offpolicy.tabular.models.encoding import encode
+from offpolicy.tabular.models.encoding import encode_model
 from offpolicy.tabular.models.starts import Start, is_table, start_distribution
 from offpolicy.tabular.options import without_names
 
@@ -84,7 +84,7 @@ class Model:
         self.gamma: float = own_gamma
         self.gamma = self.discount(gamma)
         columns = split_columns(raw, action, self.label)
-        encoded = encode(columns, self.label)
+        encoded = encode_model(columns, self.label)
         self.states, self.actions = encoded.states, encoded.actions
         self.dynamics = encoded.dynamics
         self.pair_action, self.outcome_reward = encoded.pair_action, encoded.outcome_reward

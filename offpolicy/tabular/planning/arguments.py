@@ -12,8 +12,8 @@ from offpolicy.policy import PolicySource
 from offpolicy.tabular.models.columns import required
 from offpolicy.tabular.models.dynamics import Indices
 from offpolicy.tabular.models.model import Model
+from offpolicy.tabular.models.pair_policy import PairPolicy, pair_policy
 from offpolicy.tabular.models.starts import acting_codes, is_table
-from offpolicy.tabular.models.weights import Weights, policy_weights
 from offpolicy.tabular.options import require_count, require_fitting
 
 SWEEPING = ("value-iteration", "in-place", "random", "prioritized")
@@ -45,7 +45,7 @@ def chosen_method(
     return method
 
 
-def chosen_horizon(horizon: int | None, given: Weights | None, method: str) -> int | None:
+def chosen_horizon(horizon: int | None, given: PairPolicy | None, method: str) -> int | None:
     """The horizon, which a policy that depends on the step has by itself."""
     planned = len(given.by_step) if given and given.timed else None
     horizon = planned if horizon is None else horizon
@@ -79,7 +79,7 @@ def backup_order(model: Model, order: Any, needed: Flags) -> Ints:
 
 
 def initial_choice(
-    model: Model, policy: PolicySource, given: Weights | None, gamma: float
+    model: Model, policy: PolicySource, given: PairPolicy | None, gamma: float
 ) -> Indices:
     """The pair that policy iteration first takes in each state."""
     if given or gamma == 1:
@@ -87,7 +87,7 @@ def initial_choice(
             "initial_policy needs gamma below 1, and no policy to evaluate. With gamma 1, policy "
             "iteration finds a first policy whose values are finite by itself."
         )
-    weights = policy_weights(model, policy, model.acting).by_step
+    weights = pair_policy(model, policy, model.acting).by_step
     pairs = np.flatnonzero(weights)
     if len(pairs) > model.acting.sum():
         raise PolicyError("The initial policy must take one action in each state.")

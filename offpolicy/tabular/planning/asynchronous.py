@@ -7,7 +7,7 @@ import numpy as np
 
 from offpolicy.arrays import Floats, Ints
 from offpolicy.tabular.compiled import compiled
-from offpolicy.tabular.models.dynamics import Dynamics, run
+from offpolicy.tabular.models.dynamics import Dynamics, items_of
 from offpolicy.tabular.models.graph import Graph
 from offpolicy.tabular.planning.backups import backup
 from offpolicy.tabular.sampling.draws import draw, is_terminal
@@ -46,7 +46,7 @@ def back_up_by_priority(
         change = gamma * abs(value - values[state])
         values[state], priority[state], queued[state] = value, 0.0, 0.0
         budget -= 1
-        for edge in run(predecessors.first, state):
+        for edge in items_of(predecessors.first, state):
             earlier: Any = np.int64(predecessors.neighbour[edge])
             priority[earlier] += influence[edge] * change
             # Queueing a state again only when its priority has doubled keeps the heap small.

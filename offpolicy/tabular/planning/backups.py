@@ -11,7 +11,7 @@ import numpy as np
 
 from offpolicy.arrays import Floats
 from offpolicy.tabular.compiled import compiled, in_blocks
-from offpolicy.tabular.models.dynamics import Chain, Dynamics, Indices, count_states, run
+from offpolicy.tabular.models.dynamics import Chain, Dynamics, Indices, count_states, items_of
 
 # Adding a signed 1 to an unsigned position would make a float.
 _ONE = np.uint32(1)
@@ -73,7 +73,7 @@ def expectation(process: Dynamics | Chain, row: int, values: Floats) -> float:
 def backup(dynamics: Dynamics, state: int, gamma: float, values: Floats) -> tuple[float, int]:
     """(TV)(s) and the first pair that attains it, for a state that has actions."""
     best, chosen = -np.inf, 0
-    for pair in run(dynamics.first_pair, state):
+    for pair in items_of(dynamics.first_pair, state):
         value = dynamics.reward[pair] + gamma * expectation(dynamics, pair, values)
         if value > best:
             best, chosen = value, pair
@@ -97,7 +97,7 @@ def _sweep(
         if dynamics.first_pair[state] == dynamics.first_pair[state + 1]:
             continue
         best, chosen = -np.inf, 0
-        for pair in run(dynamics.first_pair, state):
+        for pair in items_of(dynamics.first_pair, state):
             value = action_values[pair] = dynamics.reward[pair] + gamma * expectation(
                 dynamics, pair, values
             )

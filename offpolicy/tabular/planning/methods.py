@@ -12,11 +12,11 @@ from offpolicy.tabular.models.graph import backward, forward, reached
 from offpolicy.tabular.planning import asynchronous
 from offpolicy.tabular.planning.backups import Change, Sweeper
 from offpolicy.tabular.planning.linear import LinearSolver
-from offpolicy.tabular.planning.partial import PartialEvaluator
+from offpolicy.tabular.planning.partial_evaluation import PartialEvaluator
 from offpolicy.tabular.planning.policy_iteration import (
     policy_iteration,
 )
-from offpolicy.tabular.planning.stopping import ExactRule, Plan, SpanRule, Trace
+from offpolicy.tabular.planning.stopping import ExactRule, Solved, SpanRule, Trace
 from offpolicy.tabular.planning.undiscounted import finite_policy, lasting_pairs
 from offpolicy.tabular.sampling.draws import cumulate
 
@@ -40,7 +40,7 @@ class Problem:
     trace: Trace
 
 
-def iterate(problem: Problem, method: str, sweeps: int | None) -> Plan:
+def iterate(problem: Problem, method: str, sweeps: int | None) -> Solved:
     """Advance from 0 for a number of sweeps, or else until the tolerance is met."""
     sweeper = Sweeper(problem.dynamics, problem.gamma)
     values = np.zeros(sweeper.states)
@@ -56,16 +56,16 @@ def iterate(problem: Problem, method: str, sweeps: int | None) -> Plan:
     while True:
         backed, change = sweeper.sweep(values)
         if len(problem.trace.rows) == sweeps:
-            return Plan(values, choice)
+            return Solved(values, choice)
         problem.trace.add(change)
         if rule:
             if (settled := rule.settled(backed, change)) is not None:
-                return Plan(settled, choice)
+                return Solved(settled, choice)
             problem.trace.require_room()
         values = advance(values, backed, change)
 
 
-def real_time(problem: Problem) -> Plan:
+def real_time(problem: Problem) -> Solved:
     """Real-time DP: from optimistic values, only the states that greedy episodes reach.
 
     After the first round, episodes begin in those of the reached states that are still off.
@@ -94,7 +94,7 @@ def real_time(problem: Problem) -> Plan:
         residual = np.abs(backed - values) * relevant
         problem.trace.add(change._replace(low=0.0, high=float(residual.max())))
         if error.max() <= problem.tolerance * max(np.abs(values[known]).max() - error.max(), floor):
-            return (exact or Plan(values, sweeper.choice))._replace(known=known | ~acting)
+            return (exact or Solved(values, sweeper.choice))._replace(known=known | ~acting)
         problem.trace.require_room()
         off = residual >= 0.1 * residual.max() if len(problem.trace.rows) > 1 else sources
         asynchronous.back_up_along_episodes(
@@ -108,7 +108,7 @@ def real_time(problem: Problem) -> Plan:
         )
 
 
-def _exact(problem: Problem) -> Plan:
+def _exact(problem: Problem) -> Solved:
     trace = Trace(problem.trace.most)
     return policy_iteration(problem.dynamics, 1.0, problem.tolerance, trace, lookahead=LOOKAHEAD)
 

@@ -5,7 +5,7 @@ import numpy as np
 from offpolicy.tabular.models.dynamics import Dynamics, Indices, chain_of_choice
 from offpolicy.tabular.planning.backups import Sweeper
 from offpolicy.tabular.planning.linear import LinearSolver
-from offpolicy.tabular.planning.stopping import Plan, Trace
+from offpolicy.tabular.planning.stopping import Solved, Trace
 from offpolicy.tabular.planning.undiscounted import finite_policy
 
 # A gain below this share of the largest value is rounding, and switching for it could cycle.
@@ -19,7 +19,7 @@ def policy_iteration(
     trace: Trace,
     choice: Indices | None = None,
     lookahead: int = 0,
-) -> Plan:
+) -> Solved:
     """Evaluate exactly and improve, until no action is better than the one in place.
 
     `lookahead` more sweeps after each improvement carry a distant reward further for each solve.
@@ -39,7 +39,7 @@ def policy_iteration(
         trace.add(change)
         if not change.switched:
             solver.require_accurate(chain, values, tolerance)
-            return Plan(values, sweeper.choice)
+            return Solved(values, sweeper.choice)
         trace.require_room()
         for _ in range(lookahead):
             ahead, change = sweeper.sweep(ahead, TIE * max(-change.least, change.most))

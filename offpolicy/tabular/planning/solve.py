@@ -13,14 +13,14 @@ from offpolicy.policy import PolicySource
 from offpolicy.tabular.models.dynamics import Indices, chain_of, choice_weights, without_choice
 from offpolicy.tabular.models.fitting import FittedModel
 from offpolicy.tabular.models.model import Model, ModelSource, as_model
-from offpolicy.tabular.models.starts import Start
-from offpolicy.tabular.models.weights import (
+from offpolicy.tabular.models.pair_policy import (
     STEP,
-    Weights,
-    policy_table,
-    policy_weights,
+    PairPolicy,
+    pair_policy,
     require_plannable,
+    stepwise_table,
 )
+from offpolicy.tabular.models.starts import Start
 from offpolicy.tabular.options import (
     require_count,
     require_distinct,
@@ -39,7 +39,7 @@ from offpolicy.tabular.planning.horizon import backward_induction
 from offpolicy.tabular.planning.methods import LOOKAHEAD, Problem, iterate, real_time
 from offpolicy.tabular.planning.policy_iteration import policy_iteration
 from offpolicy.tabular.planning.solution import Solution
-from offpolicy.tabular.planning.stopping import Plan, Trace
+from offpolicy.tabular.planning.stopping import Solved, Trace
 from offpolicy.tabular.planning.undiscounted import EndlessError
 
 # Nearer to 1, sweeps forget their start too slowly to beat linear solves.
@@ -87,7 +87,7 @@ def solve(
     require_output(out, without_names(model, policy, start, order, initial_policy))
     model = as_model(model)
     gamma, begin, trace = model.discount(gamma), model.starting(start), Trace(max_iterations)
-    given = None if policy is None else policy_weights(model, policy, begin > 0)
+    given = None if policy is None else pair_policy(model, policy, begin > 0)
     horizon = chosen_horizon(horizon, given, method)
     known = given.known if given else np.ones(len(begin), dtype=bool)
     if horizon:
@@ -110,13 +110,13 @@ def solve(
             None if initial_policy is None else initial_choice(model, initial_policy, given, gamma)
         )
         try:
-            method, plan = _run(problem, method, sweeps, first)
+            method, solved = _run(problem, method, sweeps, first)
         except EndlessError as error:
             whose = "the policy" if given else "the best policy"
             raise unbounded(model, error, whose) from None
-        known = known if plan.known is None else known & plan.known
-        values = plan.values
-        action_values, by_step, residual = _look_ahead(model, gamma, plan, given, known)
+        known = known if solved.known is None else known & solved.known
+        values = solved.values
+        action_values, by_step, residual = _look_ahead(model, gamma, solved, given, known)
     if not known.all():
         blind = np.logical_or.reduceat(
             ~known[model.dynamics.successor], model.dynamics.first_outcome[:-1]
@@ -125,7 +125,7 @@ def solve(
     solution = Solution(
         values=_valued(model.states, np.where(known, values, np.nan)[:-1]),
         action_values=_valued(model.pairs, action_values),
-        policy=policy_table(model, by_step, timed),
+        policy=stepwise_table(model, by_step, timed),
         terminal_states=model.terminal_states,
         trace=trace.frame(),
         start_value=float((begin * values).sum()),
@@ -144,7 +144,7 @@ def solve(
 
 def _run(
     problem: Problem, method: str, sweeps: int | None, first: Indices | None
-) -> tuple[str, Plan]:
+) -> tuple[str, Solved]:
     dynamics, gamma, lookahead = problem.dynamics, problem.gamma, 0
     if method == "auto":
         # A dense solve costs about states³, and the sweeps that it saves cost their outcomes.
@@ -160,19 +160,19 @@ def _run(
 
 
 def _look_ahead(
-    model: Model, gamma: float, plan: Plan, given: Weights | None, known: Flags
+    model: Model, gamma: float, solved: Solved, given: PairPolicy | None, known: Flags
 ) -> tuple[Floats, Floats, float]:
-    """The action values, the policy's weights and the residual that go with a plan's values."""
+    """The action values, the policy's weights and the residual that go with the solved values."""
     sweeper = Sweeper(model.dynamics, gamma)
-    backed, _ = sweeper.sweep(plan.values)
+    backed, _ = sweeper.sweep(solved.values)
     if given:
         by_step = given.by_step
         backed = sum_by(model.pair_state, by_step[0] * sweeper.action_values, sweeper.states)
     else:
-        by_step = choice_weights(model.dynamics, plan.choice)[None]
-        if plan.known is not None:
+        by_step = choice_weights(model.dynamics, solved.choice)[None]
+        if solved.known is not None:
             by_step *= known[model.pair_state]
-    return sweeper.action_values, by_step, float(np.abs(backed - plan.values)[known].max())
+    return sweeper.action_values, by_step, float(np.abs(backed - solved.values)[known].max())
 
 
 def unbounded(model: Model, error: EndlessError, whose: str) -> ModelError:

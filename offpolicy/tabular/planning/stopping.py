@@ -12,7 +12,7 @@ from offpolicy.tabular.models.dynamics import Dynamics, Indices, filled
 from offpolicy.tabular.planning.backups import Change
 
 
-class Plan(NamedTuple):
+class Solved(NamedTuple):
     """What a method found: values, the pair to take in each state, and where both hold."""
 
     values: Floats

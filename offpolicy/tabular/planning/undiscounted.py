@@ -5,7 +5,7 @@ import numpy as np
 from offpolicy.arrays import Flags, Ints
 from offpolicy.errors import ModelError
 from offpolicy.tabular.compiled import compiled
-from offpolicy.tabular.models.dynamics import Chain, Dynamics, Indices, filled, owners, run
+from offpolicy.tabular.models.dynamics import Chain, Dynamics, Indices, filled, items_of, owners
 from offpolicy.tabular.models.graph import UNREACHED, Graph, backward, distances, forward, reached
 
 
@@ -69,7 +69,7 @@ def _prune(incoming: Graph, owner: Ints, left: Ints, lasting: Flags) -> None:
     """Drop each pair that can lead to a state with no pairs `left`, until none can."""
     waiting = [state for state in range(len(left)) if left[state] == 0]
     while waiting:
-        for edge in run(incoming.first, waiting.pop()):
+        for edge in items_of(incoming.first, waiting.pop()):
             pair = incoming.neighbour[edge]
             if lasting[pair]:
                 lasting[pair] = False

@@ -6,7 +6,7 @@ import numpy as np
 
 from offpolicy.arrays import Floats
 from offpolicy.tabular.compiled import compiled
-from offpolicy.tabular.models.dynamics import Dynamics, Indices, frozen, run
+from offpolicy.tabular.models.dynamics import Dynamics, Indices, frozen, items_of
 
 
 class Sampler(NamedTuple):
@@ -49,7 +49,7 @@ def draw_step(sampler: Sampler, pair: int, rng: np.random.Generator) -> tuple[in
 @compiled
 def draw(cumulative: Floats, first: Indices, owner: int, rng: np.random.Generator) -> int:
     """One item of a run: a pair of a state, or an outcome of a pair."""
-    items = run(first, owner)
+    items = items_of(first, owner)
     return _search(cumulative, items.start, items.stop, rng.random())
 
 
@@ -75,7 +75,7 @@ def _cumulate(probability: Floats, first: Indices) -> Floats:
     cumulative = np.empty(len(probability))
     for owner in range(len(first) - 1):
         total = 0.0
-        for item in run(first, owner):
+        for item in items_of(first, owner):
             total += probability[item]
             cumulative[item] = total
     return cumulative

@@ -10,10 +10,10 @@ from offpolicy.errors import OptionError, require_unit_interval
 from offpolicy.files.tables import FilePath
 from offpolicy.policy import PolicySource
 from offpolicy.tabular.models.model import as_model, is_environment
-from offpolicy.tabular.models.weights import UNIFORM
+from offpolicy.tabular.models.pair_policy import UNIFORM
 from offpolicy.tabular.options import require_count, require_output, seeded, without_names
-from offpolicy.tabular.sampling.episodes import DEFAULT_MAX_STEPS, sample_model
-from offpolicy.tabular.sampling.recording import PolicyFunction, record
+from offpolicy.tabular.sampling.model_episodes import DEFAULT_MAX_STEPS, sample_model
+from offpolicy.tabular.sampling.simulator_episodes import PolicyFunction, sample_simulator
 from offpolicy.tabular.sampling.simulators import Actions, Environment, Function, Simulator
 from offpolicy.tabular.sampling.writing import Simulation, write_log
 
@@ -72,7 +72,7 @@ def simulate(  # type: ignore[misc]
         names = [state] if isinstance(state, str) else state
         simulator = as_simulator(model, actions, start, names, rng)
         cap, terminal = max_steps or DEFAULT_MAX_STEPS, pl.DataFrame()
-        batches = record(simulator, policy, names, episodes, cap, exploring_starts, rng)
+        batches = sample_simulator(simulator, policy, names, episodes, cap, exploring_starts, rng)
     else:
         if actions is not None or state is not None or callable(policy):
             raise OptionError(

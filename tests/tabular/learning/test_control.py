@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import offpolicy as op
 from benchmarks.control import KINDS, closed_gaps, random_model, safe_lift
-from offpolicy.tabular.learning import tape
-from offpolicy.tabular.learning.control.monte_carlo import WHOLE, evaluated
-from offpolicy.tabular.learning.control.recording import recorded
+from offpolicy.tabular.learning import replay_buffer
+from offpolicy.tabular.learning.control.monte_carlo import WHOLE, mean_returns
+from offpolicy.tabular.learning.control.training_log import training_log
 from tests.tabular.learning import textbook
 from tests.tabular.learning.textbook import Episode, Step, episodes, found, frame
 
@@ -44,10 +44,10 @@ def test_single_pass_is_its_loop(log):
 @pytest.mark.parametrize("reach", [2, WHOLE])
 @given(episodes())
 def test_a_round_of_batch_control_is_weighted_sampling(reach, log):
-    with recorded(op.scan_logs(frame(log)), propensities=True) as recording:
-        pairs = recording.tape.pairs
+    with training_log(op.scan_logs(frame(log)), propensities=True) as recording:
+        pairs = recording.buffer.pairs
         chosen, greediness = pairs["action"].to_numpy() * 1.0, np.full(pairs.height, 0.3)
-        means = evaluated(recording.tape, 0.9, chosen, greediness, reach, np.full(9, 7.0))
+        means = mean_returns(recording.buffer, 0.9, chosen, greediness, reach, np.full(9, 7.0))
     sums = defaultdict(lambda: np.zeros(2))
     for steps, _, _ in log:
         for t, step in enumerate(steps):
@@ -142,7 +142,7 @@ def test_defaults_close_the_gap(kind):
 
 @pytest.mark.parametrize("method", ON_LOGS)
 def test_only_logged_actions_are_taken(method, monkeypatch):
-    monkeypatch.setattr(tape, "_MOST_STEPS_IN_MEMORY", 50)
+    monkeypatch.setattr(replay_buffer, "_MOST_STEPS_IN_MEMORY", 50)
     log = [Episode([Step("a", 0, -5.0), Step("b", 1, -1.0)])] * 40 + [Episode([Step("c", 2, -1.0)])]
     learned = op.learn(op.scan_logs(frame(log), batch_rows=20), method=method)
     assert learned.policy.select("state", "action").rows() == [("a", 0), ("b", 1), ("c", 2)]

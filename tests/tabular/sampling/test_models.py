@@ -6,7 +6,7 @@ from pytest import approx
 
 import offpolicy as op
 from offpolicy.tabular.models.builtin import BUILTIN
-from offpolicy.tabular.sampling import episodes
+from offpolicy.tabular.sampling import model_episodes
 from tests.tabular import oracles
 from tests.tabular.oracles import assert_mean_near, returns, seeds, sizes
 
@@ -37,7 +37,7 @@ def test_logs_of_random_models_are_consistent(seed, states):
 def test_the_seed_alone_decides_the_log(monkeypatch, tmp_path):
     log = op.simulate("commute", episodes=500, seed=7)
     assert not log.equals(op.simulate("commute", episodes=500, seed=8))
-    monkeypatch.setattr(episodes, "BATCH_ROWS", 2)
+    monkeypatch.setattr(model_episodes, "BATCH_ROWS", 2)
     written = op.simulate("commute", episodes=500, seed=7, out=tmp_path / "log.parquet")
     assert_frame_equal(pl.read_parquet(tmp_path / "log.parquet"), log)
     earned = returns(log)

@@ -5,7 +5,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import offpolicy as op
-from offpolicy.tabular.sampling import recording
+from offpolicy.tabular.sampling import simulator_episodes
 from tests.tabular.oracles import assert_mean_near, returns
 
 STATE = ["player", "dealer", "usable_ace"]
@@ -79,7 +79,7 @@ def test_faults_are_named(sample, policy, message):
 
 
 def test_a_late_fault_leaves_no_file(monkeypatch, tmp_path):
-    monkeypatch.setattr(recording, "_BATCH_ROWS", 2)
+    monkeypatch.setattr(simulator_episodes, "_BATCH_ROWS", 2)
     rewards = iter([1, 1, 1, 1, 1, None])
     with pytest.raises(op.ModelError, match="must be finite"):
         op.simulate(

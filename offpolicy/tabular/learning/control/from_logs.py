@@ -1,4 +1,4 @@
-"""Control from a log. Each method's choices must pass the rule of `caution`."""
+"""Control from a log. Each method's choices must pass the rule of `cautious_improvement`."""
 
 import numpy as np
 import polars as pl
@@ -8,14 +8,14 @@ from offpolicy.errors import counted
 from offpolicy.logs import Logs
 from offpolicy.policy.columns import TRAINED_ON
 from offpolicy.tabular.learning.control import replay
-from offpolicy.tabular.learning.control.caution import planned
-from offpolicy.tabular.learning.control.counted import Counted
-from offpolicy.tabular.learning.control.greedy import Estimate
+from offpolicy.tabular.learning.control.action_values import ActionValues
+from offpolicy.tabular.learning.control.cautious_improvement import planned
 from offpolicy.tabular.learning.control.logger import Logger
 from offpolicy.tabular.learning.control.monte_carlo import ROUNDS, batch_monte_carlo
-from offpolicy.tabular.learning.control.recording import Recording, recorded
+from offpolicy.tabular.learning.control.policy_evidence import LogModel
 from offpolicy.tabular.learning.control.result import Learned, learned_from
 from offpolicy.tabular.learning.control.settings import Settings
+from offpolicy.tabular.learning.control.training_log import TrainingLog, training_log
 from offpolicy.tabular.learning.step_sizes import step_size
 from offpolicy.tabular.learning.steps import require_unweighted
 from offpolicy.tabular.planning.undiscounted import EndlessError
@@ -33,22 +33,22 @@ def from_logs(logs: Logs, settings: Settings) -> Learned:
     if method not in ("mc", "model"):
         require_unweighted(logs, method, "'mc' or 'model'")
     with (
-        recorded(logs, propensities=method.startswith("mc")) as recording,
+        training_log(logs, propensities=method.startswith("mc")) as training,
         np.errstate(over="ignore", invalid="ignore"),
     ):
-        logger = recording.logger
-        model = Counted.of(recording.tape, logger, settings.discount)
+        logger = training.logger
+        model = LogModel.of(training.buffer, logger, settings.discount)
         try:
-            chosen, estimate, passes = _learned(recording, model, settings)
+            chosen, estimate, passes = _learned(training, model, settings)
         except EndlessError as error:
             if method == "model":
-                raise recording.unbounded(error) from None
+                raise training.unbounded(error) from None
             # Without finite values, advantages are judged over the length of an episode.
-            model = Counted.of(recording.tape, logger, 1 - 1 / (model.longest + 1))
-            chosen, estimate, passes = _learned(recording, model, settings)
-    policy = with_record(logger.table(logger.unless(chosen)), recording.trained_on)
+            model = LogModel.of(training.buffer, logger, 1 - 1 / (model.longest + 1))
+            chosen, estimate, passes = _learned(training, model, settings)
+    policy = with_record(logger.table(logger.unless(chosen)), training.trained_on)
     notes = [*_following(logger, chosen), _HOLD_OUT]
-    return learned_from(policy, estimate, recording.tally, settings, passes, notes)
+    return learned_from(policy, estimate, training.tally, settings, passes, notes)
 
 
 def with_record(policy: pl.DataFrame, trained_on: str) -> pl.DataFrame:
@@ -58,28 +58,32 @@ def with_record(policy: pl.DataFrame, trained_on: str) -> pl.DataFrame:
 
 
 def _learned(
-    recording: Recording, model: Counted, settings: Settings
-) -> tuple[Floats, Estimate, int | None]:
+    training: TrainingLog, model: LogModel, settings: Settings
+) -> tuple[Floats, ActionValues, int | None]:
     """The chosen pairs, the method's action values, and its passes over the log."""
-    tape = recording.tape
+    buffer = training.buffer
     if settings.method == "mc":
         return batch_monte_carlo(model, settings.discount, settings.passes or ROUNDS)
     if settings.method == "model":
         chosen, evidence = planned(model)
-        return chosen, Estimate(tape.pairs, tape.pair_state, evidence.value, tape.visits), None
-    estimate, passes = _replayed(recording, settings)
+        return (
+            chosen,
+            ActionValues(buffer.pairs, buffer.pair_state, evidence.value, buffer.visits),
+            None,
+        )
+    estimate, passes = _replayed(training, settings)
     return planned(model, estimate.greedy() > 0)[0], estimate, passes
 
 
-def _replayed(recording: Recording, settings: Settings) -> tuple[Estimate, int]:
-    tape, tally, gamma = recording.tape, recording.tally, settings.discount
+def _replayed(training: TrainingLog, settings: Settings) -> tuple[ActionValues, int]:
+    buffer, tally, gamma = training.buffer, training.tally, settings.discount
     if settings.method == "mc-incremental":
-        return replay.single_pass(tape, gamma), 1
+        return replay.single_pass(buffer, gamma), 1
     size = step_size(settings.alpha, replay.default_step_size(tally, gamma))
     passes = settings.passes or replay.default_passes(tally)
     epsilon = _DEFAULT_EPSILON if settings.epsilon is None else float(settings.epsilon)
     epsilon *= settings.method == "expected-sarsa"
-    return replay.temporal_difference(tape, settings.method, gamma, size, epsilon, passes), passes
+    return replay.temporal_difference(buffer, settings.method, gamma, size, epsilon, passes), passes
 
 
 def _following(logger: Logger, chosen: Floats) -> list[str]:

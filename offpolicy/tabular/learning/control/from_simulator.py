@@ -11,16 +11,16 @@ import polars as pl
 from offpolicy.arrays import Floats, Ints, divide
 from offpolicy.errors import ModelError, OptionError, counted
 from offpolicy.progress import tracked
-from offpolicy.tabular.learning.control import playing
-from offpolicy.tabular.learning.control.greedy import Estimate, policy_table
-from offpolicy.tabular.learning.control.playing import Agent, play
+from offpolicy.tabular.learning.control import agent_loop
+from offpolicy.tabular.learning.control.action_values import ActionValues, policy_table
+from offpolicy.tabular.learning.control.agent_loop import Agent, play
+from offpolicy.tabular.learning.control.numbered_simulator import NumberedSimulator
 from offpolicy.tabular.learning.control.result import Learned, learned_from
 from offpolicy.tabular.learning.control.settings import FIGURES, Settings
 from offpolicy.tabular.learning.control.updates import new_table
-from offpolicy.tabular.learning.control.worlds import Explored
+from offpolicy.tabular.learning.online_updates import EVIDENCE, VALUE, VISITS, UpdateRule
 from offpolicy.tabular.learning.step_sizes import AVERAGING, BOOTSTRAPPING, step_size
 from offpolicy.tabular.learning.steps import Steps
-from offpolicy.tabular.learning.updates import EVIDENCE, VALUE, VISITS, Rule
 from offpolicy.tabular.models.model import as_model, is_environment
 from offpolicy.tabular.options import require_count, require_distinct, seeded
 from offpolicy.tabular.sampling.draws import sampler_of
@@ -30,12 +30,12 @@ from offpolicy.tabular.transitions import Tally
 
 # Each method's number in the loop, and its default ε.
 _METHODS = {
-    "mc-es": (playing.EXPLORING_STARTS, 0.0),
-    "mc-soft": (playing.SOFT, 0.1),
-    "mc-off-policy": (playing.OFF_POLICY, 0.3),
-    "q-learning": (playing.Q_LEARNING, 0.1),
-    "sarsa": (playing.SARSA, 0.1),
-    "expected-sarsa": (playing.EXPECTED_SARSA, 0.1),
+    "mc-es": (agent_loop.EXPLORING_STARTS, 0.0),
+    "mc-soft": (agent_loop.SOFT, 0.1),
+    "mc-off-policy": (agent_loop.OFF_POLICY, 0.3),
+    "q-learning": (agent_loop.Q_LEARNING, 0.1),
+    "sarsa": (agent_loop.SARSA, 0.1),
+    "expected-sarsa": (agent_loop.EXPECTED_SARSA, 0.1),
 }
 _DEFAULT_MAX_STEPS, _CURVE_POINTS = 1000, 1000
 
@@ -60,7 +60,7 @@ def from_simulator(
     if is_environment(source) or callable(source):
         names = [state] if isinstance(state, str) else state
         require_distinct([*(names or ()), "action", *FIGURES], OptionError)
-        world = Explored(as_simulator(source, actions, start, names, rng), names)
+        world = NumberedSimulator(as_simulator(source, actions, start, names, rng), names)
         first_pair, pair_state, loop = world.first_pair, world.pair_state, play.py_func  # type: ignore[attr-defined]
     else:
         if actions is not None or state is not None:
@@ -74,7 +74,7 @@ def from_simulator(
         loop = play
     agent = _agent(settings, episodes, first_pair, pair_state)
     curve, truncated = _train(loop, world, agent, episodes, max_steps, rng)
-    pairs = world.pairs() if isinstance(world, Explored) else model.pairs
+    pairs = world.pairs() if isinstance(world, NumberedSimulator) else model.pairs
     estimate = _estimate(agent, pairs)
     last_epsilon = agent.epsilon + agent.slope * (episodes - 1)
     probability, unvisited = _policy(
@@ -95,11 +95,11 @@ def _agent(settings: Settings, episodes: int, first_pair: Ints, pair_state: Ints
     method, epsilon = _METHODS[settings.method]
     epsilon = epsilon if settings.epsilon is None else float(settings.epsilon)
     last = epsilon if settings.final_epsilon is None else settings.final_epsilon
-    size = step_size(settings.alpha, AVERAGING if method < playing.Q_LEARNING else BOOTSTRAPPING)
+    size = step_size(settings.alpha, AVERAGING if method < agent_loop.Q_LEARNING else BOOTSTRAPPING)
     slope = (last - epsilon) / max(episodes - 1, 1)
     table = new_table(len(pair_state))
     return Agent(
-        method, Rule(settings.discount, size), epsilon, slope, table, first_pair, pair_state
+        method, UpdateRule(settings.discount, size), epsilon, slope, table, first_pair, pair_state
     )
 
 
@@ -130,17 +130,17 @@ def _train(
     return pl.DataFrame(curve), int(truncated.sum())
 
 
-def _estimate(agent: Agent, pairs: pl.DataFrame) -> Estimate:
+def _estimate(agent: Agent, pairs: pl.DataFrame) -> ActionValues:
     table = agent.table[: pairs.height]
     if not np.isfinite(table[:, VALUE]).all():
         raise ModelError("The values diverged beyond floating point. Scale the rewards down.")
     visits = table[:, VISITS].astype(np.int64)
     value = np.where(visits > 0, table[:, VALUE], np.nan)
-    ess = divide(1.0, table[:, EVIDENCE]) if agent.method == playing.OFF_POLICY else None
-    return Estimate(pairs, agent.pair_state[: pairs.height], value, visits, ess)
+    ess = divide(1.0, table[:, EVIDENCE]) if agent.method == agent_loop.OFF_POLICY else None
+    return ActionValues(pairs, agent.pair_state[: pairs.height], value, visits, ess)
 
 
-def _policy(estimate: Estimate, epsilon: float) -> tuple[Floats, int]:
+def _policy(estimate: ActionValues, epsilon: float) -> tuple[Floats, int]:
     """The ε-greedy policy, uniform in the states without a value, and the number of those."""
     state, best = estimate.state, estimate.greedy()
     blind = np.bincount(state, estimate.visits)[state] == 0

@@ -7,9 +7,9 @@ import polars as pl
 
 from offpolicy.arrays import Flags, Floats, Ints, sum_by
 from offpolicy.policy.lookup import Table
-from offpolicy.tabular.learning.control.greedy import policy_table
-from offpolicy.tabular.learning.control.untried import ROUNDING, untried_rows
-from offpolicy.tabular.learning.tape import Tape, shares, sums_to_one
+from offpolicy.tabular.learning.control.action_values import policy_table
+from offpolicy.tabular.learning.control.untried_actions import ROUNDING, untried_rows
+from offpolicy.tabular.learning.replay_buffer import ReplayBuffer, shares, sums_to_one
 
 
 @dataclass(frozen=True)
@@ -35,25 +35,25 @@ class Logger:
     untried_rows: pl.DataFrame
 
     @classmethod
-    def of(cls, tape: Tape, *, exact: bool, table: Table | None) -> "Logger":
-        """By the tape's propensities where they are `exact` and do not vary, and else by counts."""
-        state, size, states = tape.pair_state, len(tape.visits), len(tape.first_pair) - 2
+    def of(cls, buffer: ReplayBuffer, *, exact: bool, table: Table | None) -> "Logger":
+        """By the propensities where they are `exact` and do not vary, and else by counts."""
+        state, size, states = buffer.pair_state, len(buffer.visits), len(buffer.first_pair) - 2
         mass, low, high = np.zeros(size), np.full(size, np.inf), np.zeros(size)
-        for steps in tape:
+        for steps in buffer:
             mass += sum_by(steps.code, steps.weights, size)
             if exact:
                 np.minimum.at(low, steps.code, steps.factor)
                 np.maximum.at(high, steps.code, steps.factor)
         varies = np.bincount(state, high - low > ROUNDING * high) > 0
         is_fixed, total = ~varies & exact, sum_by(state, high, states)
-        is_whole = sums_to_one(tape.pairs, state, high) if table is None else total > 1 - ROUNDING
+        is_whole = sums_to_one(buffer.pairs, state, high) if table is None else total > 1 - ROUNDING
         untried = np.where(is_fixed & ~is_whole, 1 - total, 0.0)
-        rows, named = untried_rows(tape.pairs, state, high, untried, table)
+        rows, named = untried_rows(buffer.pairs, state, high, untried, table)
         is_whole[named] = True
         probability = shares(np.where(is_fixed[state], high, mass), state)
-        visits = sum_by(state, tape.visits.astype(np.float64), states)
+        visits = sum_by(state, buffer.visits.astype(np.float64), states)
         return cls(
-            tape.pairs, state, probability, visits, untried, varies, is_fixed & is_whole, rows
+            buffer.pairs, state, probability, visits, untried, varies, is_fixed & is_whole, rows
         )
 
     def total(self, by_pair: Floats) -> Floats:

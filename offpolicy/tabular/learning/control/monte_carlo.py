@@ -4,7 +4,7 @@ The first round evaluates the logger. Later ones evaluate, by weighted importanc
 
     π = g · greedy + (1 − g) · μ,    whose ratio is    ρ = g · 1[a is greedy] / μ(a|s) + 1 − g.
 
-The greedy action is the one that `caution` allows, and g = 0 in a state that has none.
+The greedy action is the one that `cautious_improvement` allows, and g = 0 in a state that has none.
 
 Few long episodes keep any weight under it. So a return is followed only for the longest `reach`
 that keeps enough effective visits, and is then completed with the last round's value, as that of a
@@ -22,12 +22,12 @@ from offpolicy.arrays import Floats, Ints
 from offpolicy.logs import Batch
 from offpolicy.parallel import ordered_map
 from offpolicy.progress import tracked
-from offpolicy.tabular.learning.control.caution import improved
-from offpolicy.tabular.learning.control.counted import Counted, Evidence
-from offpolicy.tabular.learning.control.greedy import Estimate
+from offpolicy.tabular.learning.control.action_values import ActionValues
+from offpolicy.tabular.learning.control.cautious_improvement import improved
+from offpolicy.tabular.learning.control.policy_evidence import LogModel, PolicyEvidence
 from offpolicy.tabular.learning.means import Means
+from offpolicy.tabular.learning.replay_buffer import ReplayBuffer
 from offpolicy.tabular.learning.steps import Steps, following
-from offpolicy.tabular.learning.tape import Tape
 
 ROUNDS = 30
 WHOLE = 2**40
@@ -38,12 +38,14 @@ _ENOUGH_VISITS, _LEAST_SHARE, _MOST_SHARE = 2000, 0.05, 0.5
 _SETTLED = 1e-2
 
 
-def batch_monte_carlo(model: Counted, gamma: float, rounds: int) -> tuple[Floats, Estimate, int]:
+def batch_monte_carlo(
+    model: LogModel, gamma: float, rounds: int
+) -> tuple[Floats, ActionValues, int]:
     """The chosen pairs, the last round's action values, and the number of rounds.
 
     The counted model gives the first values, and the errors that completed returns do not show.
     """
-    tape, logger = model.tape, model.logger
+    buffer, logger = model.buffer, model.logger
     chosen, every, done = np.zeros(len(logger.state)), np.arange(len(logger.state)), 0
     counted = model.evidence(chosen, np.zeros(len(logger.visits)))
     values = np.append(logger.total(logger.probability * counted.value), model.guess)
@@ -52,7 +54,7 @@ def batch_monte_carlo(model: Counted, gamma: float, rounds: int) -> tuple[Floats
     for _ in tracked(range(rounds), "Improving the policy", rounds):
         done += 1
         tried.add(np.packbits(chosen > 0).tobytes())
-        means = evaluated(tape, gamma, chosen, greediness, reach, values)
+        means = mean_returns(buffer, gamma, chosen, greediness, reach, values)
         evidence = _sampled(counted, means)
         last, chosen = chosen, improved(chosen, evidence, logger)
         policy = _GREEDINESS * logger.unless(chosen) + (1 - _GREEDINESS) * logger.probability
@@ -63,12 +65,14 @@ def batch_monte_carlo(model: Counted, gamma: float, rounds: int) -> tuple[Floats
         if not np.array_equal(last, chosen):
             counted = model.evidence(chosen, counted.insight)
             greediness = _GREEDINESS * logger.total(chosen)[logger.state]
-            reach = _longest_reach(tape, chosen, greediness)
-    estimate = Estimate(tape.pairs, logger.state, means.mean(every), tape.visits, means.ess(every))
+            reach = _longest_reach(buffer, chosen, greediness)
+    estimate = ActionValues(
+        buffer.pairs, logger.state, means.mean(every), buffer.visits, means.ess(every)
+    )
     return chosen, estimate, done
 
 
-def _sampled(counted: Evidence, means: Means) -> Evidence:
+def _sampled(counted: PolicyEvidence, means: Means) -> PolicyEvidence:
     """The evidence with the returns' values, and the larger of the two errors."""
     every = np.arange(len(counted.value))
     value, ess = means.mean(every), np.maximum(means.ess(every), 1.0)
@@ -77,14 +81,19 @@ def _sampled(counted: Evidence, means: Means) -> Evidence:
     return replace(counted, value=value, variance=variance, ess=ess)
 
 
-def evaluated(
-    tape: Tape, gamma: float, chosen: Floats, greediness: Floats, reach: int, values: Floats
+def mean_returns(
+    buffer: ReplayBuffer,
+    gamma: float,
+    chosen: Floats,
+    greediness: Floats,
+    reach: int,
+    values: Floats,
 ) -> Means:
     """Every-visit Q of the mixture. The states' `values` complete the returns that are cut.
 
     A return also counts by 1 / μ of its own action, in case the logger knew more than the state.
     """
-    means, state = Means(weighted=True), tape.pair_state
+    means, state = Means(weighted=True), buffer.pair_state
 
     def weighed(steps: Steps) -> tuple[Ints, Floats, Floats]:
         reward, ends, dead = steps.reward.copy(), steps.ends, steps.dead_ends
@@ -98,7 +107,7 @@ def evaluated(
         log_weights = _log_weights(steps, _to_go(steps, episodes, chosen, greediness), far, reach)
         return steps.code, returns, log_weights + np.log(steps.weights / steps.factor)
 
-    for visits in ordered_map(weighed, tape, None, len(tape)):
+    for visits in ordered_map(weighed, buffer, None, len(buffer)):
         means.add(len(state), *visits)
     return means
 
@@ -128,8 +137,8 @@ def _log_weights(steps: Steps, to_go: Floats, far: Ints, reach: int) -> Floats:
     return log_weights
 
 
-def _longest_reach(tape: Tape, chosen: Floats, greediness: Floats) -> int:
-    visits = tape.visits.sum()
+def _longest_reach(buffer: ReplayBuffer, chosen: Floats, greediness: Floats) -> int:
+    visits = buffer.visits.sum()
     wanted = np.clip(_ENOUGH_VISITS * len(chosen), _LEAST_SHARE * visits, _MOST_SHARE * visits)
 
     def sums(steps: Steps, reach: int) -> tuple[float, float]:
@@ -140,7 +149,7 @@ def _longest_reach(tape: Tape, chosen: Floats, greediness: Floats) -> int:
             return weights.sum(), np.square(weights).sum()
 
     def keeps_enough(reach: int) -> bool:
-        parts = ordered_map(partial(sums, reach=reach), tape, None, len(tape))
+        parts = ordered_map(partial(sums, reach=reach), buffer, None, len(buffer))
         total, squares = np.sum(list(parts), axis=0)
         return bool(np.isfinite(squares) and total**2 >= wanted * squares)
 

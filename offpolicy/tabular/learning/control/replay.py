@@ -6,16 +6,23 @@ import numpy as np
 
 from offpolicy.arrays import divide
 from offpolicy.progress import tracked
-from offpolicy.tabular.learning.control.greedy import Estimate
+from offpolicy.tabular.learning.control.action_values import ActionValues
 from offpolicy.tabular.learning.control.updates import (
     expected_sarsa,
     new_table,
     off_policy_monte_carlo,
 )
+from offpolicy.tabular.learning.online_updates import (
+    EVIDENCE,
+    VALUE,
+    VISITS,
+    Mixture,
+    UpdateRule,
+    n_step,
+)
+from offpolicy.tabular.learning.replay_buffer import ReplayBuffer, shares
 from offpolicy.tabular.learning.step_sizes import StepSize
 from offpolicy.tabular.learning.steps import NOTHING
-from offpolicy.tabular.learning.tape import Tape, shares
-from offpolicy.tabular.learning.updates import EVIDENCE, VALUE, VISITS, Mixture, Rule, n_step
 from offpolicy.tabular.transitions import Tally
 
 _UPDATES, _LEAST_PASSES, _MOST_PASSES = 10_000_000, 5, 2000
@@ -33,32 +40,34 @@ def default_step_size(tally: Tally, gamma: float) -> StepSize:
 
 
 def temporal_difference(
-    tape: Tape, method: str, gamma: float, size: StepSize, epsilon: float, passes: int
-) -> Estimate:
+    buffer: ReplayBuffer, method: str, gamma: float, size: StepSize, epsilon: float, passes: int
+) -> ActionValues:
     """Q-learning, SARSA or Expected SARSA. Only logged actions are ever bootstrapped from."""
-    state, usable = tape.pair_state, tape.visits.copy()
-    for steps in tape:
+    state, usable = buffer.pair_state, buffer.visits.copy()
+    for steps in buffer:
         np.subtract.at(usable, steps.code[steps.dead_ends], 1)
     table = new_table(len(state))[:, : VISITS + 1].copy()
-    logger = Mixture(tape.first_pair, shares(tape.visits.astype(np.float64), state))
+    logger = Mixture(buffer.first_pair, shares(buffer.visits.astype(np.float64), state))
     if method != "sarsa":
         table[usable == 0, VALUE] = np.nan
     for _ in tracked(range(passes), "Replaying the log", passes):
-        for steps in tape:
+        for steps in buffer:
             if method == "sarsa":
                 unweighted = steps._replace(factor=NOTHING).frozen()
-                n_step(table, unweighted, 0, len(steps.tail), Rule(gamma, size), logger)
+                n_step(table, unweighted, 0, len(steps.tail), UpdateRule(gamma, size), logger)
             else:
-                expected_sarsa(table, tape.first_pair, state, steps, gamma, size, epsilon)
-    return Estimate(tape.pairs, state, np.where(usable > 0, table[:, VALUE], np.nan), tape.visits)
+                expected_sarsa(table, buffer.first_pair, state, steps, gamma, size, epsilon)
+    return ActionValues(
+        buffer.pairs, state, np.where(usable > 0, table[:, VALUE], np.nan), buffer.visits
+    )
 
 
-def single_pass(tape: Tape, gamma: float) -> Estimate:
+def single_pass(buffer: ReplayBuffer, gamma: float) -> ActionValues:
     """The book's off-policy Monte Carlo control. A pair has no value until it has had weight."""
-    state = tape.pair_state
+    state = buffer.pair_state
     table = new_table(len(state))
     table[:, VALUE] = np.nan
-    for steps in tape:
-        off_policy_monte_carlo(table, tape.first_pair, state, steps, gamma)
+    for steps in buffer:
+        off_policy_monte_carlo(table, buffer.first_pair, state, steps, gamma)
     ess = divide(1.0, table[:, EVIDENCE])
-    return Estimate(tape.pairs, state, table[:, VALUE].copy(), tape.visits, ess)
+    return ActionValues(buffer.pairs, state, table[:, VALUE].copy(), buffer.visits, ess)

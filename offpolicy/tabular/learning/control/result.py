@@ -8,7 +8,7 @@ from offpolicy.arrays import run_starts
 from offpolicy.errors import counted
 from offpolicy.policy.columns import TRAINED_ON
 from offpolicy.result import Result
-from offpolicy.tabular.learning.control.greedy import Estimate
+from offpolicy.tabular.learning.control.action_values import ActionValues
 from offpolicy.tabular.learning.control.settings import Settings
 from offpolicy.tabular.learning.wording import basis, bootstrapping, little_data
 from offpolicy.tabular.transitions import Tally
@@ -63,7 +63,7 @@ class Learned(Result):
 
 def learned_from(
     policy: pl.DataFrame | None,
-    estimate: Estimate,
+    estimate: ActionValues,
     tally: Tally,
     settings: Settings,
     passes: int | None,

@@ -9,22 +9,22 @@ probability.
 import numpy as np
 
 from offpolicy.arrays import Floats
-from offpolicy.tabular.learning.control.caution import MOST_ROUNDS, TIE
-from offpolicy.tabular.learning.control.counted import Counted
-from offpolicy.tabular.learning.control.greedy import Estimate, greedy
+from offpolicy.tabular.learning.control.action_values import ActionValues, best_pairs
+from offpolicy.tabular.learning.control.cautious_improvement import MOST_ROUNDS, TIE
+from offpolicy.tabular.learning.control.policy_evidence import LogModel
 
 
-def bootstrapped(counted: Counted, min_visits: int) -> tuple[Floats, Estimate]:
+def bootstrapped(model: LogModel, min_visits: int) -> tuple[Floats, ActionValues]:
     """π for each pair, and Q under π."""
-    logger, visits = counted.logger, counted.tape.visits
+    logger, visits = model.logger, model.buffer.visits
     state, policy = logger.state, logger.probability
     trusted = (visits >= min_visits) & (logger.is_known | (logger.untried == 0))[state]
     fixed, free = policy * ~trusted, logger.total(policy * trusted)[state]
     for _ in range(MOST_ROUNDS):
-        value = counted.action_values(policy)
-        proposal = fixed + free * greedy(np.where(trusted, value, np.nan), state, visits)
+        value = model.action_values(policy)
+        proposal = fixed + free * best_pairs(np.where(trusted, value, np.nan), state, visits)
         switching = logger.total((proposal - policy) * value) > TIE * np.abs(value).max()
         if not switching.any():
             break
         policy = np.where(switching[state], proposal, policy)
-    return policy, Estimate(logger.pairs, state, value, visits)
+    return policy, ActionValues(logger.pairs, state, value, visits)

@@ -9,9 +9,15 @@ import numpy as np
 
 from offpolicy.arrays import Floats, Ints
 from offpolicy.tabular.compiled import compiled
+from offpolicy.tabular.learning.online_updates import (
+    LOG_WEIGHT,
+    VALUE,
+    VISITS,
+    alpha_at,
+    share_of_weight,
+)
 from offpolicy.tabular.learning.step_sizes import StepSize
 from offpolicy.tabular.learning.steps import UNKNOWN, Steps
-from offpolicy.tabular.learning.updates import LOG_WEIGHT, VALUE, VISITS, alpha_at, share_of_weight
 
 
 @compiled

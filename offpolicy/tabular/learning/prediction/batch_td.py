@@ -25,8 +25,8 @@ from offpolicy.tabular.learning.prediction.support import (
     target_probabilities,
     with_support,
 )
+from offpolicy.tabular.learning.replay_buffer import shares
 from offpolicy.tabular.learning.steps import keys_of
-from offpolicy.tabular.learning.tape import shares
 from offpolicy.tabular.models.fitting import FittedModel
 from offpolicy.tabular.transitions import Tally
 

@@ -13,25 +13,28 @@ from offpolicy.errors import OptionError
 from offpolicy.logs import Batch, Batches, Logs
 from offpolicy.logs.ordering import in_order
 from offpolicy.logs.scratch import Scratch
-from offpolicy.tabular.learning import updates
+from offpolicy.tabular.learning import online_updates
 from offpolicy.tabular.learning.numbering import Numbering, grown, marked
-from offpolicy.tabular.learning.prediction.curve import Curve
-from offpolicy.tabular.learning.prediction.earlier import ValueTable
-from offpolicy.tabular.learning.prediction.question import Question
-from offpolicy.tabular.learning.steps import NOTHING, Steps, coded, following, keys_of
-from offpolicy.tabular.learning.tape import Tape, shares
-from offpolicy.tabular.learning.updates import (
+from offpolicy.tabular.learning.online_updates import (
     EVIDENCE,
     LOG_WEIGHT,
     MARK,
     VALUE,
     VISITS,
     Mixture,
-    Rule,
+    UpdateRule,
 )
+from offpolicy.tabular.learning.prediction.curve import Curve
+from offpolicy.tabular.learning.prediction.given_values import ValueTable
+from offpolicy.tabular.learning.prediction.question import Question
+from offpolicy.tabular.learning.replay_buffer import ReplayBuffer, shares
+from offpolicy.tabular.learning.steps import NOTHING, Steps, coded, following, keys_of
 from offpolicy.tabular.transitions import Tally, require_matching_successors, step_columns
 
-_KERNELS = {"mc-incremental": updates.monte_carlo, "td-lambda": updates.td_lambda}
+_KERNELS = {
+    "mc-incremental": online_updates.incremental_monte_carlo,
+    "td-lambda": online_updates.td_lambda,
+}
 _NO_MIXTURE = Mixture(np.empty(0, np.int64), NOTHING)
 _RETURN, _FACTOR, _LOG_WEIGHT = "return", "factor", "log_mean_weight"
 # A value this many times the largest possible return has diverged.
@@ -44,7 +47,7 @@ class Online:
 
     method: str
     question: Question
-    rule: Rule
+    rule: UpdateRule
     initial: ValueTable | float
     curve: int | bool
     reference: ValueTable | None
@@ -74,12 +77,12 @@ class Online:
     def _learn(
         self, batches: Iterator[Batch], scratch: Scratch
     ) -> tuple[pl.DataFrame, Tally, pl.DataFrame | None]:
-        first, tape = next(batches), Tape(scratch)
-        learner = _Learner(self, tape.numbering, keys_of(first, self.question.actions))
+        first, buffer = next(batches), ReplayBuffer(scratch)
+        learner = _Learner(self, buffer.numbering, keys_of(first, self.question.actions))
         played: Iterator[Steps] = map(learner.read, chain([first], batches))
         # Going on from a next state takes all its actions, and so must wait for the whole log.
         if self.question.actions and first.has("next_state"):
-            played = learner.replay(tape, played)
+            played = learner.replay(buffer, played)
         del first
         with np.errstate(over="ignore", invalid="ignore"):
             for steps in played:
@@ -94,11 +97,11 @@ class _Learner:
         self.tally = Tally()
         self._online, self._numbering = online, numbering
         self._question = question = online.question
-        self._kernel = _KERNELS.get(online.method, updates.n_step)
+        self._kernel = _KERNELS.get(online.method, online_updates.n_step)
         self._mixture = _NO_MIXTURE
         self._pairs: pl.DataFrame | None = None
         self._reward = self._longest = 0.0
-        last = VISITS if self._kernel is updates.n_step else MARK
+        last = VISITS if self._kernel is online_updates.n_step else MARK
         if question.off_policy:
             last = EVIDENCE if online.bootstraps else LOG_WEIGHT
         self._rows, self._listed = np.zeros((0, last + 1)), np.zeros(0, dtype=bool)
@@ -135,25 +138,25 @@ class _Learner:
         self.tally += Tally.of(batch, cut_off)
         return steps
 
-    def replay(self, tape: Tape, played: Iterator[Steps]) -> Iterator[Steps]:
-        """Record all steps, renumber the table as the tape does, and play them."""
+    def replay(self, buffer: ReplayBuffer, played: Iterator[Steps]) -> Iterator[Steps]:
+        """Record all steps, renumber the table as the buffer does, and play them."""
         off_policy, mass = self._question.off_policy, np.zeros(0)
         for steps in played:
-            tape.record(steps)
+            buffer.record(steps)
             mass = grown(mass, len(self._rows))
             np.add.at(mass, steps.code, steps.factor if off_policy else 1.0)
         truth = self._curve.truth if self._curve else None
-        tape.seal(np.append(np.flatnonzero(self._listed), truth[0] if truth else []).astype(int))
+        buffer.seal(np.append(np.flatnonzero(self._listed), truth[0] if truth else []).astype(int))
         if self._curve and truth:
-            self._curve.truth = tape.positions[truth[0]], truth[1]
-        codes, self._pairs = tape.codes, tape.pairs
-        self.tally = replace(self.tally, unexplored=tape.unexplored)
+            self._curve.truth = buffer.positions[truth[0]], truth[1]
+        codes, self._pairs = buffer.codes, buffer.pairs
+        self.tally = replace(self.tally, unexplored=buffer.unexplored)
         self._rows, self._listed, self._given = (
             array[codes] for array in (self._rows, self._listed, self._given)
         )
         mass = mass[codes] + (0.0 if off_policy else self._rows[:, VISITS])
-        self._mixture = Mixture(tape.first_pair, shares(mass, tape.pair_state))
-        return iter(tape)
+        self._mixture = Mixture(buffer.first_pair, shares(mass, buffer.pair_state))
+        return iter(buffer)
 
     def update(self, steps: Steps) -> None:
         if self._question.actions and self._online.bootstraps and len(steps.factor):

@@ -50,7 +50,7 @@ class Values(Result):
         return {"values": self.values} | ({} if self.curve is None else {"curve": self.curve})
 
 
-def doubts(table: pl.DataFrame, of: str) -> list[str]:
+def value_doubts(table: pl.DataFrame, of: str) -> list[str]:
     """The rows of a table of values that should not be taken at their word."""
     noun, notes = _NOUNS[of], []
     if unknown := table["value"].null_count():

@@ -13,7 +13,7 @@ from offpolicy.logs import LogSource, as_logs
 from offpolicy.policy.kinds import PolicyKind
 from offpolicy.policy.lookup import read_policy
 from offpolicy.policy.weighting import TargetSource, Weighting
-from offpolicy.tabular.learning.prediction.earlier import ValueSource, ValueTable
+from offpolicy.tabular.learning.prediction.given_values import ValueSource, ValueTable
 from offpolicy.tabular.learning.prediction.monte_carlo import monte_carlo
 from offpolicy.tabular.learning.prediction.question import (
     TARGET,
@@ -21,7 +21,7 @@ from offpolicy.tabular.learning.prediction.question import (
     dropping,
     require_complete,
 )
-from offpolicy.tabular.learning.prediction.result import Values, doubts
+from offpolicy.tabular.learning.prediction.result import Values, value_doubts
 from offpolicy.tabular.learning.step_sizes import AVERAGING, Alpha, for_traces, step_size
 from offpolicy.tabular.learning.steps import require_unweighted
 from offpolicy.tabular.learning.wording import bootstrapping
@@ -75,7 +75,7 @@ def values(
     reference: ValueSource | None = None,
     out: FilePath | None = None,
 ) -> Values:
-    """Estimate the value of each state, or of each state and action, from a log.
+    """ActionValues the value of each state, or of each state and action, from a log.
 
     Args:
         logs: The result of `scan_logs`, or anything that it takes.
@@ -133,8 +133,8 @@ def values(
 
         table, tally = batch_td(logs, question, known)
     elif method in _ONLINE:
+        from offpolicy.tabular.learning.online_updates import UpdateRule
         from offpolicy.tabular.learning.prediction.online import Online
-        from offpolicy.tabular.learning.updates import Rule
 
         n, lambda_ = _reach(method, n, lambda_)
         require_choice("traces", traces or "accumulating", ("accumulating", "replacing"))
@@ -145,7 +145,9 @@ def values(
             alpha, AVERAGING if method in _MONTE_CARLO else for_traces(gamma * lambda_)
         )
         flags = question.every_visit, question.ordinary
-        rule = Rule(question.gamma, size, *flags, n, lambda_, traces == "replacing", bool(offline))
+        rule = UpdateRule(
+            question.gamma, size, *flags, n, lambda_, traces == "replacing", bool(offline)
+        )
         truth = None if reference is None else ValueTable(reference, keys, actions, "reference")
         first = _initial(initial, keys, actions)
         earlier = first if isinstance(first, ValueTable) else None
@@ -166,7 +168,7 @@ def values(
         write_table(table, out)
     sizes = tally.episodes, tally.steps, tally.truncated, tally.cut_off
     notes = dropping(tally) if method in _MONTE_CARLO else bootstrapping(tally, question.gamma)
-    notes += doubts(table, of) + [_COVERAGE] * question.off_policy
+    notes += value_doubts(table, of) + [_COVERAGE] * question.off_policy
     return Values(
         table, points, method, of, question.gamma, policy is not None, *sizes, tuple(notes)
     )

@@ -17,8 +17,8 @@ from offpolicy.policy.kinds import LOGGED
 from offpolicy.policy.probabilities import Probabilities
 from offpolicy.policy.weighting import Weighting, is_estimated
 from offpolicy.tabular.learning.control.logger import Logger
+from offpolicy.tabular.learning.replay_buffer import ReplayBuffer
 from offpolicy.tabular.learning.steps import NOTHING, coded
-from offpolicy.tabular.learning.tape import Tape
 from offpolicy.tabular.learning.wording import FEW
 from offpolicy.tabular.planning.undiscounted import EndlessError
 from offpolicy.tabular.transitions import (
@@ -33,17 +33,17 @@ _MOST_IN_NEW_STATES = 0.5
 
 
 @dataclass(frozen=True)
-class Recording:
+class TrainingLog:
     """A log's steps in order, its logger and size, and the record by which `evaluate` knows it."""
 
-    tape: Tape
+    buffer: ReplayBuffer
     logger: Logger
     tally: Tally
     trained_on: str
 
     def unbounded(self, error: EndlessError) -> ModelError:
         """The error for a value that has no bound."""
-        state = self.tape.pairs[:, :-1].row(int(self.tape.first_pair[error.state]), named=True)
+        state = self.buffer.pairs[:, :-1].row(int(self.buffer.first_pair[error.state]), named=True)
         return ModelError(
             f"With gamma = 1 the value of {described(state)} is unbounded: in the log's "
             "transitions, the policy never ends the episode from there, and its rewards never "
@@ -52,8 +52,8 @@ class Recording:
 
 
 @contextmanager
-def recorded(logs: Logs, *, propensities: bool) -> Iterator[Recording]:
-    """The log on tape. The steps' `factor` is their propensity, if it is required or given."""
+def training_log(logs: Logs, *, propensities: bool) -> Iterator[TrainingLog]:
+    """The log in a buffer. The steps' `factor` is their propensity, if it is required or given."""
     is_given = logs.behavior is not None or logs.has("propensity") or logs.has("log_propensity")
     weighting = Weighting.of(logs, {"any": pl.lit(1.0)}) if propensities or is_given else None
     columns = step_columns(logs, actions=True, successors=True)
@@ -61,23 +61,23 @@ def recorded(logs: Logs, *, propensities: bool) -> Iterator[Recording]:
     with Batches(logs, columns) as batches:
         prepare = partial(_prepare, weighting=weighting)
         record = partial(_record, scratch=batches.scratch)
-        tape, tally, trained_on = in_order(batches, prepare, record, "Reading episodes")
-        if sum(len(steps.dead_ends) for steps in tape) == tally.steps:
+        buffer, tally, trained_on = in_order(batches, prepare, record, "Reading episodes")
+        if sum(len(steps.dead_ends) for steps in buffer) == tally.steps:
             raise without_transitions(logs)
         given = None if is_estimated(logs) else weighting
         logger = Logger.of(
-            tape, exact=given is not None, table=given.tables.get(LOGGED) if given else None
+            buffer, exact=given is not None, table=given.tables.get(LOGGED) if given else None
         )
-        _require_recurring_states(logs, tape, logger)
-        yield Recording(tape, logger, tally, trained_on)
+        _require_recurring_states(logs, buffer, logger)
+        yield TrainingLog(buffer, logger, tally, trained_on)
 
 
-def _require_recurring_states(logs: Logs, tape: Tape, logger: Logger) -> None:
+def _require_recurring_states(logs: Logs, buffer: ReplayBuffer, logger: Logger) -> None:
     """The share of steps in states that are entered once is the chance to meet a new state."""
     if len(logger.visits) < FEW:
         return
     entries = np.zeros(len(logger.visits))
-    for steps in tape:
+    for steps in buffer:
         state = logger.state.take(steps.code)
         enters = state != np.roll(state, 1)
         enters[steps.bounds[:-1]] = True
@@ -98,13 +98,13 @@ def _prepare(batch: Batch, weighting: Weighting | None) -> list[pl.Series]:
     return [pl.Series(_PROPENSITY, Probabilities(batch, weighting).propensity)] if weighting else []
 
 
-def _record(batches: Iterator[Batch], scratch: Scratch) -> tuple[Tape, Tally, str]:
-    tape, tally, record = Tape(scratch), Tally(), None
+def _record(batches: Iterator[Batch], scratch: Scratch) -> tuple[ReplayBuffer, Tally, str]:
+    buffer, tally, record = ReplayBuffer(scratch), Tally(), None
     for batch in batches:
         factor = batch.numbers(_PROPENSITY) if _PROPENSITY in batch.frame.columns else NOTHING
-        tape.record(coded(batch, tape.numbering, True, batch.numbers("reward"), factor))
+        buffer.record(coded(batch, buffer.numbering, True, batch.numbers("reward"), factor))
         tally, own = tally + Tally.of(batch), Fingerprint.of(batch)
         record = record.merge(own) if record else own
     assert record is not None, "a log without episodes is refused when it is read"
-    tape.seal()
-    return tape, replace(tally, unexplored=tape.unexplored), record.text()
+    buffer.seal()
+    return buffer, replace(tally, unexplored=buffer.unexplored), record.text()

@@ -1,4 +1,4 @@
-"""The transitions on a tape as a model, which values a policy and says how sure that is."""
+"""The transitions in a buffer as a model, which values a policy and says how sure that is."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,8 @@ from scipy import sparse
 from offpolicy.arrays import Floats, Ints, divide, sum_by
 from offpolicy.tabular.compiled import compiled
 from offpolicy.tabular.learning.control.logger import Logger
+from offpolicy.tabular.learning.replay_buffer import ReplayBuffer
 from offpolicy.tabular.learning.steps import ENDED, UNKNOWN, Steps
-from offpolicy.tabular.learning.tape import Tape
 from offpolicy.tabular.models.dynamics import Dynamics, chain_of, sealed
 from offpolicy.tabular.planning.linear import LinearSolver
 
@@ -20,7 +20,7 @@ _UNEXPLORED, _END, _CUT = range(-3, 0)
 
 
 @dataclass(frozen=True)
-class Evidence:
+class PolicyEvidence:
     """What a log says about each pair, if a policy is followed after it.
 
     Attributes:
@@ -43,7 +43,7 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Counted:
+class LogModel:
     """Steps count by their sample weight over their propensity, as if actions were drawn blindly.
 
     Attributes:
@@ -52,7 +52,7 @@ class Counted:
         longest: The steps of the longest episode.
     """
 
-    tape: Tape
+    buffer: ReplayBuffer
     logger: Logger
     gamma: float
     moves: sparse.csr_array
@@ -63,11 +63,11 @@ class Counted:
     longest: int
 
     @classmethod
-    def of(cls, tape: Tape, logger: Logger, gamma: float) -> "Counted":
-        pairs, width = len(logger.state), len(tape.first_pair) + 1
+    def of(cls, buffer: ReplayBuffer, logger: Logger, gamma: float) -> "LogModel":
+        pairs, width = len(logger.state), len(buffer.first_pair) + 1
         parts: list[sparse.csr_array] = []
         earned, low, high, total, endings, longest = np.zeros(pairs), 0.0, 0.0, 0.0, 0, 0
-        for steps in tape:
+        for steps in buffer:
             weight = _weights(steps, logger)
             cells = steps.code, _successors(steps, logger.state, width)
             parts.append(sparse.csr_array((weight, cells), (pairs, width)))
@@ -78,33 +78,33 @@ class Counted:
             total, endings = total + steps.reward.sum(), endings + (steps.tail == ENDED).sum()
             longest = max(longest, int(np.diff(steps.bounds).max()))
         counts = sum(parts[1:], parts[0])
-        moves, size = _shared_out(counts), tape.visits.sum()
+        moves, size = _shared_out(counts), buffer.visits.sum()
         horizon = longest if gamma == 1 else 1 / (1 - gamma)
         usual = 1 / max(1 - gamma * (1 - endings / size), 1 / horizon)
-        layout = np.append(tape.first_pair, pairs), moves.indptr, moves.indices
+        layout = np.append(buffer.first_pair, pairs), moves.indptr, moves.indices
         first_pair, first_outcome, successor = (part.astype(np.uint32) for part in layout)
         reward = earned / counts.sum(axis=1)
         dynamics = sealed(Dynamics(first_pair, first_outcome, successor, moves.data, reward))
         to_unexplored = moves[:, [width + _UNEXPLORED]].toarray().ravel()
         guess, stake = total / size * usual, (high - low) * horizon
-        return cls(tape, logger, gamma, moves, dynamics, to_unexplored, guess, stake, longest)
+        return cls(buffer, logger, gamma, moves, dynamics, to_unexplored, guess, stake, longest)
 
     def action_values(self, policy: Floats, bonus: Floats | float = 0.0) -> Floats:
         """Q, if each pair that the policy takes later earns a `bonus` as well."""
         reward = self.dynamics.reward + self.gamma * self.guess * self.to_unexplored
         return self._to_go(policy, reward + bonus, self.gamma) - bonus
 
-    def evidence(self, chosen: Floats, insight: Floats) -> Evidence:
+    def evidence(self, chosen: Floats, insight: Floats) -> PolicyEvidence:
         """For the policy that takes the `chosen` pairs, and else has the logger's `insight`."""
         logger, policy = self.logger, self.logger.unless(chosen)
         insight = insight * (logger.total(chosen) == 0)
         value = self.action_values(policy, insight[logger.state])
         ahead = self.gamma * np.append(logger.total(policy * value) + insight, self.guess)
         sums, outcomes = np.zeros((len(value), 5)), np.array([np.inf, -np.inf])
-        for steps in self.tape:
+        for steps in self.buffer:
             weight = _weights(steps, logger)
             _add_residuals(steps, weight, logger.state, value, ahead, sums, outcomes)
-        return Evidence(
+        return PolicyEvidence(
             value,
             self._to_go(policy, divide(sums[:, _WWDD], sums[:, _WW]), self.gamma**2),
             divide(sums[:, _W] ** 2, sums[:, _WW]),

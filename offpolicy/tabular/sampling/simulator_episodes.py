@@ -12,14 +12,12 @@ from offpolicy.errors import ModelError, OptionError, PolicyError, listed
 from offpolicy.keys import MISSING, KeyIndex
 from offpolicy.policy import PROBABILITY, Policy, PolicySource
 from offpolicy.tabular.models.columns import ACTION, log_columns, next_name
-from offpolicy.tabular.models.weights import UNIFORM
+from offpolicy.tabular.models.pair_policy import UNIFORM
 from offpolicy.tabular.options import require_distinct
 from offpolicy.tabular.sampling.simulators import Simulator
 from offpolicy.tabular.sampling.states import label_column, state_names, state_parts
 
 PolicyFunction: TypeAlias = Callable[[Any], Mapping[Any, float]]
-
-__all__ = ["PolicyFunction", "record", "state_names", "state_parts"]
 
 _BATCH_ROWS = 1 << 16
 _BATCH_CELLS = 1 << 21
@@ -31,7 +29,7 @@ class _Choices(NamedTuple):
     cumulative: Sequence[float]
 
 
-def record(
+def sample_simulator(
     simulator: Simulator,
     policy: PolicySource | PolicyFunction,
     names: Sequence[str] | None,

@@ -10,7 +10,7 @@ from offpolicy.policy import PROBABILITY
 
 
 @dataclass(frozen=True)
-class Estimate:
+class ActionValues:
     """Q for each of `pairs`, which lie together by `state`; NaN where it is not known.
 
     Attributes:
@@ -25,7 +25,7 @@ class Estimate:
 
     def greedy(self) -> Floats:
         """π for each pair. Ties, and states without values, go to the most visited action."""
-        return greedy(self.value, self.state, self.visits)
+        return best_pairs(self.value, self.state, self.visits)
 
     def table(self) -> pl.DataFrame:
         figures = {"value": self.value, "visits": self.visits}
@@ -39,7 +39,7 @@ class Estimate:
         return int(np.count_nonzero(evidence[self.greedy() > 0] < few))
 
 
-def greedy(value: Floats, state: Ints, preference: Ints | Floats) -> Floats:
+def best_pairs(value: Floats, state: Ints, preference: Ints | Floats) -> Floats:
     """1 for the best pair of each state and 0 for the others; `preference` breaks ties."""
     states, known = int(state[-1]) + 1, np.where(np.isnan(value), -np.inf, value)
     liked = np.where(known == max_by(state, known, states)[state], preference, -1.0)

@@ -15,20 +15,20 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from offpolicy.arrays import Flags, Floats, divide, max_by
-from offpolicy.tabular.learning.control.counted import Counted, Evidence
-from offpolicy.tabular.learning.control.greedy import greedy
+from offpolicy.tabular.learning.control.action_values import best_pairs
 from offpolicy.tabular.learning.control.logger import Logger
+from offpolicy.tabular.learning.control.policy_evidence import LogModel, PolicyEvidence
 
 MOST_ROUNDS, TIE = 200, 1e-9
 _FALSE_DISCOVERIES = 0.025
 
 
-def planned(counted: Counted, allowed: Flags | bool = True) -> tuple[Floats, Evidence]:
+def planned(model: LogModel, allowed: Flags | bool = True) -> tuple[Floats, PolicyEvidence]:
     """Policy iteration from the logger, among the `allowed` pairs: those chosen, and Q."""
-    logger = counted.logger
+    logger = model.logger
     chosen, insight = np.zeros(len(logger.state)), np.zeros(len(logger.visits))
     for _ in range(MOST_ROUNDS):
-        evidence = counted.evidence(chosen, insight)
+        evidence = model.evidence(chosen, insight)
         before, chosen = chosen, improved(chosen, evidence, logger, allowed)
         insight = evidence.insight
         if np.array_equal(before, chosen):
@@ -37,7 +37,7 @@ def planned(counted: Counted, allowed: Flags | bool = True) -> tuple[Floats, Evi
 
 
 def improved(
-    chosen: Floats, evidence: Evidence, logger: Logger, allowed: Flags | bool = True
+    chosen: Floats, evidence: PolicyEvidence, logger: Logger, allowed: Flags | bool = True
 ) -> Floats:
     """1 for the pair to take in each state that has one. The other states follow the logger.
 
@@ -46,7 +46,7 @@ def improved(
     state, value = logger.state, evidence.value
     followed = logger.total(logger.probability * value) + evidence.insight
     margin = np.where(allowed, _margins(evidence, followed, logger), 0.0)
-    proven = greedy(margin, state, evidence.ess) * (margin > 0)
+    proven = best_pairs(margin, state, evidence.ess) * (margin > 0)
 
     def worth(pairs: Floats) -> Floats:
         return np.where(logger.total(pairs) > 0, logger.total(pairs * value), followed)
@@ -55,7 +55,7 @@ def improved(
     return np.where(gains[state], proven, chosen)
 
 
-def _margins(evidence: Evidence, followed: Floats, logger: Logger) -> Floats:
+def _margins(evidence: PolicyEvidence, followed: Floats, logger: Logger) -> Floats:
     """How far each pair's advantage over the value of following the logger exceeds its error."""
     state, value, ess = logger.state, evidence.value, evidence.ess
     untried, (low, high) = logger.untried[state], evidence.outcomes

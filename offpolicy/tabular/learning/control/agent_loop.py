@@ -6,10 +6,15 @@ import numpy as np
 
 from offpolicy.arrays import Floats, Ints
 from offpolicy.tabular.compiled import compiled
+from offpolicy.tabular.learning.control.numbered_simulator import advance, begin
 from offpolicy.tabular.learning.control.updates import off_policy_monte_carlo, state_value, td_step
-from offpolicy.tabular.learning.control.worlds import advance, begin
+from offpolicy.tabular.learning.online_updates import (
+    VALUE,
+    Mixture,
+    UpdateRule,
+    incremental_monte_carlo,
+)
 from offpolicy.tabular.learning.steps import ENDED, Steps
-from offpolicy.tabular.learning.updates import VALUE, Mixture, Rule, monte_carlo
 
 EXPLORING_STARTS, SOFT, OFF_POLICY, Q_LEARNING, SARSA, EXPECTED_SARSA = range(6)
 
@@ -18,7 +23,7 @@ class Agent(NamedTuple):
     """A method and its table. ε is `epsilon` + `slope` · the number of the episode."""
 
     method: int
-    rule: Rule
+    rule: UpdateRule
     epsilon: float
     slope: float
     table: Floats
@@ -95,4 +100,4 @@ def _learn_from_episode(agent: Agent, memory: Steps, epsilon: float) -> None:
     for t in range(bounds[1] - 1, -1, -1):
         total = rewards[t] = rewards[t] + gamma * total
     returns = Steps(pairs, rewards, propensities[:0], bounds, tail, weights)
-    monte_carlo(table, returns, 0, 1, agent.rule, Mixture(first_pair, weights))
+    incremental_monte_carlo(table, returns, 0, 1, agent.rule, Mixture(first_pair, weights))

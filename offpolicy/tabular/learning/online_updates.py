@@ -28,7 +28,7 @@ def uncounted(function: Function) -> Function:
     return compiled(function, _nrt=False)
 
 
-class Rule(NamedTuple):
+class UpdateRule(NamedTuple):
     """The settings of an update. Each method reads its own."""
 
     gamma: float
@@ -60,7 +60,9 @@ def alpha_at(size: StepSize, visits: float) -> float:
 
 
 @uncounted
-def monte_carlo(table: Floats, steps: Steps, begin: int, end: int, rule: Rule, _: Mixture) -> None:
+def incremental_monte_carlo(
+    table: Floats, steps: Steps, begin: int, end: int, rule: UpdateRule, _: Mixture
+) -> None:
     """V ← V + α(G − V) at each visit in turn. `reward` holds G, and `factor` log W.
 
     Ordinary sampling moves toward WG. Weighted sampling keeps the mean weight C ← C + α(W − C)
@@ -98,7 +100,9 @@ def share_of_weight(row: Floats, alpha: float, log_weight: float) -> float:
 
 
 @uncounted
-def n_step(table: Floats, steps: Steps, begin: int, end: int, rule: Rule, mixture: Mixture) -> None:
+def n_step(
+    table: Floats, steps: Steps, begin: int, end: int, rule: UpdateRule, mixture: Mixture
+) -> None:
     """V(Sₜ) ← V(Sₜ) + α ρₜ⋯ρₜ₊ₙ₋₁ (Rₜ₊₁ + … + γⁿ V(Sₜ₊ₙ) − V(Sₜ)): equations 7.9 and 7.11."""
     code, reward, factor, bounds, tail, _ = steps
     for episode in range(begin, end):
@@ -127,7 +131,7 @@ def n_step(table: Floats, steps: Steps, begin: int, end: int, rule: Rule, mixtur
 
 @compiled
 def td_lambda(
-    table: Floats, steps: Steps, begin: int, end: int, rule: Rule, mixture: Mixture
+    table: Floats, steps: Steps, begin: int, end: int, rule: UpdateRule, mixture: Mixture
 ) -> None:
     """z ← ρₜ(γλz + 1[Sₜ]), then V ← V + αδₜz: section 12.2, with ratios as in section 12.9.
 
@@ -147,7 +151,7 @@ def _trace(
     table: Floats,
     steps: Steps,
     episodes: range,
-    rule: Rule,
+    rule: UpdateRule,
     mixture: Mixture,
     active: Ints,
     slots: Floats,
@@ -189,7 +193,7 @@ def _trace(
 
 @uncounted
 def _close(
-    table: Floats, active: Ints, slots: Floats, count: int, credit: float, rule: Rule
+    table: Floats, active: Ints, slots: Floats, count: int, credit: float, rule: UpdateRule
 ) -> None:
     """At the end of an episode, pay every row and free its slot."""
     for slot in range(1, count + 1):
@@ -201,7 +205,7 @@ def _close(
 
 
 @uncounted
-def _settle(table: Floats, own: int, slots: Floats, credit: float, rule: Rule) -> None:
+def _settle(table: Floats, own: int, slots: Floats, credit: float, rule: UpdateRule) -> None:
     """Pay a row what its trace has earned. Its MARK is its slot, and slot 0 earns nothing."""
     slot = int(table[own, MARK])
     owed = slots[slot, _TRACE] * (credit - slots[slot, _SETTLED])
@@ -229,7 +233,13 @@ def _admit(
 
 @uncounted
 def _rescale(
-    table: Floats, active: Ints, slots: Floats, live: int, credit: float, scale: float, rule: Rule
+    table: Floats,
+    active: Ints,
+    slots: Floats,
+    live: int,
+    credit: float,
+    scale: float,
+    rule: UpdateRule,
 ) -> int:
     """Settle the live traces, fold the scale into them, and retire those that are spent."""
     for slot in range(live, 0, -1):

@@ -4,7 +4,7 @@ import numpy as np
 
 from offpolicy.arrays import Floats
 from offpolicy.tabular.compiled import compiled, in_blocks
-from offpolicy.tabular.models.dynamics import Chain, Dynamics, Indices, offsets, run
+from offpolicy.tabular.models.dynamics import Chain, Dynamics, Indices, items_of, offsets
 from offpolicy.tabular.planning.backups import expectation
 from offpolicy.tabular.planning.krylov import refine
 
@@ -60,8 +60,8 @@ class PartialEvaluator:
 def _longest(dynamics: Dynamics) -> Indices:
     longest = np.zeros(len(dynamics.first_pair) - 1, np.uint32)
     for state in range(len(longest)):
-        for pair in run(dynamics.first_pair, state):
-            longest[state] = max(longest[state], len(run(dynamics.first_outcome, pair)))
+        for pair in items_of(dynamics.first_pair, state):
+            longest[state] = max(longest[state], len(items_of(dynamics.first_outcome, pair)))
     return longest
 
 
@@ -70,11 +70,11 @@ def _adopt(
     begin: int, end: int, dynamics: Dynamics, choice: Indices, held: Indices, chain: Chain
 ) -> None:
     for state in range(begin, end):
-        slots, pair = run(chain.first_outcome, state), choice[state]
+        slots, pair = items_of(chain.first_outcome, state), choice[state]
         if pair == held[state] or not len(slots):
             continue
         held[state], chain.reward[state] = pair, dynamics.reward[pair]
-        outcomes = run(dynamics.first_outcome, pair)
+        outcomes = items_of(dynamics.first_outcome, pair)
         for number in range(len(slots)):
             slot, outcome = slots.start + number, min(outcomes.start + number, outcomes.stop - 1)
             chain.successor[slot] = dynamics.successor[outcome]

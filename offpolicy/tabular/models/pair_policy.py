@@ -20,7 +20,7 @@ UNIFORM, STEP = "uniform", "step"
 MOST_PLANNED = 100_000_000
 
 
-class Weights(NamedTuple):
+class PairPolicy(NamedTuple):
     """A policy on a model.
 
     Attributes:
@@ -39,14 +39,14 @@ def uniform_weights(model: Model) -> Floats:
     return 1.0 / np.diff(model.dynamics.first_pair)[model.pair_state]
 
 
-def policy_weights(model: Model, source: PolicySource, sources: Flags) -> Weights:
+def pair_policy(model: Model, source: PolicySource, sources: Flags) -> PairPolicy:
     """Lay a policy, or one of the model's named policies, over the model.
 
     The policy may hold states that the model lacks, and lack those out of reach of `sources`.
     """
     everywhere = np.ones(len(model.acting), dtype=bool)
     if isinstance(source, str) and source == UNIFORM:
-        return Weights(uniform_weights(model)[None], False, everywhere)
+        return PairPolicy(uniform_weights(model)[None], False, everywhere)
     source = _named(model, source)
     timed = STEP not in model.state and _has_steps(source)
     policy = Policy(source, [STEP, *model.state] if timed else model.state, model.action)
@@ -60,7 +60,7 @@ def policy_weights(model: Model, source: PolicySource, sources: Flags) -> Weight
     covered = np.zeros((steps, len(model.acting)), dtype=bool)
     covered[step, state] = True
     lacking = model.acting & ~covered.all(axis=0)
-    weights = Weights(by_step.reshape(steps, pairs), timed, everywhere)
+    weights = PairPolicy(by_step.reshape(steps, pairs), timed, everywhere)
     if not lacking.any():
         return weights
     visited = reached(forward(chain_of(model.dynamics, weights.by_step.sum(axis=0))), sources)
@@ -73,7 +73,7 @@ def policy_weights(model: Model, source: PolicySource, sources: Flags) -> Weight
     return weights._replace(known=visited | ~model.acting)
 
 
-def policy_table(model: Model, by_step: Floats, timed: bool) -> pl.DataFrame:
+def stepwise_table(model: Model, by_step: Floats, timed: bool) -> pl.DataFrame:
     """The policy table of weights."""
     taken = np.flatnonzero(by_step > 0)
     step, pair = np.divmod(taken, by_step.shape[1]) if timed else (0, taken)

@@ -20,7 +20,7 @@ MOST_PAIRS = 4_000_000
 _END = 0
 
 
-class Explored:
+class NumberedSimulator:
     """A simulator whose states and pairs are numbered as they are met. State 0 is the end.
 
     The arrays have room for `MOST_PAIRS` from the start; pages that are not written cost nothing.

@@ -15,7 +15,7 @@ from offpolicy.tabular.models.columns import log_columns
 from offpolicy.tabular.models.dynamics import Indices, chain_of
 from offpolicy.tabular.models.graph import backward, forward, reached
 from offpolicy.tabular.models.model import Model
-from offpolicy.tabular.models.weights import Weights, policy_weights, uniform_weights
+from offpolicy.tabular.models.pair_policy import PairPolicy, pair_policy, uniform_weights
 from offpolicy.tabular.options import require_distinct
 from offpolicy.tabular.sampling.draws import (
     Sampler,
@@ -33,7 +33,7 @@ DEFAULT_MAX_STEPS = 1_000_000
 _NEGLIGIBLE = 1e-6
 
 
-class Steps(NamedTuple):
+class _SampledSteps(NamedTuple):
     """The columns of a batch, as codes."""
 
     episode: Ints
@@ -59,7 +59,7 @@ def sample_model(
     """Batches of the log. With exploring starts the first action is uniform."""
     require_distinct(log_columns(model.state, model.action), ModelError)
     sources = model.acting if exploring_starts else start > 0
-    weights = policy_weights(model, policy, sources)
+    weights = pair_policy(model, policy, sources)
     cap = _cap(model, weights, sources, max_steps, gamma)
     by_step = weights.by_step
     if exploring_starts:
@@ -70,16 +70,16 @@ def sample_model(
     episode = 0
     while episode < episodes:
         rows = min(BATCH_ROWS, 32 * episodes + 4096)
-        steps = Steps._make(np.empty(rows + rows // 8, kind) for kind in kinds)
+        steps = _SampledSteps._make(np.empty(rows + rows // 8, kind) for kind in kinds)
         cursor = np.array([0, episode, 0, 0])
         while not _fill(sampler, by_step, cumulative, episodes, cap, rows, rng, cursor, steps):
-            steps = Steps._make(np.resize(column, 2 * len(column)) for column in steps)
+            steps = _SampledSteps._make(np.resize(column, 2 * len(column)) for column in steps)
         episode = int(cursor[1])
-        yield _labelled(model, Steps._make(column[: cursor[0]] for column in steps))
+        yield _labelled(model, _SampledSteps._make(column[: cursor[0]] for column in steps))
 
 
 def _cap(
-    model: Model, weights: Weights, sources: Flags, max_steps: int | None, gamma: float
+    model: Model, weights: PairPolicy, sources: Flags, max_steps: int | None, gamma: float
 ) -> int:
     if weights.timed:
         return min(len(weights.by_step), max_steps or DEFAULT_MAX_STEPS)
@@ -97,7 +97,7 @@ def _cap(
     return min(math.ceil(math.log(_NEGLIGIBLE, gamma)) if gamma else 1, DEFAULT_MAX_STEPS)
 
 
-def _labelled(model: Model, steps: Steps) -> pl.DataFrame:
+def _labelled(model: Model, steps: _SampledSteps) -> pl.DataFrame:
     def column(name: str) -> pl.Series:
         return pl.Series(name, getattr(steps, name))
 
@@ -121,7 +121,7 @@ def _fill(
     rows: int,
     rng: np.random.Generator,
     cursor: Ints,
-    out: Steps,
+    out: _SampledSteps,
 ) -> bool:
     """Write whole episodes until there are enough `rows`. False if one needs more room first.
 

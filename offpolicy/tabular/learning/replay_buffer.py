@@ -16,7 +16,7 @@ _MOST_STEPS_IN_MEMORY = 3_000_000
 _NOISE = 1e-5
 
 
-class Tape:
+class ReplayBuffer:
     """Record steps whose codes are pairs of `numbering`, `seal`, and play as often as needed.
 
     Attributes:
@@ -31,7 +31,7 @@ class Tape:
     def __init__(self, scratch: Scratch) -> None:
         self.numbering = Numbering()
         self._scratch = scratch
-        self._reels: list[Steps | Path] = []
+        self._parts: list[Steps | Path] = []
         self._counts = np.zeros(0, np.int64)
         self._is_tail = np.zeros(1, dtype=bool)
         self._steps = 0
@@ -42,13 +42,13 @@ class Tape:
         self._steps += len(steps.code)
         self._is_tail = marked(self._is_tail, steps.tail)
         if self._steps <= _MOST_STEPS_IN_MEMORY:
-            self._reels.append(steps)
+            self._parts.append(steps)
             return
         path = self._scratch.new_path()
         with path.open("wb") as file:
             for array in steps:
                 np.save(file, array)
-        self._reels.append(path)
+        self._parts.append(path)
 
     def seal(self, others: Ints | None = None) -> None:
         """Sort the pairs: those that were recorded, and the `others` of the numbering."""
@@ -69,18 +69,18 @@ class Tape:
         self._states[states[firsts]] = np.arange(len(firsts))
         reached = self._states[np.flatnonzero(self._is_tail)]
         self.unexplored: int = int((reached == len(firsts)).sum())
-        self._reels = [r if isinstance(r, Path) else self._renumbered(r) for r in self._reels]
+        self._parts = [r if isinstance(r, Path) else self._renumbered(r) for r in self._parts]
 
     def __len__(self) -> int:
-        return len(self._reels)
+        return len(self._parts)
 
     def __iter__(self) -> Iterator[Steps]:
-        for reel in self._reels:
-            if isinstance(reel, Path):
-                with reel.open("rb") as file:
+        for part in self._parts:
+            if isinstance(part, Path):
+                with part.open("rb") as file:
                     yield self._renumbered(Steps._make(np.load(file) for _ in Steps._fields))
             else:
-                yield reel
+                yield part
 
     @property
     def pair_state(self) -> Ints:
