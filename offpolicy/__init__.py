@@ -1,11 +1,15 @@
 """What a policy would have earned, from logs of what another policy did."""
 
+import re
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from offpolicy import forking as forking  # It must know the process in which the import ran.
 from offpolicy.errors import FileError, InputError, LogError, ModelError, OptionError, PolicyError
+from offpolicy.version import __version__ as __version__
 
+# The one list of the names that load on first use, so that no command pays for another's imports.
+# Type checkers follow these lines, and `_HOMES` is read from them.
 if TYPE_CHECKING:
     from offpolicy import expr as expr
     from offpolicy import policies as policies
@@ -35,39 +39,13 @@ if TYPE_CHECKING:
     from offpolicy.tabular.sampling.simulate import simulate as simulate
     from offpolicy.tabular.sampling.writing import Simulation as Simulation
 
-__version__ = "0.1.0"
-
-# Names load on first use, so that no command pays for the imports of another.
+_SOURCE = __spec__.loader.get_source(__name__)  # type: ignore[union-attr]
 _HOMES = {
-    "Evaluation": "evaluation.results.result",
-    "Check": "commands.check",
-    "Logs": "logs",
-    "annotate": "commands.annotate",
-    "check": "commands.check",
-    "evaluate": "commands.evaluate",
-    "scan_logs": "logs",
-    "split": "commands.split",
-    "Run": "jobs.result",
-    "run": "jobs.run",
-    "Conversion": "converters",
-    "convert": "converters",
-    "Policy": "policy",
-    "render_report": "report.page",
-    "write_report": "report.page",
-    "Model": "tabular.models.model",
-    "Simulation": "tabular.sampling.writing",
-    "Solution": "tabular.planning.solution",
-    "simulate": "tabular.sampling.simulate",
-    "solve": "tabular.planning.solve",
-    "Learned": "tabular.learning.control.result",
-    "learn": "commands.learn",
-    "Values": "tabular.learning.prediction.result",
-    "values": "tabular.learning.prediction.values",
+    name: home for home, name in re.findall(r"(?m)^    from (\S+) import \(?\s*(\w+) as", _SOURCE)
 }
-_MODULES = {"expr": "expr", "plot": "report.plot", "policies": "policies"}
 
 __all__ = ["FileError", "InputError", "LogError", "ModelError", "OptionError", "PolicyError"]
-__all__ += [*_HOMES, *_MODULES]
+__all__ += list(_HOMES)
 
 
 def __dir__() -> list[str]:
@@ -77,8 +55,8 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name in _MODULES:
-            return import_module(f"offpolicy.{_MODULES[name]}")
-        if name in _HOMES:
-            return getattr(import_module(f"offpolicy.{_HOMES[name]}"), name)
-        raise AttributeError(f"module 'offpolicy' has no attribute {name!r}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'offpolicy' has no attribute {name!r}")
+        if (home := _HOMES[name]) == __name__:
+            return import_module(f"{home}.{name}")
+        return getattr(__import__(home, fromlist=[name]), name)

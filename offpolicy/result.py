@@ -5,17 +5,11 @@ from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
 from html import escape
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import polars as pl
 
-import offpolicy
 from offpolicy.printing import printable
-
-if TYPE_CHECKING:
-    from os import PathLike
-
-    from matplotlib.figure import Figure
 
 _MOST_ROWS = 30
 _POINTS = ("value", "std_error", "difference", "relative")
@@ -51,14 +45,6 @@ class Result(ABC):
         """The tables that a person sees under the summary."""
         name, main = next(iter(self.tables().items()))
         return {name: main}
-
-    def plot(self, **options: Any) -> "Figure":
-        """The plot that suits this result best. `offpolicy.plot` has the others."""
-        return offpolicy.plot.main_plot(self, **options)
-
-    def report(self, path: "str | PathLike[str]", **options: Any) -> None:
-        """Write an evaluation as one HTML page, with the options of `offpolicy.render_report`."""
-        offpolicy.write_report(cast("offpolicy.Evaluation", self), path, **options)
 
     def _fields_of(self, *kinds: type) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}

@@ -10,13 +10,13 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from offpolicy import __version__
 from offpolicy.cli.stopping import stop_on_sigterm
 from offpolicy.cli.terminal import showing_progress
 from offpolicy.errors import InputError
 from offpolicy.files.storage import without_secrets
 from offpolicy.printing import printable
 from offpolicy.urls import shown_path
+from offpolicy.version import __version__
 
 FAULT, BAD_INPUT, INTERRUPTED = 1, 2, 130
 

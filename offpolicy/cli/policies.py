@@ -5,8 +5,8 @@ from pathlib import Path
 import polars as pl
 
 from offpolicy.errors import OptionError
-from offpolicy.evaluation.options import default_name, unique_names
 from offpolicy.logs import Logs
+from offpolicy.policy.names import default_name, unique_names
 from offpolicy.policy.weighting import TargetSource
 
 

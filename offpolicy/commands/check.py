@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from offpolicy.errors import counted
-from offpolicy.evaluation.options import Policies, named_policies
 from offpolicy.logs import Batch, Batches, Column, Logs, LogSource, as_logs
 from offpolicy.logs.rules.findings import BrokenRulesError, Findings, Violation
 from offpolicy.logs.sources.reader import Reader
+from offpolicy.policy.names import Policies, named_policies
 from offpolicy.policy.probabilities import Probabilities
 from offpolicy.policy.weighting import Weighting
 from offpolicy.result import Result

@@ -6,16 +6,15 @@ from concurrent.futures import Executor
 from offpolicy.estimators import Estimator, EstimatorName
 from offpolicy.evaluation.options import (
     Options,
-    Policies,
     Predictions,
     named_estimators,
-    named_policies,
     predictions_by_policy,
 )
 from offpolicy.evaluation.passes import assess
 from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.logs import LogSource, as_logs
 from offpolicy.logs.scan import Sources, as_list
+from offpolicy.policy.names import Policies, named_policies
 
 
 def evaluate(

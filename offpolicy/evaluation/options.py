@@ -1,22 +1,13 @@
 """What an evaluation is asked, checked before any row is read."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePath
 from typing import TypeAlias
 
-import polars as pl
-
-from offpolicy.errors import OptionError, listed, require_choice, require_unit_interval
+from offpolicy.errors import OptionError, require_choice, require_unit_interval
 from offpolicy.estimators import ESTIMATORS, Estimator
 from offpolicy.logs import ColumnSource
-from offpolicy.policy.kinds import LOGGED
-from offpolicy.policy.weighting import TargetSource
 
-MOST_POLICIES = 200
-
-Policies: TypeAlias = TargetSource | Mapping[str, TargetSource] | Sequence[TargetSource] | None
 Predictions: TypeAlias = ColumnSource | Mapping[str, ColumnSource] | None
 
 
@@ -50,41 +41,6 @@ def named_estimators(given: str | Estimator | Iterable[str | Estimator] | None) 
     for name in (each for each in several if not isinstance(each, Estimator)):
         require_choice("estimator", name, ESTIMATORS)
     return list(dict.fromkeys(ESTIMATORS[e] if isinstance(e, str) else e for e in several))
-
-
-def named_policies(policies: Policies) -> dict[str, TargetSource]:
-    """The policies by name. One without a name takes its file's or its column's."""
-    if policies is None:
-        return {}
-    if isinstance(policies, Mapping):
-        return unique_names(list(policies.items()))
-    several = list(policies) if isinstance(policies, list | tuple) else [policies]
-    return unique_names([(default_name(policy), policy) for policy in several])  # type: ignore[arg-type,misc]
-
-
-def default_name(policy: TargetSource) -> str:
-    if isinstance(policy, str | os.PathLike):
-        return PurePath(policy).name.removesuffix(".gz").rpartition(".")[0] or "target"
-    if isinstance(policy, pl.Expr) and policy.meta.is_column_selection(allow_aliasing=True):
-        return policy.meta.output_name(raise_if_undetermined=False) or "target"
-    return "target"
-
-
-def unique_names(policies: Sequence[tuple[str, TargetSource]]) -> dict[str, TargetSource]:
-    names = [str(name) for name, _ in policies]
-    if len(names) > MOST_POLICIES:
-        raise OptionError(
-            f"At most {MOST_POLICIES} policies are compared at once, not {len(names)}."
-        )
-    if LOGGED in names:
-        raise OptionError(
-            f"The name {LOGGED!r} is the logging policy's. Name yours, as in new=FILE."
-        )
-    if repeated := sorted({name for name in names if names.count(name) > 1}):
-        raise OptionError(
-            f"Several policies are called {listed(repeated)}. Give each its own name."
-        )
-    return {str(name): policy for name, policy in policies}
 
 
 def predictions_by_policy(

@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 import scipy
 
-from offpolicy import __version__
 from offpolicy.files.discovery import find_files
 from offpolicy.files.formats import reading
 from offpolicy.files.storage import Stamp, stamp_of
@@ -18,6 +17,7 @@ from offpolicy.jobs.publishing import MANIFEST
 from offpolicy.jobs.result import Run
 from offpolicy.jobs.spec import Job
 from offpolicy.logs import Logs
+from offpolicy.version import __version__
 
 FORMAT = 1
 """Rises when a published column or key is removed or changes its meaning, not when one is added."""

@@ -20,8 +20,9 @@ from pydantic import (
 )
 
 from offpolicy.errors import require_choice
-from offpolicy.evaluation.options import Options, named_estimators, unique_names
+from offpolicy.evaluation.options import Options, named_estimators
 from offpolicy.files.storage import is_url, require_plain_url
+from offpolicy.policy.names import unique_names
 from offpolicy.roles import LOG_ROLES
 
 _MOST_DAYS = 36_500

@@ -16,10 +16,10 @@ from offpolicy.files.storage import located
 from offpolicy.files.tables import FilePath, TableSource
 from offpolicy.forking import require_running_polars
 from offpolicy.logs.batch import Batch
+from offpolicy.logs.behavior import BehaviorSource
 from offpolicy.logs.columns import Column, ColumnSource, column_expr
 from offpolicy.logs.sources.parts import Part, open_parts
 from offpolicy.logs.window import Window
-from offpolicy.policy import PolicySource
 from offpolicy.roles import LOG_ROLES, ROLES
 
 Sources: TypeAlias = ColumnSource | Sequence[ColumnSource]
@@ -46,7 +46,7 @@ class Logs:
     roles: Mapping[str, Sequence[ColumnSource]]
     bandit: bool
     density: bool
-    behavior: PolicySource | None
+    behavior: BehaviorSource | None
     batch_rows: int
     scratch: FilePath | None
     filters: tuple[EpisodeFilter, ...] = ()
@@ -179,7 +179,7 @@ def scan_logs(
     propensity: ColumnSource | None = None,
     log_propensity: ColumnSource | None = None,
     density: bool = False,
-    behavior: PolicySource | None = None,
+    behavior: BehaviorSource | None = None,
     terminated: ColumnSource | None = None,
     truncated: ColumnSource | None = None,
     next_state: Sources | None = None,

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import polars as pl
 
@@ -54,7 +54,7 @@ class Weighting:
             _refuse_densities(logs)
             bound[LOGGED] = estimated_logger(logs, executor)
         elif logs.behavior is not None:
-            bound[LOGGED] = _bound(logs.behavior, binding)
+            bound[LOGGED] = _bound(cast("TargetSource", logs.behavior), binding)
         tables = indexed({n: p for n, p in bound.items() if isinstance(p, Policy)}, states, binding)
         everyone = {n: p if isinstance(p, Target) else tables[n] for n, p in bound.items()}
         logger = everyone.pop(LOGGED, None)

@@ -12,8 +12,8 @@ import polars as pl
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.policy.kinds import LOGGED
+from offpolicy.report.findings import Findings
 from offpolicy.report.plot import series, trust
 from offpolicy.report.plot.canvas import Chart, figure_of
 
@@ -40,7 +40,7 @@ class Charts:
 
 
 def charts(
-    result: Evaluation,
+    result: Findings,
     policies: Sequence[str],
     weights: Mapping[str, pl.DataFrame],
     history: pl.DataFrame | None,

@@ -7,14 +7,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from offpolicy.errors import counted, described, listed
-from offpolicy.evaluation.results.result import Evaluation
-from offpolicy.evaluation.results.wording import (
-    Row,
-    decision_sentence,
-    segments_sentence,
-    value_sentence,
-)
 from offpolicy.policy.kinds import LOGGED
+from offpolicy.report.findings import Findings
 from offpolicy.report.outcomes import (
     INSUFFICIENT,
     OUTCOME,
@@ -22,6 +16,12 @@ from offpolicy.report.outcomes import (
     lifts_of,
     ranked,
     segment_columns,
+)
+from offpolicy.report.wording import (
+    Row,
+    decision_sentence,
+    segments_sentence,
+    value_sentence,
 )
 
 _NAMED = 5
@@ -53,15 +53,15 @@ class Doubt:
     segments: list[str]
 
 
-def decision(result: Evaluation) -> Decision:
+def decision(result: Findings) -> Decision:
     lifts = ranked(lifts_of(result.comparisons))
     if result.by:
         return _over_segments(result, lifts)
-    if lifts.is_empty():
-        return Decision(result.answers()[0], ["No other policy was evaluated."])
     values = {
         r["policy"]: value_sentence(r, result.confidence) for r in result.headlines.rows(named=True)
     }
+    if lifts.is_empty():
+        return Decision(values[LOGGED], ["No other policy was evaluated."])
     best = lifts.row(0, named=True)
     if lifts.height == 1:
         details = [values[best["policy"]], values[LOGGED]]
@@ -77,7 +77,7 @@ def decision(result: Evaluation) -> Decision:
     return Decision(decision_sentence(best), [*details, values[LOGGED]], "better")
 
 
-def doubts(result: Evaluation) -> list[Doubt]:
+def doubts(result: Findings) -> list[Doubt]:
     """The reasons behind every verdict but ok. Those that differ only in figures count once."""
     kinds: dict[tuple[str, str, str], Doubt] = {}
     for row in result.headlines.filter(pl.col("verdict") != "ok").iter_rows(named=True):
@@ -95,7 +95,7 @@ def _no_winner(counts: Counter[str]) -> str:
     return f"None of {policies} is shown to be better than the logged policy."
 
 
-def _lead(best: Row, winners: pl.DataFrame, result: Evaluation) -> str:
+def _lead(best: Row, winners: pl.DataFrame, result: Findings) -> str:
     """Whether the largest lift is shown to beat the other gains, or may lead by chance."""
     name, pairs = best["policy"], result.comparisons
     beaten = {
@@ -107,7 +107,7 @@ def _lead(best: Row, winners: pl.DataFrame, result: Evaluation) -> str:
     return f"{name!r} is also shown to beat the other better ones." if winners.height > 1 else ""
 
 
-def _over_segments(result: Evaluation, lifts: pl.DataFrame) -> Decision:
+def _over_segments(result: Findings, lifts: pl.DataFrame) -> Decision:
     segments = counted(result.headlines.filter(policy=LOGGED).height, "segment")
     policies = lifts["policy"].n_unique()
     if not policies:
@@ -131,7 +131,7 @@ def _over_segments(result: Evaluation, lifts: pl.DataFrame) -> Decision:
     return Decision(sentence, [lead] if policies > 1 else [], outcome)
 
 
-def _leader(result: Evaluation) -> pl.DataFrame:
+def _leader(result: Findings) -> pl.DataFrame:
     """The lifts of the policy that gains most, each segment counted by its episodes."""
     episodes = result.diagnostics.filter(policy=LOGGED)["episodes"]
     return max(

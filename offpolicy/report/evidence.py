@@ -6,9 +6,8 @@ from functools import partial
 
 import polars as pl
 
-from offpolicy.evaluation.results.result import Evaluation
-from offpolicy.evaluation.results.wording import Row, amount, span
 from offpolicy.policy.kinds import LOGGED
+from offpolicy.report.findings import Findings
 from offpolicy.report.inputs import without_credentials
 from offpolicy.report.outcomes import (
     CAUTION,
@@ -23,6 +22,7 @@ from offpolicy.report.outcomes import (
     segment_columns,
     segment_name,
 )
+from offpolicy.report.wording import Row, amount, span
 
 MOST_ROWS = 2_000
 """The most segments in the appendix, over all policies."""
@@ -53,16 +53,16 @@ class Intervals:
     left_out: int = 0
 
 
-def overall_lifts(result: Evaluation) -> Intervals:
+def overall_lifts(result: Findings) -> Intervals:
     return _intervals(ranked(_lifts(result)), _policy, 0.0)
 
 
-def overall_values(result: Evaluation) -> Intervals:
+def overall_values(result: Findings) -> Intervals:
     rows = judged(result.headlines)
     return _intervals(ranked(rows), _policy, rows.filter(policy=LOGGED)[POINT].item())
 
 
-def by_segment(result: Evaluation, *, in_full: bool = False) -> dict[str, Intervals]:
+def by_segment(result: Findings, *, in_full: bool = False) -> dict[str, Intervals]:
     """Each policy's lift by segment, on one scale; without a policy, the logger's values."""
     rows = _lifts(result) if result.comparisons.height else judged(result.headlines)
     policies = rows.partition_by("policy", maintain_order=True)
@@ -81,7 +81,7 @@ def by_segment(result: Evaluation, *, in_full: bool = False) -> dict[str, Interv
     }
 
 
-def segment_counts(result: Evaluation) -> pl.DataFrame:
+def segment_counts(result: Findings) -> pl.DataFrame:
     """In how many segments each policy has each outcome."""
     outcomes = {kind.capitalize(): kind for kind in ("better", "worse", "undecided")}
     outcomes["Too little evidence"] = INSUFFICIENT
@@ -89,7 +89,7 @@ def segment_counts(result: Evaluation) -> pl.DataFrame:
     return lifts_of(result.comparisons).group_by(Policy="policy", maintain_order=True).agg(counts)
 
 
-def estimators(result: Evaluation) -> list[dict[str, str | None]]:
+def estimators(result: Findings) -> list[dict[str, str | None]]:
     """For each policy that has an answer, its value by each estimator."""
     rows = judged(result.estimates.filter(pl.col("policy") != LOGGED))
     names = rows["estimator"].unique(maintain_order=True)
@@ -100,7 +100,7 @@ def estimators(result: Evaluation) -> list[dict[str, str | None]]:
     return list(table.values())
 
 
-def weights_in_figures(result: Evaluation) -> list[dict[str, str | None]]:
+def weights_in_figures(result: Findings) -> list[dict[str, str | None]]:
     """Each policy's diagnostics; over segments, those of its smallest effective sample."""
     rows = result.diagnostics.filter(pl.col("policy") != LOGGED)
     weakest = rows.filter(
@@ -120,7 +120,7 @@ def weights_in_figures(result: Evaluation) -> list[dict[str, str | None]]:
     ]
 
 
-def heaviest(result: Evaluation, policy: str) -> list[dict[str, str | None]]:
+def heaviest(result: Findings, policy: str) -> list[dict[str, str | None]]:
     """The policy's episodes that hold a large share of its weight."""
     table = result.heaviest_episodes.filter(pl.col("weight_share") >= _HEAVY)
     keys = segment_columns(table)
@@ -135,7 +135,7 @@ def heaviest(result: Evaluation, policy: str) -> list[dict[str, str | None]]:
     ]
 
 
-def unsupported(result: Evaluation, policy: str) -> list[dict[str, str | None]]:
+def unsupported(result: Findings, policy: str) -> list[dict[str, str | None]]:
     rows = result.unsupported_states.filter(policy=policy).head(_WEAK_SPOTS)
     states = rows.drop("policy", "visits", "unseen")
     keys = [column.name for column in states if column.null_count() < rows.height]
@@ -149,7 +149,7 @@ def unsupported(result: Evaluation, policy: str) -> list[dict[str, str | None]]:
     ]
 
 
-def _lifts(result: Evaluation) -> pl.DataFrame:
+def _lifts(result: Findings) -> pl.DataFrame:
     return lifts_of(result.comparisons, result.estimates)
 
 

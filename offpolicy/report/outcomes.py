@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from offpolicy.evaluation.results.wording import Row
 from offpolicy.policy.kinds import LOGGED
+from offpolicy.report.wording import Row
 
 # Named so that no column of a user's is likely to be in their way.
 POINT, OUTCOME, CAUTION = "point to show", "outcome to show", "caution to show"

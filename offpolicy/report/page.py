@@ -7,27 +7,34 @@ from typing import Any
 
 import polars as pl
 
-from offpolicy import __version__
 from offpolicy.errors import FileError, OptionError, require_choice
-from offpolicy.evaluation.options import Policies, named_policies
-from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.files.formats import needing_room
 from offpolicy.files.replacing import replacing
 from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import require_writable
 from offpolicy.logs import LogSource, as_logs
 from offpolicy.policy.kinds import LOGGED
+from offpolicy.policy.names import Policies, named_policies
 from offpolicy.report import evidence
 from offpolicy.report.decision import decision, doubts
+from offpolicy.report.findings import Findings
 from offpolicy.report.inputs import inputs_of, listing
-from offpolicy.report.outcomes import COLORS, NO_EVIDENCE, OUTCOME, lifts_of, ranked, visible
+from offpolicy.report.outcomes import (
+    COLORS,
+    NO_EVIDENCE,
+    OUTCOME,
+    lifts_of,
+    ranked,
+    visible,
+)
 from offpolicy.report.weights import episode_weights
+from offpolicy.version import __version__
 
 MOST_DETAILED = 10
 """How many policies get charts and tables of their own."""
 
 
-def write_report(result: Evaluation, path: FilePath, **options: Any) -> None:
+def write_report(result: Findings, path: FilePath, **options: Any) -> None:
     """Write the report to `path`, whole or not at all. The options are `render_report`'s."""
     policies = named_policies(options.get("policies"))
     require_report_path(path, [options.get("logs"), *policies.values()])
@@ -44,7 +51,7 @@ def require_report_path(path: FilePath, inputs: Iterable[object]) -> None:
 
 
 def render_report(
-    result: Evaluation,
+    result: Findings,
     *,
     title: str = "Policy evaluation",
     inputs: Mapping[str, object] | None = None,
@@ -67,7 +74,7 @@ def render_report(
             their weights, which takes one more pass over the log.
         executor: Where to make that pass; by default, in threads.
     """
-    if not isinstance(result, Evaluation):
+    if not isinstance(result, Findings):
         raise OptionError(f"A report needs the result of evaluate, not a {type(result).__name__}.")
     from offpolicy.report.charts import charts
 
@@ -99,7 +106,7 @@ def render_report(
     )
 
 
-def _settings(result: Evaluation) -> dict[str, object]:
+def _settings(result: Findings) -> dict[str, object]:
     headlines = result.headlines.filter(pl.col("policy") != LOGGED)
     return {
         "Episodes": f"{result.episodes:,}",

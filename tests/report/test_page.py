@@ -182,7 +182,7 @@ def test_a_failed_report_leaves_the_old_one(tmp_path, options):
 
 def test_only_an_evaluation_has_a_report(tmp_path):
     with pytest.raises(op.OptionError, match="result of evaluate"):
-        op.solve("gridworld").report(tmp_path / "r.html")
+        op.write_report(op.solve("gridworld"), tmp_path / "r.html")
 
 
 def test_jupyter_shows_text_as_text_and_cuts_long_tables():

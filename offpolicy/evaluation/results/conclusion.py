@@ -12,7 +12,7 @@ from offpolicy.evaluation.plan import Plan
 from offpolicy.evaluation.results import tables, weak_spots
 from offpolicy.evaluation.results.frames import named_apart
 from offpolicy.evaluation.results.result import Evaluation
-from offpolicy.evaluation.results.wording import overlap_note
+from offpolicy.report.wording import overlap_note
 from offpolicy.sums.common import cuts, episode_counts, step_counts
 from offpolicy.sums.pair_counts import pair_counts
 

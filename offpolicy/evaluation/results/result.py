@@ -1,23 +1,25 @@
 """The result of `evaluate`."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
 from offpolicy.errors import counted
-from offpolicy.evaluation.results.wording import (
+from offpolicy.files.tables import FilePath
+from offpolicy.policy.kinds import LOGGED
+from offpolicy.report.findings import Findings
+from offpolicy.report.wording import (
     amount,
     decision_sentence,
     segments_sentence,
     value_sentence,
     verdicts_sentence,
 )
-from offpolicy.policy.kinds import LOGGED
-from offpolicy.result import Result
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation(Result):
+class Evaluation(Findings):
     """What each policy would have earned, and how far that can be trusted.
 
     Attributes:
@@ -31,24 +33,11 @@ class Evaluation(Result):
         notes: The assumptions and doubts that apply to the whole result.
     """
 
-    estimates: pl.DataFrame
-    comparisons: pl.DataFrame
-    diagnostics: pl.DataFrame
-    ess_by_step: pl.DataFrame
-    heaviest_episodes: pl.DataFrame
-    unsupported_states: pl.DataFrame
-    gamma: float
-    confidence: float
-    episodes: int
-    steps: int
-    truncated_share: float
-    by: tuple[str, ...]
-    notes: tuple[str, ...]
+    def report(self, path: FilePath, **options: Any) -> None:
+        """Write it as one HTML page, with the options of `offpolicy.render_report`."""
+        from offpolicy.report.page import write_report
 
-    @property
-    def headlines(self) -> pl.DataFrame:
-        """The one estimate to read for each policy and segment."""
-        return self.estimates.filter("headline")
+        write_report(self, path, **options)
 
     def answers(self) -> list[str]:
         """A paragraph for each policy, its decision first, and then one for the logger."""

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 
 from offpolicy.errors import OptionError
-from offpolicy.evaluation.options import Policies, named_policies
 from offpolicy.inference.calibration import LEAST_ESS
 from offpolicy.logs import LogSource, as_logs
+from offpolicy.policy.names import Policies, named_policies
 from offpolicy.report.outcomes import segment_columns
 from offpolicy.report.plot.canvas import (
     FAINT,

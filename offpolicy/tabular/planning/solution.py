@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from offpolicy.errors import counted
-from offpolicy.result import Result
+from offpolicy.report.plotted import Plotted
 from offpolicy.tabular.models.model import terminal_note
 from offpolicy.tabular.planning.policy_iteration import TIE
 
@@ -14,7 +14,7 @@ _LONG_EPISODE = 1000
 
 
 @dataclass(frozen=True, repr=False)
-class Solution(Result):
+class Solution(Plotted):
     """The values of a policy, or of the best one.
 
     Attributes:

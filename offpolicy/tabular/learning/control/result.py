@@ -7,7 +7,7 @@ import polars as pl
 from offpolicy.arrays import run_starts
 from offpolicy.errors import counted
 from offpolicy.policy.columns import TRAINED_ON
-from offpolicy.result import Result
+from offpolicy.report.plotted import Plotted
 from offpolicy.tabular.learning.control.action_values import ActionValues
 from offpolicy.tabular.learning.control.settings import Settings
 from offpolicy.tabular.learning.wording import basis, bootstrapping, little_data
@@ -15,7 +15,7 @@ from offpolicy.tabular.transitions import Tally
 
 
 @dataclass(frozen=True, repr=False)
-class Learned(Result):
+class Learned(Plotted):
     """A learned policy, and what it rests on.
 
     Attributes:

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import polars as pl
 
 from offpolicy.errors import counted
-from offpolicy.result import Result
+from offpolicy.report.plotted import Plotted
 from offpolicy.tabular.learning.wording import FEW, basis, little_data
 
 _NOUNS = {"state": "state", "action": "state–action pair"}
 
 
 @dataclass(frozen=True, repr=False)
-class Values(Result):
+class Values(Plotted):
     """The value of each state, or of each state and action.
 
     Attributes:
