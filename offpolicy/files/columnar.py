@@ -4,10 +4,9 @@ Those are Arrow streams, files with a column of a type that Polars lacks or with
 on which it fails whichever columns are asked for, and files whose footer miscounts their rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -15,90 +14,75 @@ from polars.io.plugins import register_io_source
 
 from offpolicy.files.formats import ARROW_FILE_MARK
 from offpolicy.files.frames import from_arrow, objects_as_text, polars_holds
+from offpolicy.files.lazy_rows import LazyRows
 from offpolicy.files.names import distinct_names
 from offpolicy.files.storage import open_file, scan_options
 
 _BATCH_ROWS = 65_536
 
 
-class Stored:
-    """Rows of a file that Polars scans. A worker opens it itself, with its own credentials."""
+class Stored(LazyRows):
+    """A file that Polars scans. A worker opens it itself, with its own credentials."""
 
-    def __init__(
-        self, path: str, is_parquet: bool = True, rows: tuple[int, int] | None = None
-    ) -> None:
-        self._path, self._is_parquet, self._rows = path, is_parquet, rows
-        scan = pl.scan_parquet if is_parquet else pl.scan_ipc
-        # Slices share one scan, which reads the footer once.
-        self._scan = cache(lambda: scan(path, hive_partitioning=False, **scan_options(path)))
+    def __init__(self, path: str, is_parquet: bool = True, count: int | None = None) -> None:
+        self._path, self._is_parquet = path, is_parquet
+        self.parquet_file = path if is_parquet else None
+        self.count = self._query.select(pl.len()).collect().item() if count is None else count
+        self.schema = dict(self._query.collect_schema())
 
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Stored, (self._path, self._is_parquet, self._rows)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_query"}
 
-    @property
-    def whole_parquet_file(self) -> str | None:
-        return self._path if self._is_parquet and self._rows is None else None
+    def scan(self, columns: Sequence[str], keys: Collection[str]) -> pl.LazyFrame:
+        return self._query
 
-    def lazy(self) -> pl.LazyFrame:
-        return self._scan().slice(*self._rows) if self._rows else self._scan()
-
-    def slice(self, offset: int, length: int) -> "Stored":
-        start = offset + (self._rows[0] if self._rows else 0)
-        sliced = Stored(self._path, self._is_parquet, (start, length))
-        sliced._scan = self._scan
-        return sliced
-
-    def count(self) -> int:
-        return int(self.lazy().select(pl.len()).collect().item())
+    @cached_property
+    def _query(self) -> pl.LazyFrame:
+        """Slices share it, so that the footer is read once."""
+        scan = pl.scan_parquet if self._is_parquet else pl.scan_ipc
+        return scan(self._path, hive_partitioning=False, **scan_options(self._path))
 
 
-@dataclass(frozen=True)
-class Streamed:
+class Streamed(LazyRows):
     """A file that pyarrow reads from start to end. What Polars cannot hold becomes text."""
 
-    path: str
-    is_parquet: bool
-    arrow_schema: Any
-
-    def lazy(self) -> pl.LazyFrame:
+    def __init__(self, path: str, is_parquet: bool, arrow_schema: Any) -> None:
         import pyarrow as pa
 
-        names = distinct_names(self.arrow_schema.names)
-        types = (_column(pa.nulls(0, dtype)).dtype for dtype in self.arrow_schema.types)
+        self._path, self._batches = path, _parquet_batches if is_parquet else _arrow_batches
+        types = (_column(pa.nulls(0, dtype)).dtype for dtype in arrow_schema.types)
+        self.schema = dict(zip(distinct_names(arrow_schema.names), types, strict=True))
+
+    def scan(self, columns: Sequence[str], keys: Collection[str]) -> pl.LazyFrame:
+        names = list(self.schema)
 
         def frames(
             wanted: list[str] | None, predicate: pl.Expr | None, limit: int | None, _: int | None
         ) -> Iterator[pl.DataFrame]:
             wanted = wanted or names
-            for columns in self._batches([names.index(name) for name in wanted]):
-                frame = pl.DataFrame(dict(zip(wanted, map(_column, columns), strict=True)))
-                if limit is not None:
-                    frame, limit = frame.head(limit), max(0, limit - frame.height)
-                yield frame if predicate is None else frame.filter(predicate)
+            with open_file(self._path) as file:
+                for arrays in self._batches(file, [names.index(name) for name in wanted]):
+                    frame = pl.DataFrame(dict(zip(wanted, map(_column, arrays), strict=True)))
+                    if limit is not None:
+                        frame, limit = frame.head(limit), max(0, limit - frame.height)
+                    yield frame if predicate is None else frame.filter(predicate)
 
-        return register_io_source(frames, schema=dict(zip(names, types, strict=True)))
-
-    def _batches(self, positions: list[int]) -> Iterator[list[Any]]:
-        with open_file(self.path) as file:
-            yield from (_parquet_batches if self.is_parquet else _arrow_batches)(file, positions)
+        return register_io_source(frames, schema=self.schema)
 
 
-def open_columnar(path: str, is_parquet: bool) -> tuple[Stored | Streamed, int | None]:
-    """The file, and its number of rows if they can be reached by position."""
+def open_columnar(path: str, is_parquet: bool) -> LazyRows:
     import pyarrow as pa
 
-    stored = Stored(path, is_parquet)
     try:
         with open_file(path) as file:
             schema, rows, is_usual = (_parquet_facts if is_parquet else _arrow_facts)(file)
     except (pa.ArrowException, OSError):
         # Polars has types of its own, such as 128-bit integers. If it fails too, it tells why.
-        return stored, stored.count()
+        return Stored(path, is_parquet)
     if is_usual and len(set(schema.names)) == len(schema) and all(map(polars_holds, schema.types)):
         with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
-            stored.lazy().collect_schema()
-            return stored, stored.count() if rows is None else rows
-    return Streamed(path, is_parquet, schema), None
+            return Stored(path, is_parquet, rows)
+    return Streamed(path, is_parquet, schema)
 
 
 def _parquet_facts(file: Any) -> tuple[Any, int | None, bool]:

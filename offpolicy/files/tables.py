@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from typing import Any, Protocol, TypeAlias
 
 import polars as pl
@@ -12,7 +11,9 @@ from offpolicy.files.columnar import open_columnar
 from offpolicy.files.discovery import find_files, hive_partitions, unescaped
 from offpolicy.files.formats import format_of, reading
 from offpolicy.files.frames import as_frame
+from offpolicy.files.lazy_rows import FrameRows, LazyRows
 from offpolicy.files.names import folded
+from offpolicy.files.storage import located
 from offpolicy.files.text import EmptyFileError, TextTable
 from offpolicy.forking import require_running_polars
 
@@ -52,23 +53,25 @@ def read_table(
         raise FileError(f"{path} is partitioned by a column. Save the table unpartitioned.")
     parts = []
     for file in files:
-        with suppress(EmptyFileError), reading(file):
-            parts.append(_read_file(file, expected, amounts))
+        with reading(file):
+            rows = open_rows(file, expected)
+            if names := list(rows.schema):
+                parts.append(rows.scan(names, set(names).difference(amounts(names))).collect())
     if not parts:
         raise EmptyFileError(path)
     with reading(path):
         return _stacked([part for part in parts if part.height] or parts[:1])
 
 
-def _read_file(
-    path: str, expected: Collection[str], amounts: Callable[[Sequence[str]], Collection[str]]
-) -> pl.DataFrame:
+def open_rows(path: str, expected: Collection[str]) -> LazyRows:
+    """A file of any format. An empty text file has no columns."""
     kind = format_of(path)
     if kind in ("parquet", "ipc"):
-        return open_columnar(path, kind == "parquet")[0].lazy().collect()
-    table = TextTable(path, expected)
-    keys = set(table.columns).difference(amounts(table.columns))
-    return table.scan(table.columns, keys).collect()
+        return open_columnar(located(path), kind == "parquet")
+    try:
+        return TextTable(path, expected)
+    except EmptyFileError:
+        return FrameRows(pl.DataFrame(), 0)
 
 
 def _stacked(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:

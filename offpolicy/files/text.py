@@ -11,6 +11,7 @@ from offpolicy.files.cells import trimmed
 from offpolicy.files.formats import format_of
 from offpolicy.files.header import find_header, require_whole_last_line
 from offpolicy.files.inference import infer
+from offpolicy.files.lazy_rows import LazyRows
 from offpolicy.files.lines import (
     LINE,
     NUMBER,
@@ -36,7 +37,7 @@ class EmptyFileError(FileError):
         return f"{self.args[0]} is empty. Check the path, and the job that writes it."
 
 
-class TextTable:
+class TextTable(LazyRows):
     """A text file's column names, and a typed scan of those that are wanted.
 
     `expected` holds names that the header is likely to have, which helps to find it.
@@ -46,8 +47,8 @@ class TextTable:
         self._path, self._expected = path, expected
         with reading_text(path):
             self._file = (_JsonLines if format_of(path) == "jsonl" else _Csv)(path, expected)
-        self.columns: list[str] = self._file.names
-        self.has_rows: bool = self._file.has_rows
+        self.schema = dict.fromkeys(self._file.names, pl.Unknown())
+        self.count = None if self._file.has_rows else 0
 
     def __reduce__(self) -> tuple[type, tuple[str, Collection[str]]]:
         """A worker opens the file itself, with its own credentials."""
@@ -60,9 +61,9 @@ class TextTable:
         no number stays text, in which only such cells fail a cast to Float64.
         """
         for name in columns:
-            if name not in self.columns:
-                find_column(name, self.columns, self._path)
-                hint = suggestion(name, self.columns)
+            if name not in self.schema:
+                find_column(name, self.schema, self._path)
+                hint = suggestion(name, self.schema)
                 raise FileError(f"{self._path} has no column {name!r}. {hint}")
         if not columns:
             return pl.LazyFrame()

@@ -1,17 +1,22 @@
 """Logs: their sources, column roles and rules, and batches of whole episodes."""
 
+from offpolicy.files.lazy_rows import LazyRows
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.batches import Batches
 from offpolicy.logs.columns import Column, ColumnSource
 from offpolicy.logs.scan import Logs, LogSource, as_logs, scan_logs
+from offpolicy.logs.sources.parts import Part, Source
 
 __all__ = [
     "Batch",
     "Batches",
     "Column",
     "ColumnSource",
+    "LazyRows",
     "LogSource",
     "Logs",
+    "Part",
+    "Source",
     "as_logs",
     "scan_logs",
 ]

@@ -1,6 +1,5 @@
 """`scan_logs`: a log's source, and which of its columns plays which role."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,13 +11,13 @@ from offpolicy.arrays import Flags
 from offpolicy.cache.entries import Cache
 from offpolicy.errors import LogError, OptionError, suggestion
 from offpolicy.files.names import find_column, folded
-from offpolicy.files.storage import located
 from offpolicy.files.tables import FilePath, TableSource
 from offpolicy.forking import require_running_polars
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.behavior import BehaviorSource
 from offpolicy.logs.columns import Column, ColumnSource, column_expr
-from offpolicy.logs.sources.parts import Part, open_parts
+from offpolicy.logs.sources.builtin import as_source
+from offpolicy.logs.sources.parts import Part, Source
 from offpolicy.logs.window import Window
 from offpolicy.roles import LOG_ROLES, ROLES
 
@@ -42,6 +41,7 @@ class EpisodeFilter(Protocol):
 class Logs:
     """A log that has been found but not read, from `scan_logs`. Jobs add a window and a cache."""
 
+    source: Source
     parts: Sequence[Part]
     roles: Mapping[str, Sequence[ColumnSource]]
     bandit: bool
@@ -52,7 +52,6 @@ class Logs:
     filters: tuple[EpisodeFilter, ...] = ()
     window: Window | None = None
     cache: Cache | None = None
-    sources: Sequence[FilePath] = ()
 
     @cached_property
     def names(self) -> list[str]:
@@ -78,7 +77,7 @@ class Logs:
     @property
     def inputs(self) -> list[object]:
         """Its files, folders and globs and the logger's table, which outputs stay clear of."""
-        return [*self.sources, self.behavior]
+        return [*self.source.paths, self.behavior]
 
     def has(self, role: str) -> bool:
         """Whether the role was assigned, or a column carries its name."""
@@ -163,11 +162,11 @@ class Logs:
         return f"Logs({self.label!r}, columns={self.names})"
 
 
-LogSource: TypeAlias = Logs | TableSource | Sequence[TableSource]
+LogSource: TypeAlias = Logs | Source | TableSource | Sequence[TableSource]
 
 
 def scan_logs(
-    source: TableSource | Sequence[TableSource],
+    source: Source | TableSource | Sequence[TableSource],
     *,
     episode: Sources | None = None,
     bandit: bool = False,
@@ -192,7 +191,8 @@ def scan_logs(
     Each role defaults to the column of its own name, and takes a column name or an expression.
 
     Args:
-        source: A file, folder, glob or URL, a list of these, or a Polars, pandas or Arrow frame.
+        source: A file, folder, glob or URL, a list of these, a Polars, pandas or Arrow frame, or
+            a `Source` of your own.
         episode: One or more columns that identify an episode.
         bandit: Make every row its own episode.
         step: Integer counter within the episode, starting at the same number in all.
@@ -216,10 +216,8 @@ def scan_logs(
     roles = {role: given for role in LOG_ROLES if (given := as_list(arguments[role]))}
     _check_roles(roles, bandit, batch_rows)
     expected = [s for role in LOG_ROLES for s in roles.get(role, [role]) if isinstance(s, str)]
-    parts = open_parts(source, expected)
-    named = source if isinstance(source, list | tuple) else [source]
-    paths = [located(os.path.expanduser(p)) for p in named if isinstance(p, str | os.PathLike)]  # noqa: PTH111
-    return Logs(parts, roles, bandit, density, behavior, batch_rows, scratch, sources=paths)
+    found = as_source(source)
+    return Logs(found, found.parts(expected), roles, bandit, density, behavior, batch_rows, scratch)
 
 
 def as_logs(source: LogSource) -> Logs:

@@ -19,7 +19,7 @@ def read(tmp_path):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         table = TextTable(str(path), NAMES)
-        wanted = columns or [c.strip() for c in table.columns if c.strip().lower() in NAMES]
+        wanted = columns or [c.strip() for c in table.schema if c.strip().lower() in NAMES]
         return table.scan(wanted, [name for name in wanted if name.lower() in keys]).collect()
 
     return read_file

@@ -18,11 +18,11 @@ from offpolicy.errors import LogError, suggestion
 from offpolicy.files.cells import time_reading
 from offpolicy.files.formats import reading
 from offpolicy.files.names import find_column
-from offpolicy.files.storage import is_url
+from offpolicy.files.storage import is_url, scan_options
 from offpolicy.logs.columns import ROW, Column, column_expr, converted, working_type
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch
-from offpolicy.logs.sources.parts import Part, changed_while_read, scan_together
+from offpolicy.logs.sources.parts import Part, changed_while_read
 from offpolicy.logs.sources.staging import staged, stored_names, with_whole_log_expressions
 from offpolicy.logs.window import Window
 from offpolicy.parallel import ordered_map
@@ -191,18 +191,20 @@ def _read(
 
     def alone(part: Part) -> pl.DataFrame:
         with reading(part.label):
-            frame = collected(part.scan([]))
+            frame = collected(part.scan())
         if frame.height != part.rows:
             raise changed_while_read(part.label)
         return frame
 
-    first, *inner = parts
-    if len(inner) > 2 and (scan := scan_together(inner[:-1])) is not None:
+    inner = parts[1:-1]
+    files = [file for part in inner if (file := part.data.parquet_file)]
+    if len(files) == len(inner) > 1:
         # If this fails, reading the files one by one tells which is at fault.
         with suppress(pl.exceptions.PolarsError, OSError):
+            scan = pl.scan_parquet(files, hive_partitioning=False, **scan_options(files[0]))
             frame = collected(scan)
-            if frame.height == sum(part.rows or 0 for part in inner[:-1]):
-                return [alone(first), frame, alone(inner[-1])]
+            if frame.height == _starts(inner)[-1]:
+                return [alone(parts[0]), frame, alone(parts[-1])]
     return [alone(part) for part in parts]
 
 
@@ -213,10 +215,6 @@ def _draw_for(path: str) -> float:
 
 def _starts(parts: Sequence[Part]) -> list[int]:
     return list(accumulate((part.rows or 0 for part in parts), initial=0))
-
-
-def _select(part: Part, selection: Sequence[pl.Expr]) -> pl.LazyFrame:
-    return part.scan([]).select(selection)
 
 
 def _selections(
@@ -266,7 +264,7 @@ def _stored(part: Part, column: Column, window: Window | None) -> tuple[pl.Expr,
             f"{suggestion(column.source, part.columns)} Add the column, or leave the file out."
         )
     try:
-        (dtype,) = _select(part, [value]).collect_schema().dtypes()
+        (dtype,) = part.scan().select(value).collect_schema().dtypes()
     except (pl.exceptions.PolarsError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise LogError(
@@ -283,5 +281,5 @@ def _lacks(part: Part, column: Column) -> bool:
 
 def _first(part: Part, text: pl.Expr) -> str | None:
     with reading(part.label):
-        first: str | None = _select(part, [text]).head(1).collect().item()
+        first: str | None = part.scan().select(text).head(1).collect().item()
     return first

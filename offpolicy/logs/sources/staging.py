@@ -1,10 +1,10 @@
 """Copying what cannot be read by position (text, queries) into a form that can."""
 
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import polars as pl
@@ -13,15 +13,36 @@ from offpolicy.cache.entries import Cache
 from offpolicy.files.columnar import Stored
 from offpolicy.files.formats import reading, sinking
 from offpolicy.files.frames import objects_as_text
+from offpolicy.files.lazy_rows import FrameRows, LazyRows
 from offpolicy.files.names import find_column
 from offpolicy.logs.columns import Column
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch, require_shared
-from offpolicy.logs.sources.parts import Deferred, Part
+from offpolicy.logs.sources.parts import Part, changed_while_read
 from offpolicy.parallel import ordered_map
 from offpolicy.roles import KEPT
 
 _TEXT_BYTES_IN_MEMORY = 200_000_000
+
+
+class _Deferred(LazyRows):
+    """Rows whose types and number a cache has told, and which are staged only if they are read."""
+
+    def __init__(self, stage: Callable[[], Part], empty: pl.DataFrame, count: int) -> None:
+        self._stage, self.schema, self.count = stage, dict(empty.schema), count
+
+    @cached_property
+    def _copy(self) -> LazyRows:
+        copy = self._stage()
+        if copy.rows != self.count:
+            raise changed_while_read(copy.label)
+        return copy.data
+
+    def scan(self, columns: Sequence[str], keys: Collection[str]) -> pl.LazyFrame:
+        return self._copy.scan(columns, keys)
+
+    def slice(self, offset: int, length: int) -> LazyRows:
+        return self._copy.slice(offset, length)
 
 
 def staged(
@@ -40,11 +61,10 @@ def staged(
     copies: dict[Part, Part] = {}
     for part in waiting if cache else ():
         if known := part.contents and cache and cache.load(_key(cache, part, columns)):
-            deferred = Deferred(partial(stage, part))
-            copies[part] = replace(part, data=deferred, schema=dict(known[0].schema), rows=known[1])
+            deferred = _Deferred(partial(stage, part), *known)
+            copies[part] = replace(part, data=deferred, schema=deferred.schema)
     unknown = [part for part in waiting if part not in copies]
-    # A query may hold anything, so only files go to other machines.
-    on = executor if all(part.stamp for part in unknown) else None
+    on = executor if all(part.data.is_portable for part in unknown) else None
     for part, copy in zip(unknown, ordered_map(stage, unknown, on), strict=True):
         # The copy stays as it is, whatever happens to the file.
         contents = None if part.contents is None or part.has_changed() else part.contents
@@ -55,7 +75,7 @@ def staged(
 
 
 def _identified(part: Part, cache: Cache) -> Part:
-    contents = cache.contents(part.label, part.stamp) if part.stamp else None
+    contents = cache.contents(part.label, part.stamp) if part.stamp else part.contents
     return part if part.has_changed() else replace(part, contents=contents)
 
 
@@ -95,7 +115,7 @@ def with_whole_log_expressions(
     if not across:
         return list(parts), list(columns)
     scans = [
-        part.scan([]).select(pl.selectors.by_name(*stored_names(part, columns), *part.partitions))
+        part.scan().select(pl.selectors.by_name(*stored_names(part, columns), *part.partitions))
         for part in parts
     ]
     whole = pl.concat(scans, how="diagonal_relaxed").with_columns(
@@ -127,7 +147,7 @@ def _spellings(names: Collection[str], part: Part) -> list[str]:
 
 def _is_row_wise(expression: pl.Expr, part: Part) -> bool:
     try:
-        schema = part.scan([]).collect_schema()
+        schema = part.scan().collect_schema()
         return expression.meta.is_literal() or expression.meta.is_row_separable(schema=schema)
     except pl.exceptions.PolarsError:
         # The reader tells what is wrong with it.
@@ -137,8 +157,7 @@ def _is_row_wise(expression: pl.Expr, part: Part) -> bool:
 def _copy(label: str, rows: pl.LazyFrame, path: Path | None) -> Part:
     if path is None:
         frame = rows.collect()
-        return Part(label, frame, dict(frame.schema), frame.height)
+        return Part.of(label, FrameRows(frame, frame.height))
     with sinking(path):
         rows.sink_parquet(path, compression="lz4", statistics=False)
-    stored = Stored(str(path))
-    return Part(label, stored, dict(stored.lazy().collect_schema()), stored.count())
+    return Part.of(label, Stored(str(path)))
