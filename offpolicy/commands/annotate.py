@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from offpolicy import expr
 from offpolicy.commands.log_rows import LogRows, rows_with
 from offpolicy.errors import require_unit_interval
 from offpolicy.keys import KeyIndex
@@ -59,13 +58,13 @@ def _annotations(batch: Batch, weighting: Weighting, gamma: float) -> list[pl.Se
 
 
 def _first_visits(batch: Batch) -> list[pl.Series]:
-    """The flags, from keys that are packed into one integer, which is quicker to tell apart."""
-    packed, flags = batch.episode_numbers.to_numpy().astype(np.int64), []
+    codes, flags = np.zeros(len(batch), np.int64), []
     for role, name in (("state", "first_visit"), ("action", "first_visit_pair")):
         if not batch.has(role):
             break
         index = KeyIndex.of(batch.keys(role))
-        packed = packed * len(index) + index.codes(batch.keys(role))
-        visit = expr.first_visit(pl.lit(pl.Series(packed)), episode=[], step=None)
-        flags.append(pl.select(visit).to_series().alias(name))
+        codes = codes * len(index) + index.codes(batch.keys(role))
+        (_, rows, is_first), in_place = batch.visits(codes), np.empty(len(batch), dtype=bool)
+        in_place[rows] = is_first
+        flags.append(pl.Series(name, in_place))
     return flags

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Flags, Floats, Hashes, Ints
+from offpolicy.expr.visits import first_visit_in_order
 from offpolicy.hashing import stable_hash
 from offpolicy.keys import columns_of
 from offpolicy.logs.columns import ROW, Column
@@ -70,6 +71,14 @@ class Batch(Spans):
         if self.has("truncated"):
             return self.frame["truncated"].gather(self.ends).to_numpy()
         return np.zeros(len(self.starts), dtype=bool)
+
+    def visits(self, codes: Ints) -> tuple[Ints, Ints, Flags]:
+        """The rows' coded keys in order, the rows in that order, and which are first visits."""
+        codes, rows = _by_code(codes)
+        if self.is_one_step:
+            return codes, rows, np.ones(len(rows), dtype=bool)
+        episode = pl.Series(self.episode_numbers.to_numpy().take(rows))
+        return codes, rows, first_visit_in_order(pl.Series(codes), episode).to_numpy()
 
     def firsts(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The first row of each episode."""
@@ -142,6 +151,20 @@ def _sorting_order(values: Ints) -> Ints:
         # NumPy sorts narrow integers by radix.
         return np.argsort((values - lowest).astype(np.min_scalar_type(spread)), kind="stable")
     return np.argsort(values)
+
+
+def _by_code(codes: Ints) -> tuple[Ints, Ints]:
+    """The codes in order, and their rows: one plain sort of both, packed into one number."""
+    bits = len(codes).bit_length()
+    width = int(codes.max()).bit_length() + bits
+    if width > 63:
+        return np.sort(codes), np.argsort(codes, kind="stable")
+    packed: Any = codes.astype(np.uint32 if width <= 32 else np.int64)
+    packed <<= bits
+    packed |= np.arange(len(codes), dtype=packed.dtype)
+    packed.sort()
+    codes, rows = packed >> bits, packed & ((1 << bits) - 1)
+    return codes.astype(np.int64, copy=False), rows.astype(np.int64, copy=False)
 
 
 def take(rows: pl.DataFrame, positions: Ints) -> pl.DataFrame:

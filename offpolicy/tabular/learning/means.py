@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offpolicy.arrays import Floats, Ints, divide, run_starts
-from offpolicy.tabular.learning.numbering import grown
+from offpolicy.tabular.experience.numbering import grown
 
 # Sums of 1, w, w², wd, w²d, w²d² and w³, where d is a value less its key's centre.
 _COUNT, _W, _WW, _WD, _WWD, _WWDD, _WWW = range(7)

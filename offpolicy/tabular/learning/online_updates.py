@@ -11,8 +11,8 @@ import numpy as np
 
 from offpolicy.arrays import Floats, Ints
 from offpolicy.tabular.compiled import Function, compiled
+from offpolicy.tabular.experience.steps import UNKNOWN, Steps
 from offpolicy.tabular.learning.step_sizes import StepSize
-from offpolicy.tabular.learning.steps import UNKNOWN, Steps
 
 # EVIDENCE is above 0 once an update has had weight. For Monte Carlo it is 1 / the ESS.
 VALUE, VISITS, MARK, EVIDENCE, LOG_WEIGHT = range(5)
@@ -21,6 +21,11 @@ VALUE, VISITS, MARK, EVIDENCE, LOG_WEIGHT = range(5)
 _WIDEST_SCALE = 1e4
 _SPENT_TRACE = 1e-18
 _TRACE, _SETTLED, _PENDING = range(3)
+
+
+def new_table(pairs: int) -> Floats:
+    """A row for each pair, with every value at 0."""
+    return np.zeros((pairs, LOG_WEIGHT + 1))
 
 
 def uncounted(function: Function) -> Function:

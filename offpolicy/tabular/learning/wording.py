@@ -1,7 +1,7 @@
 """The sentences that `values` and `learn` share."""
 
 from offpolicy.errors import counted
-from offpolicy.tabular.transitions import Tally
+from offpolicy.tabular.experience.reading import Tally
 
 FEW = 30
 """Fewer effective visits than this are little data."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from offpolicy.errors import ModelError, counted, described, suggestion
+from offpolicy.errors import InputError, ModelError, counted, described, suggestion
 from offpolicy.files.names import find_column
 from offpolicy.keys import plain, recast
 from offpolicy.policy import PROBABILITY
@@ -70,11 +70,13 @@ def split_columns(raw: pl.DataFrame, action: str, label: str) -> ModelColumns:
     )
 
 
-def required(table: pl.DataFrame, name: str, label: str) -> pl.Series:
+def required(
+    table: pl.DataFrame, name: str, label: str, error: type[InputError] = ModelError
+) -> pl.Series:
     """The column called `name`, whatever its letter case."""
     found = find_column(name, table.columns)
     if found is None:
-        raise ModelError(f"{label} has no column {name!r}. {suggestion(name, table.columns)}")
+        raise error(f"{label} has no column {name!r}. {suggestion(name, table.columns)}")
     return table[found].alias(name)
 
 

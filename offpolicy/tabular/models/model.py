@@ -3,8 +3,9 @@
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -19,7 +20,7 @@ from offpolicy.files.tables import FilePath, TableSource, label_of, read_table
 from offpolicy.files.writing import require_writable, write_table
 from offpolicy.forking import require_running_polars
 from offpolicy.keys import KeyIndex
-from offpolicy.logs import Logs, LogSource
+from offpolicy.logs import Logs, LogSource, as_logs
 from offpolicy.policy import PROBABILITY
 from offpolicy.tabular.models.builtin import define
 from offpolicy.tabular.models.columns import (
@@ -34,9 +35,6 @@ from offpolicy.tabular.models.dynamics import filled, owners
 from offpolicy.tabular.models.encoding import encode_model
 from offpolicy.tabular.models.starts import Start, is_table, start_distribution
 from offpolicy.tabular.options import without_names
-
-if TYPE_CHECKING:
-    from offpolicy.tabular.models.fitting import FittedModel
 
 MOST_ROWS = 200_000_000
 _MOST_NAMED = 5
@@ -100,8 +98,6 @@ class Model:
     @staticmethod
     def from_logs(logs: LogSource, *, gamma: float = 1.0) -> "FittedModel":
         """The model that the transitions counted in a log make most likely."""
-        from offpolicy.tabular.models.fitting import FittedModel
-
         return FittedModel(logs, gamma=gamma)
 
     @staticmethod
@@ -202,6 +198,46 @@ class Model:
             f"({self.terminal_states.height:,} terminal), "
             f"{counted(len(self.pair_action), 'state–action pair')} and "
             f"{counted(len(self.outcome_reward), 'transition')}; gamma = {self.gamma:g}"
+        )
+
+
+class FittedModel(Model):
+    """A model counted from a log: each state has the actions that the log shows in it.
+
+    A truncated episode does not end: its last step leads to the logged next state. If the log
+    has none, the step goes on as the other unfinished steps of its state and action do, and is
+    left out if there are none. A state that is reached but never acted in is worth 0.
+
+    Attributes:
+        pair_visits: The number of logged steps behind each pair.
+        tally: The size of the log.
+    """
+
+    def __init__(self, logs: LogSource, *, gamma: float = 1.0) -> None:
+        from offpolicy.tabular.models.fitting import fit_tables
+
+        logs = as_logs(logs)
+        table, start, self.pair_visits, tally = fit_tables(logs)
+        super().__init__(table, start=start, gamma=gamma, action=logs.labels("action")[0])
+        self.label, self._logs = logs.label, logs
+        self.tally = replace(tally, unexplored=self.terminal_states.height)
+
+    @property
+    def counts(self) -> pl.DataFrame:
+        """The `visits` of each state and action."""
+        return self.pairs.with_columns(pl.Series("visits", self.pair_visits))
+
+    @cached_property
+    def unvisited(self) -> pl.DataFrame:
+        """Each logged state with each logged action that was never seen to be taken there."""
+        every = self.states.join(self.actions, how="cross")
+        return every.join(self.pairs, every.columns, how="anti").sort(pl.all())
+
+    def __repr__(self) -> str:
+        unvisited = self.states.height * len(self.actions) - len(self.pair_visits)
+        return (
+            f"{super().__repr__()}\nCounted from {counted(int(self.pair_visits.sum()), 'step')}; "
+            f"{counted(unvisited, 'pair')} unvisited"
         )
 
 

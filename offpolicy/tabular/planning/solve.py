@@ -11,8 +11,7 @@ from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import write_table
 from offpolicy.policy import PolicySource
 from offpolicy.tabular.models.dynamics import Indices, chain_of, choice_weights, without_choice
-from offpolicy.tabular.models.fitting import FittedModel
-from offpolicy.tabular.models.model import Model, ModelSource, as_model
+from offpolicy.tabular.models.model import FittedModel, Model, ModelSource, as_model
 from offpolicy.tabular.models.pair_policy import (
     STEP,
     PairPolicy,
@@ -113,7 +112,8 @@ def solve(
             method, solved = _run(problem, method, sweeps, first)
         except EndlessError as error:
             whose = "the policy" if given else "the best policy"
-            raise unbounded(model, error, whose) from None
+            state, from_log = model.name_state(error.state), isinstance(model, FittedModel)
+            raise error.explained(state, whose, from_log=from_log) from None
         known = known if solved.known is None else known & solved.known
         values = solved.values
         action_values, by_step, residual = _look_ahead(model, gamma, solved, given, known)
@@ -173,17 +173,6 @@ def _look_ahead(
         if solved.known is not None:
             by_step *= known[model.pair_state]
     return sweeper.action_values, by_step, float(np.abs(backed - solved.values)[known].max())
-
-
-def unbounded(model: Model, error: EndlessError, whose: str) -> ModelError:
-    """The error for a value that has no bound. A log's questions take no horizon."""
-    is_fitted = isinstance(model, FittedModel)
-    cause = f"in the log's transitions, {whose}" if is_fitted else whose
-    return ModelError(
-        f"With gamma = 1 the value of {model.name_state(error.state)} is unbounded: {cause} never "
-        "ends the episode from there, and its rewards never stop. Give a gamma below 1"
-        + ("." if is_fitted else " or a horizon.")
-    )
 
 
 def _valued(keys: pl.DataFrame, values: Floats) -> pl.DataFrame:

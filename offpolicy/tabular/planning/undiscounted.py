@@ -10,11 +10,20 @@ from offpolicy.tabular.models.graph import UNREACHED, Graph, backward, distances
 
 
 class EndlessError(ModelError):
-    """From `state`, rewards go on for ever. `solve` puts the state's label in the message."""
+    """From `state`, rewards go on for ever. Whoever knows its label has it `explained`."""
 
     def __init__(self, state: int) -> None:
         super().__init__(state)
         self.state = state
+
+    def explained(self, state: str, whose: str, *, from_log: bool) -> ModelError:
+        """The error for users. A log's questions take no horizon."""
+        cause = f"in the log's transitions, {whose}" if from_log else whose
+        return ModelError(
+            f"With gamma = 1 the value of {state} is unbounded: {cause} never ends the episode "
+            "from there, and its rewards never stop. Give a gamma below 1"
+            + ("." if from_log else " or a horizon.")
+        )
 
 
 def earning_states(chain: Chain) -> Flags:

@@ -145,3 +145,17 @@ def test_safe_keeps_the_loggers_probability_on_untried_actions(source):
         assert found(policy.filter(state="s"), "probability") == approx(
             {("s", "b"): 0.998, ("s", "c"): 0.002}
         )
+
+
+def test_the_guess_for_an_unexplored_state_honours_sample_weights():
+    rows = [
+        (0, "a", 0.0, True, None, 8),
+        (1, "a", 5.0, True, None, 1),
+        (2, "b", 0.0, False, "c", 1),
+    ]
+    names = ["episode", "state", "reward", "terminated", "next_state", "sample_weight"]
+    log = pl.DataFrame(rows, names, orient="row").with_columns(action=0)
+    # The mean reward is 5 / 10, and an episode goes on after 1 step in 10.
+    guess = 0.5 / (1 - 0.5 * 0.1)
+    values = op.learn(log, method="model", gamma=0.5).action_values
+    assert values["value"].to_list() == approx([5 / 9, 0.5 * guess])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import offpolicy as op
 from benchmarks.control import KINDS, closed_gaps, random_model, safe_lift
-from offpolicy.tabular.learning import replay_buffer
+from offpolicy.tabular.experience import replay_buffer
 from offpolicy.tabular.learning.control.monte_carlo import WHOLE, mean_returns
 from offpolicy.tabular.learning.control.training_log import training_log
 from tests.tabular.learning import textbook

@@ -63,3 +63,14 @@ def test_the_logs_names_are_kept(tmp_path):
     policy = op.solve(tmp_path / "model.parquet").policy
     assert policy.columns == ["at", "route", "probability"]
     assert_frame_equal(policy, op.solve(model).policy)
+
+
+def test_states_that_were_never_acted_in_keep_their_names():
+    rows = [(0, "m", 1, False, "z"), (1, "m", 2, False, "a"), (2, "m", 3, True, None)]
+    rows += [(3, "m", 4, False, "m"), (4, "lost", 5, False, None)]
+    model = op.Model.from_logs(log_of(*rows, extra=["terminated", "next_state"]))
+    outcomes = model.table.select("next_state", "probability", "reward").rows()
+    assert outcomes == [(None, 0.25, 3), ("a", 0.25, 2), ("m", 0.25, 4), ("z", 0.25, 1)]
+    assert model.terminal_states["state"].to_list() == ["a", "z"]
+    assert model.counts.rows() == [("m", 0, 4)]
+    assert model.start.rows() == [("m", 1.0)]

@@ -6,15 +6,19 @@ import numpy as np
 
 from offpolicy.arrays import Floats, Ints
 from offpolicy.tabular.compiled import compiled
+from offpolicy.tabular.experience.steps import ENDED, Steps
 from offpolicy.tabular.learning.control.numbered_simulator import advance, begin
-from offpolicy.tabular.learning.control.updates import off_policy_monte_carlo, state_value, td_step
+from offpolicy.tabular.learning.control.q_updates import (
+    off_policy_monte_carlo,
+    state_value,
+    td_step,
+)
 from offpolicy.tabular.learning.online_updates import (
     VALUE,
     Mixture,
     UpdateRule,
     incremental_monte_carlo,
 )
-from offpolicy.tabular.learning.steps import ENDED, Steps
 
 EXPLORING_STARTS, SOFT, OFF_POLICY, Q_LEARNING, SARSA, EXPECTED_SARSA = range(6)
 

@@ -7,6 +7,7 @@ from offpolicy.arrays import Floats
 from offpolicy.errors import counted
 from offpolicy.logs import Logs
 from offpolicy.policy.columns import TRAINED_ON
+from offpolicy.tabular.experience.steps import require_unweighted
 from offpolicy.tabular.learning.control import replay
 from offpolicy.tabular.learning.control.action_values import ActionValues
 from offpolicy.tabular.learning.control.cautious_improvement import planned
@@ -17,7 +18,6 @@ from offpolicy.tabular.learning.control.result import Learned, learned_from
 from offpolicy.tabular.learning.control.settings import Settings
 from offpolicy.tabular.learning.control.training_log import TrainingLog, training_log
 from offpolicy.tabular.learning.step_sizes import step_size
-from offpolicy.tabular.learning.steps import require_unweighted
 from offpolicy.tabular.planning.undiscounted import EndlessError
 
 _DEFAULT_EPSILON = 0.1

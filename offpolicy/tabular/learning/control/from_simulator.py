@@ -11,22 +11,21 @@ import polars as pl
 from offpolicy.arrays import Floats, Ints, divide
 from offpolicy.errors import ModelError, OptionError, counted
 from offpolicy.progress import tracked
+from offpolicy.tabular.experience.reading import Tally
+from offpolicy.tabular.experience.steps import Steps
 from offpolicy.tabular.learning.control import agent_loop
 from offpolicy.tabular.learning.control.action_values import ActionValues, policy_table
 from offpolicy.tabular.learning.control.agent_loop import Agent, play
 from offpolicy.tabular.learning.control.numbered_simulator import NumberedSimulator
 from offpolicy.tabular.learning.control.result import Learned, learned_from
 from offpolicy.tabular.learning.control.settings import FIGURES, Settings
-from offpolicy.tabular.learning.control.updates import new_table
-from offpolicy.tabular.learning.online_updates import EVIDENCE, VALUE, VISITS, UpdateRule
+from offpolicy.tabular.learning.online_updates import EVIDENCE, VALUE, VISITS, UpdateRule, new_table
 from offpolicy.tabular.learning.step_sizes import AVERAGING, BOOTSTRAPPING, step_size
-from offpolicy.tabular.learning.steps import Steps
 from offpolicy.tabular.models.model import as_model, is_environment
 from offpolicy.tabular.options import require_count, require_distinct, seeded
 from offpolicy.tabular.sampling.draws import sampler_of
 from offpolicy.tabular.sampling.simulate import MOST_STEPS, as_simulator
 from offpolicy.tabular.sampling.simulators import Actions
-from offpolicy.tabular.transitions import Tally
 
 # Each method's number in the loop, and its default ε.
 _METHODS = {

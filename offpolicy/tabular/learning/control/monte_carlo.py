@@ -22,12 +22,12 @@ from offpolicy.arrays import Floats, Ints
 from offpolicy.logs import Batch
 from offpolicy.parallel import ordered_map
 from offpolicy.progress import tracked
+from offpolicy.tabular.experience.replay_buffer import ReplayBuffer
+from offpolicy.tabular.experience.steps import Steps, following
 from offpolicy.tabular.learning.control.action_values import ActionValues
 from offpolicy.tabular.learning.control.cautious_improvement import improved
 from offpolicy.tabular.learning.control.policy_evidence import LogModel, PolicyEvidence
 from offpolicy.tabular.learning.means import Means
-from offpolicy.tabular.learning.replay_buffer import ReplayBuffer
-from offpolicy.tabular.learning.steps import Steps, following
 
 ROUNDS = 30
 WHOLE = 2**40

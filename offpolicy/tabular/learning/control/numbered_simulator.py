@@ -14,7 +14,7 @@ from offpolicy.arrays import Ints
 from offpolicy.errors import ModelError
 from offpolicy.tabular.sampling.draws import draw_start, draw_step
 from offpolicy.tabular.sampling.simulators import Simulator
-from offpolicy.tabular.sampling.states import state_names, state_parts
+from offpolicy.tabular.sampling.states import label_column, state_names, state_parts
 
 MOST_PAIRS = 4_000_000
 _END = 0
@@ -47,10 +47,7 @@ class NumberedSimulator:
         """The states and actions that were met, in the order of their codes."""
         names = [*(self._names or ()), "action"]
         columns = zip(names, zip(*self._pairs, strict=True), strict=True)
-        frame = pl.DataFrame([pl.Series(name, values, strict=False) for name, values in columns])
-        if odd := [column for column in frame if column.dtype == pl.Object]:
-            raise ModelError(f"{odd[0].name} holds {odd[0][0]!r}. Use numbers, text or Booleans.")
-        return frame
+        return pl.DataFrame([label_column(name, values) for name, values in columns])
 
     def _enter(self, state: Any) -> int:
         self._state, key = state, state_parts(state, self._names or ())

@@ -1,22 +1,22 @@
 """The transitions in a buffer as a model, which values a policy and says how sure that is."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from offpolicy.arrays import Floats, Ints, divide, sum_by
 from offpolicy.tabular.compiled import compiled
+from offpolicy.tabular.experience.replay_buffer import ReplayBuffer
+from offpolicy.tabular.experience.steps import ENDED, UNKNOWN, Steps
+from offpolicy.tabular.experience.transitions import count_transitions
 from offpolicy.tabular.learning.control.logger import Logger
-from offpolicy.tabular.learning.replay_buffer import ReplayBuffer
-from offpolicy.tabular.learning.steps import ENDED, UNKNOWN, Steps
 from offpolicy.tabular.models.dynamics import Dynamics, chain_of, sealed
 from offpolicy.tabular.planning.linear import LinearSolver
 
 # Sums over a pair's steps, of weight w and sample weight s, whose targets miss Q by δ.
 _W, _WW, _WWDD, _S, _SD = range(5)
-# The columns that follow those of the states.
-_UNEXPLORED, _END, _CUT = range(-3, 0)
 
 
 @dataclass(frozen=True)
@@ -64,28 +64,26 @@ class LogModel:
 
     @classmethod
     def of(cls, buffer: ReplayBuffer, logger: Logger, gamma: float) -> "LogModel":
-        pairs, width = len(logger.state), len(buffer.first_pair) + 1
-        parts: list[sparse.csr_array] = []
-        earned, low, high, total, endings, longest = np.zeros(pairs), 0.0, 0.0, 0.0, 0, 0
+        pairs, unexplored = len(logger.state), len(logger.visits)
+        pair, after, weight, earned = count_transitions(buffer, partial(_weights, logger=logger))
+        # A cut step of a pair that never goes on leads to the unexplored.
+        after = np.select([after == UNKNOWN, after == ENDED], [unexplored, unexplored + 1], after)
+        mass = sum_by(pair, weight, pairs)
+        moves = sparse.csr_array((weight / mass[pair], (pair, after)), (pairs, unexplored + 2))
+        low, high, size, total, endings, longest = 0.0, 0.0, 0.0, 0.0, 0.0, 0
         for steps in buffer:
-            weight = _weights(steps, logger)
-            cells = steps.code, _successors(steps, logger.state, width)
-            parts.append(sparse.csr_array((weight, cells), (pairs, width)))
-            while len(parts) > 1 and 2 * parts[-1].nnz > parts[-2].nnz:
-                parts[-2:] = [parts[-2] + parts[-1]]
-            earned += sum_by(steps.code, weight * steps.reward, pairs)
+            weights = steps.weights
             low, high = min(low, steps.reward.min()), max(high, steps.reward.max())
-            total, endings = total + steps.reward.sum(), endings + (steps.tail == ENDED).sum()
+            size, total = size + weights.sum(), total + (weights * steps.reward).sum()
+            endings += weights[steps.ends[steps.tail == ENDED]].sum()
             longest = max(longest, int(np.diff(steps.bounds).max()))
-        counts = sum(parts[1:], parts[0])
-        moves, size = _shared_out(counts), buffer.visits.sum()
         horizon = longest if gamma == 1 else 1 / (1 - gamma)
         usual = 1 / max(1 - gamma * (1 - endings / size), 1 / horizon)
         layout = np.append(buffer.first_pair, pairs), moves.indptr, moves.indices
         first_pair, first_outcome, successor = (part.astype(np.uint32) for part in layout)
-        reward = earned / counts.sum(axis=1)
+        reward = sum_by(pair, earned, pairs) / mass
         dynamics = sealed(Dynamics(first_pair, first_outcome, successor, moves.data, reward))
-        to_unexplored = moves[:, [width + _UNEXPLORED]].toarray().ravel()
+        to_unexplored = moves[:, [unexplored]].toarray().ravel()
         guess, stake = total / size * usual, (high - low) * horizon
         return cls(buffer, logger, gamma, moves, dynamics, to_unexplored, guess, stake, longest)
 
@@ -127,28 +125,6 @@ class LogModel:
 
 def _weights(steps: Steps, logger: Logger) -> Floats:
     return steps.weights / steps.factor if logger.varies.any() else steps.weights
-
-
-def _successors(steps: Steps, state: Ints, width: int) -> Ints:
-    after = np.roll(state.take(steps.code), -1)
-    special = np.where(steps.tail == ENDED, width + _END, width + _CUT)
-    after[steps.ends] = np.where(steps.tail < 0, special, steps.tail)
-    return after
-
-
-def _shared_out(counts: sparse.csr_array) -> sparse.csr_array:
-    """Probabilities. A step cut off before an unlogged state goes on as the pair's others do.
-
-    If none of them goes on, it leads to the unexplored.
-    """
-    pairs, width = counts.shape
-    row, column = np.repeat(np.arange(pairs), np.diff(counts.indptr)), counts.indices
-    goes_on, is_cut = column < width + _END, column == width + _CUT
-    onward, cut = (sum_by(row, counts.data * which, pairs) for which in (goes_on, is_cut))
-    mass = counts.data * np.where(goes_on, 1 + divide(cut, onward)[row], 1.0)
-    kept = ~is_cut | (onward == 0)[row]
-    cells = row[kept], np.where(is_cut, width + _UNEXPLORED, column)[kept]
-    return sparse.csr_array(((mass / counts.sum(axis=1)[row])[kept], cells), (pairs, width - 1))
 
 
 @compiled

@@ -6,12 +6,11 @@ import numpy as np
 
 from offpolicy.arrays import divide
 from offpolicy.progress import tracked
+from offpolicy.tabular.experience.reading import Tally
+from offpolicy.tabular.experience.replay_buffer import ReplayBuffer, shares
+from offpolicy.tabular.experience.steps import NOTHING
 from offpolicy.tabular.learning.control.action_values import ActionValues
-from offpolicy.tabular.learning.control.updates import (
-    expected_sarsa,
-    new_table,
-    off_policy_monte_carlo,
-)
+from offpolicy.tabular.learning.control.q_updates import expected_sarsa, off_policy_monte_carlo
 from offpolicy.tabular.learning.online_updates import (
     EVIDENCE,
     VALUE,
@@ -19,11 +18,9 @@ from offpolicy.tabular.learning.online_updates import (
     Mixture,
     UpdateRule,
     n_step,
+    new_table,
 )
-from offpolicy.tabular.learning.replay_buffer import ReplayBuffer, shares
 from offpolicy.tabular.learning.step_sizes import StepSize
-from offpolicy.tabular.learning.steps import NOTHING
-from offpolicy.tabular.transitions import Tally
 
 _UPDATES, _LEAST_PASSES, _MOST_PASSES = 10_000_000, 5, 2000
 
@@ -43,9 +40,7 @@ def temporal_difference(
     buffer: ReplayBuffer, method: str, gamma: float, size: StepSize, epsilon: float, passes: int
 ) -> ActionValues:
     """Q-learning, SARSA or Expected SARSA. Only logged actions are ever bootstrapped from."""
-    state, usable = buffer.pair_state, buffer.visits.copy()
-    for steps in buffer:
-        np.subtract.at(usable, steps.code[steps.dead_ends], 1)
+    state, usable = buffer.pair_state, buffer.complete
     table = new_table(len(state))[:, : VISITS + 1].copy()
     logger = Mixture(buffer.first_pair, shares(buffer.visits.astype(np.float64), state))
     if method != "sarsa":

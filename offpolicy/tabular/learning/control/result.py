@@ -11,7 +11,7 @@ from offpolicy.report.plotted import Plotted
 from offpolicy.tabular.learning.control.action_values import ActionValues
 from offpolicy.tabular.learning.control.settings import Settings
 from offpolicy.tabular.learning.wording import basis, bootstrapping, little_data
-from offpolicy.tabular.transitions import Tally
+from offpolicy.tabular.experience.reading import Tally
 
 
 @dataclass(frozen=True, repr=False)

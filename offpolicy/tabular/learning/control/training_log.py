@@ -16,17 +16,17 @@ from offpolicy.logs.scratch import Scratch
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.policy.probabilities import Probabilities
 from offpolicy.policy.weighting import Weighting, is_estimated
-from offpolicy.tabular.learning.control.logger import Logger
-from offpolicy.tabular.learning.replay_buffer import ReplayBuffer
-from offpolicy.tabular.learning.steps import NOTHING, coded
-from offpolicy.tabular.learning.wording import FEW
-from offpolicy.tabular.planning.undiscounted import EndlessError
-from offpolicy.tabular.transitions import (
+from offpolicy.tabular.experience.reading import (
     Tally,
     require_matching_successors,
     step_columns,
     without_transitions,
 )
+from offpolicy.tabular.experience.replay_buffer import ReplayBuffer
+from offpolicy.tabular.experience.steps import NOTHING, coded
+from offpolicy.tabular.learning.control.logger import Logger
+from offpolicy.tabular.learning.wording import FEW
+from offpolicy.tabular.planning.undiscounted import EndlessError
 
 _PROPENSITY = "logger's probability"
 _MOST_IN_NEW_STATES = 0.5
@@ -44,11 +44,7 @@ class TrainingLog:
     def unbounded(self, error: EndlessError) -> ModelError:
         """The error for a value that has no bound."""
         state = self.buffer.pairs[:, :-1].row(int(self.buffer.first_pair[error.state]), named=True)
-        return ModelError(
-            f"With gamma = 1 the value of {described(state)} is unbounded: in the log's "
-            "transitions, the policy never ends the episode from there, and its rewards never "
-            "stop. Give a gamma below 1."
-        )
+        return error.explained(described(state), "the policy", from_log=True)
 
 
 @contextmanager
@@ -62,7 +58,7 @@ def training_log(logs: Logs, *, propensities: bool) -> Iterator[TrainingLog]:
         prepare = partial(_prepare, weighting=weighting)
         record = partial(_record, scratch=batches.scratch)
         buffer, tally, trained_on = in_order(batches, prepare, record, "Reading episodes")
-        if sum(len(steps.dead_ends) for steps in buffer) == tally.steps:
+        if not buffer.complete.any():
             raise without_transitions(logs)
         given = None if is_estimated(logs) else weighting
         logger = Logger.of(

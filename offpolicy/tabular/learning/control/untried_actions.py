@@ -7,8 +7,8 @@ from offpolicy.arrays import Floats, Ints, max_by, run_starts, sum_by
 from offpolicy.keys import MISSING, KeyIndex, recast
 from offpolicy.policy import PROBABILITY
 from offpolicy.policy.lookup import Table
+from offpolicy.policy.rounding import NOISE
 
-ROUNDING = 1e-5
 _MOST_ROWS = 1 << 22
 
 
@@ -34,9 +34,9 @@ def untried_rows(
         chance = table.probabilities.take(table.index.codes(rows).pairs)
     else:
         least = -max_by(state, -propensity, len(untried))
-        fits = np.abs(least * (len(actions) - np.bincount(state)) - untried) <= ROUNDING
+        fits = np.abs(least * (len(actions) - np.bincount(state)) - untried) <= NOISE
         chance = np.where(fits, least, propensity[propensity > 0].min())[owner]
     chance = chance * (KeyIndex(pairs).codes(rows) == MISSING)
-    is_explained = np.abs(sum_by(owner, chance, len(untried)) - untried) <= ROUNDING
+    is_explained = np.abs(sum_by(owner, chance, len(untried)) - untried) <= NOISE
     kept = np.flatnonzero((chance > 0) & is_explained[owner])
     return rows[kept].with_columns(pl.Series(PROBABILITY, chance[kept])), owner[kept]

@@ -14,7 +14,9 @@ from offpolicy.keys import MISSING, KeyIndex
 from offpolicy.logs import Batch, Batches, Logs
 from offpolicy.policy import Policy
 from offpolicy.policy.pairs import PairIndex
-from offpolicy.tabular.learning.fitted import evaluated
+from offpolicy.tabular.experience.reading import Tally
+from offpolicy.tabular.experience.replay_buffer import shares
+from offpolicy.tabular.experience.steps import keys_of
 from offpolicy.tabular.learning.prediction.question import Question
 from offpolicy.tabular.learning.prediction.support import (
     downstream,
@@ -25,10 +27,11 @@ from offpolicy.tabular.learning.prediction.support import (
     target_probabilities,
     with_support,
 )
-from offpolicy.tabular.learning.replay_buffer import shares
-from offpolicy.tabular.learning.steps import keys_of
-from offpolicy.tabular.models.fitting import FittedModel
-from offpolicy.tabular.transitions import Tally
+from offpolicy.tabular.models.dynamics import chain_of
+from offpolicy.tabular.models.model import FittedModel
+from offpolicy.tabular.planning.backups import Sweeper
+from offpolicy.tabular.planning.linear import LinearSolver
+from offpolicy.tabular.planning.undiscounted import EndlessError
 
 
 def batch_td(logs: Logs, question: Question, policy: Policy | None) -> tuple[pl.DataFrame, Tally]:
@@ -40,7 +43,10 @@ def batch_td(logs: Logs, question: Question, policy: Policy | None) -> tuple[pl.
         # A learned policy follows the logger in the states that its training did not show.
         mass = np.where(np.isnan(mass), shares(_logged_mass(model, logs, question), state), mass)
     weights, covered = shares(mass, state), sum_by(state, mass, size)
-    values, action_values = evaluated(model, weights)
+    try:
+        values = LinearSolver(model.gamma).values(chain_of(model.dynamics, weights), np.zeros(size))
+    except EndlessError as error:
+        raise error.explained(model.name_state(error.state), "the policy", from_log=True) from None
     has_target = policy is not None or names_actions(logs, question)
     if policy is None and has_target:
         pairs, chance, _ = target_probabilities(logs, question)
@@ -48,7 +54,9 @@ def batch_td(logs: Logs, question: Question, policy: Policy | None) -> tuple[pl.
     gaps = gaps_of(model, covered if has_target else np.ones(size))
     share, is_empty = downstream(model, weights, gaps, question.actions)
     if question.actions:
-        table = model.pairs.with_columns(value=action_values, visits=model.pair_visits)
+        sweeper = Sweeper(model.dynamics, model.gamma)
+        sweeper.sweep(values)
+        table = model.pairs.with_columns(value=sweeper.action_values, visits=model.pair_visits)
     else:
         rows = np.flatnonzero(model.acting)
         visits = np.bincount(state, model.pair_visits, size).astype(np.int64)

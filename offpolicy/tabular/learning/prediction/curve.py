@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Floats, Ints
-from offpolicy.tabular.learning.numbering import grown
-from offpolicy.tabular.learning.steps import Steps
+from offpolicy.tabular.experience.numbering import grown
+from offpolicy.tabular.experience.steps import Steps
 
 _GROWTH = 1.05
 

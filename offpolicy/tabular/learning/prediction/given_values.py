@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Flags, Floats
-from offpolicy.errors import OptionError, described, suggestion
+from offpolicy.errors import OptionError, described
 from offpolicy.files.names import find_column
 from offpolicy.files.tables import TableSource, label_of, read_table
 from offpolicy.keys import plain, recast
 from offpolicy.result import Result
+from offpolicy.tabular.models.columns import required
 from offpolicy.tabular.value_policies import action_values_of
 
 ValueSource: TypeAlias = TableSource | Result
@@ -63,12 +64,7 @@ class ValueTable:
             )
 
     def _column(self, name: str) -> pl.Series:
-        found = find_column(name, self._rows.columns)
-        if found is None:
-            raise OptionError(
-                f"{self._label} has no column {name!r}. {suggestion(name, self._rows.columns)}"
-            )
-        return self._rows[found].alias(name)
+        return required(self._rows, name, self._label, OptionError)
 
 
 def _state_values_of(result: Result) -> pl.DataFrame:

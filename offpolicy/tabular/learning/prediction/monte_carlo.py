@@ -7,7 +7,7 @@ before any standard error or effective sample size is taken.
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,12 +15,12 @@ import polars as pl
 from offpolicy.arrays import Flags, Floats, Ints, divide, max_by, sum_by
 from offpolicy.errors import LogError
 from offpolicy.logs import Batch, Batches, Logs
+from offpolicy.tabular.experience.numbering import Numbering, grown
+from offpolicy.tabular.experience.reading import Tally, step_columns
+from offpolicy.tabular.experience.steps import keys_of
 from offpolicy.tabular.learning.means import Means, adder
-from offpolicy.tabular.learning.numbering import Numbering, grown
 from offpolicy.tabular.learning.prediction.bounds import bounds
 from offpolicy.tabular.learning.prediction.question import Question
-from offpolicy.tabular.learning.steps import keys_of
-from offpolicy.tabular.transitions import Tally, step_columns
 
 
 class _Pooled(NamedTuple):
@@ -99,15 +99,12 @@ def monte_carlo(logs: Logs, question: Question) -> tuple[pl.DataFrame, Tally]:
 def _pool(batch: Batch, question: Question, numbering: Numbering) -> tuple[_Pooled, Tally]:
     returns = question.returns(batch)
     log_weights = question.log_weights(batch) if question.off_policy else None
-    code, rows = _by_key(numbering.codes(keys_of(batch, question.actions)), len(numbering))
+    code, rows, is_first = batch.visits(numbering.codes(keys_of(batch, question.actions)))
     unfinished = code[:0]
     if batch.truncated.any():
         is_open = np.isnan(returns).take(rows)
-        unfinished, code, rows = code[is_open], code[~is_open], rows[~is_open]
-    is_first = np.ones(len(rows), dtype=bool)
-    if batch.longest > 1:
-        episode = batch.episode_numbers.to_numpy().take(rows)
-        is_first[1:] = (code[1:] != code[:-1]) | (episode[1:] != episode[:-1])
+        unfinished = code[is_open]
+        code, rows, is_first = code[~is_open], rows[~is_open], is_first[~is_open]
     firsts = np.flatnonzero(is_first)
     visits: Ints | int = 1
     if question.every_visit and len(firsts) < len(rows):
@@ -130,18 +127,6 @@ def _pool(batch: Batch, question: Question, numbering: Numbering) -> tuple[_Pool
         code.take(firsts), visits, mean, log_weight, log_visits, mass, unfinished, *span
     )
     return pooled, Tally.of(batch, len(unfinished))
-
-
-def _by_key(code: Ints, size: int) -> tuple[Ints, Ints]:
-    """The codes in order, and their rows: one plain sort of both, packed into one number."""
-    bits = len(code).bit_length()
-    kind = np.uint32 if size.bit_length() + bits <= 32 else np.int64
-    packed: Any = code.astype(kind)
-    packed <<= bits
-    packed |= np.arange(len(code), dtype=kind)
-    packed.sort()
-    codes, rows = packed >> bits, packed & ((1 << bits) - 1)
-    return codes.astype(np.int64, copy=False), rows.astype(np.int64, copy=False)
 
 
 def _pooled_returns(

@@ -13,8 +13,11 @@ from offpolicy.errors import OptionError
 from offpolicy.logs import Batch, Batches, Logs
 from offpolicy.logs.ordering import in_order
 from offpolicy.logs.scratch import Scratch
+from offpolicy.tabular.experience.numbering import Numbering, grown, marked
+from offpolicy.tabular.experience.reading import Tally, require_matching_successors, step_columns
+from offpolicy.tabular.experience.replay_buffer import ReplayBuffer, shares
+from offpolicy.tabular.experience.steps import NOTHING, Steps, coded, following, keys_of
 from offpolicy.tabular.learning import online_updates
-from offpolicy.tabular.learning.numbering import Numbering, grown, marked
 from offpolicy.tabular.learning.online_updates import (
     EVIDENCE,
     LOG_WEIGHT,
@@ -27,9 +30,6 @@ from offpolicy.tabular.learning.online_updates import (
 from offpolicy.tabular.learning.prediction.curve import Curve
 from offpolicy.tabular.learning.prediction.given_values import ValueTable
 from offpolicy.tabular.learning.prediction.question import Question
-from offpolicy.tabular.learning.replay_buffer import ReplayBuffer, shares
-from offpolicy.tabular.learning.steps import NOTHING, Steps, coded, following, keys_of
-from offpolicy.tabular.transitions import Tally, require_matching_successors, step_columns
 
 _KERNELS = {
     "mc-incremental": online_updates.incremental_monte_carlo,

@@ -9,8 +9,8 @@ from offpolicy.errors import LogError, counted
 from offpolicy.logs import Batch, Logs
 from offpolicy.policy.probabilities import Probabilities
 from offpolicy.policy.weighting import Weighting
-from offpolicy.tabular.learning.steps import following
-from offpolicy.tabular.transitions import Tally
+from offpolicy.tabular.experience.reading import Tally
+from offpolicy.tabular.experience.steps import following
 
 TARGET = "target"
 # A cut so far ahead that it is discounted below this leaves a return complete.

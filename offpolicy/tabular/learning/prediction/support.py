@@ -15,14 +15,14 @@ from offpolicy.arrays import Flags, Floats, Ints, divide, run_starts, sum_by
 from offpolicy.keys import MISSING, KeyIndex
 from offpolicy.logs import Batch, Batches, Logs
 from offpolicy.policy.probabilities import Probabilities
-from offpolicy.tabular.learning.numbering import Numbering, grown
+from offpolicy.tabular.experience.numbering import Numbering, grown
+from offpolicy.tabular.experience.replay_buffer import sums_to_one
+from offpolicy.tabular.experience.steps import keys_of
 from offpolicy.tabular.learning.prediction.given_values import ValueTable
 from offpolicy.tabular.learning.prediction.question import TARGET, Question
-from offpolicy.tabular.learning.replay_buffer import sums_to_one
-from offpolicy.tabular.learning.steps import keys_of
 from offpolicy.tabular.models.dynamics import chain_of, owners
-from offpolicy.tabular.models.fitting import FittedModel
 from offpolicy.tabular.models.graph import backward, forward, reached
+from offpolicy.tabular.models.model import FittedModel
 from offpolicy.tabular.planning.linear import LinearSolver
 
 UNSUPPORTED = "unsupported"

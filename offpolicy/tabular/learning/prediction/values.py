@@ -13,6 +13,7 @@ from offpolicy.logs import LogSource, as_logs
 from offpolicy.policy.kinds import PolicyKind
 from offpolicy.policy.lookup import read_policy
 from offpolicy.policy.weighting import TargetSource, Weighting
+from offpolicy.tabular.experience.steps import require_unweighted
 from offpolicy.tabular.learning.prediction.given_values import ValueSource, ValueTable
 from offpolicy.tabular.learning.prediction.monte_carlo import monte_carlo
 from offpolicy.tabular.learning.prediction.question import (
@@ -23,7 +24,6 @@ from offpolicy.tabular.learning.prediction.question import (
 )
 from offpolicy.tabular.learning.prediction.result import Values, value_doubts
 from offpolicy.tabular.learning.step_sizes import AVERAGING, Alpha, for_traces, step_size
-from offpolicy.tabular.learning.steps import require_unweighted
 from offpolicy.tabular.learning.wording import bootstrapping
 from offpolicy.tabular.options import (
     require_count,

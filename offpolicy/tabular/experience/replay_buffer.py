@@ -8,12 +8,11 @@ import polars as pl
 
 from offpolicy.arrays import Flags, Floats, Ints, divide, run_starts, sum_by
 from offpolicy.logs.scratch import Scratch
-from offpolicy.policy.rounding import unexplained
-from offpolicy.tabular.learning.numbering import Numbering, grown, marked
-from offpolicy.tabular.learning.steps import Steps
+from offpolicy.policy.rounding import NOISE, unexplained
+from offpolicy.tabular.experience.numbering import Numbering, grown, marked
+from offpolicy.tabular.experience.steps import Steps
 
 _MOST_STEPS_IN_MEMORY = 3_000_000
-_NOISE = 1e-5
 
 
 class ReplayBuffer:
@@ -25,6 +24,7 @@ class ReplayBuffer:
             that were reached at a cut but never acted in.
         unexplored: The number of those.
         visits: The recorded steps of each pair.
+        complete: Those of them after which the log shows what followed.
         codes, positions: The numbering's code of each pair, and the other way round.
     """
 
@@ -32,13 +32,15 @@ class ReplayBuffer:
         self.numbering = Numbering()
         self._scratch = scratch
         self._parts: list[Steps | Path] = []
-        self._counts = np.zeros(0, np.int64)
+        self._counts, self._dead_ends = np.zeros((2, 0), np.int64)
         self._is_tail = np.zeros(1, dtype=bool)
         self._steps = 0
 
     def record(self, steps: Steps) -> None:
         self._counts = grown(self._counts, len(self.numbering))
+        self._dead_ends = grown(self._dead_ends, len(self.numbering))
         np.add.at(self._counts, steps.code, 1)
+        np.add.at(self._dead_ends, steps.code[steps.dead_ends], 1)
         self._steps += len(steps.code)
         self._is_tail = marked(self._is_tail, steps.tail)
         if self._steps <= _MOST_STEPS_IN_MEMORY:
@@ -50,8 +52,11 @@ class ReplayBuffer:
                 np.save(file, array)
         self._parts.append(path)
 
-    def seal(self, others: Ints | None = None) -> None:
-        """Sort the pairs: those that were recorded, and the `others` of the numbering."""
+    def seal(self, others: Ints | None = None, *, pool_unexplored: bool = True) -> None:
+        """Sort the pairs: those that were recorded, and the `others` of the numbering.
+
+        Without `pool_unexplored`, each state that was never acted in has a number of its own.
+        """
         counts = grown(self._counts, len(self.numbering))
         listed = counts > 0
         if others is not None:
@@ -60,15 +65,18 @@ class ReplayBuffer:
         self.codes: Ints = codes
         self.pairs: pl.DataFrame = pairs
         self.visits: Ints = counts[codes]
+        self.complete: Ints = self.visits - grown(self._dead_ends, len(counts))[codes]
         self.positions: Ints = np.zeros(len(counts), np.int64)
         self.positions[codes] = np.arange(len(codes))
         states = self.numbering.prefixes(codes)
         firsts = run_starts(states)
-        self.first_pair: Ints = np.append(firsts, [len(codes)] * 2)
-        self._states = np.full(max(len(self._is_tail), states.max() + 1), len(firsts))
-        self._states[states[firsts]] = np.arange(len(firsts))
-        reached = self._states[np.flatnonzero(self._is_tail)]
-        self.unexplored: int = int((reached == len(firsts)).sum())
+        unexplored = np.setdiff1d(np.flatnonzero(self._is_tail), states[firsts], assume_unique=True)
+        self.unexplored: int = len(unexplored)
+        self._state_codes = np.append(states[firsts], unexplored)
+        last = len(firsts) if pool_unexplored else len(self._state_codes)
+        self.first_pair: Ints = np.append(firsts, np.full(last - len(firsts) + 2, len(codes)))
+        self._states = np.zeros(self._state_codes.max() + 1, np.int64)
+        self._states[self._state_codes] = np.minimum(np.arange(len(self._state_codes)), last)
         self._parts = [r if isinstance(r, Path) else self._renumbered(r) for r in self._parts]
 
     def __len__(self) -> int:
@@ -86,6 +94,10 @@ class ReplayBuffer:
     def pair_state(self) -> Ints:
         """The number of each pair's state."""
         return np.repeat(np.arange(len(self.first_pair) - 1), np.diff(self.first_pair))
+
+    def states(self) -> pl.DataFrame:
+        """The labels of the states: those that were acted in, sorted, and then the unexplored."""
+        return self.numbering.labels(self._state_codes, self.pairs.width - 1)
 
     def _renumbered(self, steps: Steps) -> Steps:
         tail = np.where(steps.tail < 0, steps.tail, self._states.take(steps.tail, mode="clip"))
@@ -105,4 +117,4 @@ def sums_to_one(pairs: pl.DataFrame, state: Ints, probability: Floats) -> Flags:
     total = sum_by(state, probability, int(state[-1]) + 1)
     shows_all = np.bincount(state) == pairs[:, -1].n_unique()
     is_rounded: Flags = shows_all & ~unexplained(probability, state, total)
-    return is_rounded | (total > 1 - _NOISE)
+    return is_rounded | (total > 1 - NOISE)

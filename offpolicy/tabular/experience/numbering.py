@@ -40,10 +40,10 @@ class Numbering:
                 codes = fold.codes(codes, other)
             return codes
 
-    def labels(self, codes: Ints) -> pl.DataFrame:
-        """The rows that have these codes."""
+    def labels(self, codes: Ints, width: int | None = None) -> pl.DataFrame:
+        """The rows that have these codes: whole ones, or prefixes of `width` columns."""
         columns = []
-        for fold, own in zip(self._folds[::-1], self._columns[::-1], strict=False):
+        for own, fold in reversed([*zip(self._columns[1:width], self._folds, strict=False)]):
             codes, last = fold.parts(codes)
             columns.append(own.labels(last))
         return pl.DataFrame([self._columns[0].labels(codes), *columns[::-1]])

@@ -8,8 +8,8 @@ import polars as pl
 from offpolicy.arrays import Floats, Ints
 from offpolicy.errors import OptionError
 from offpolicy.logs import Batch, Logs
-from offpolicy.tabular.learning.numbering import Numbering
-from offpolicy.tabular.transitions import next_states
+from offpolicy.tabular.experience.numbering import Numbering
+from offpolicy.tabular.experience.reading import next_states
 
 ENDED, UNKNOWN = -1, -2
 """The tail of an episode that ended, and of one that was cut off before an unlogged state."""

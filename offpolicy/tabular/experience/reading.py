@@ -1,6 +1,7 @@
 """What a log says about its transitions: their columns, their number, and where cuts lead."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from operator import add
 
 import numpy as np
 import polars as pl
@@ -40,12 +41,7 @@ class Tally:
         return cls(len(batch.starts), len(batch), int(batch.truncated.sum()), cut_off)
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
-            self.episodes + other.episodes,
-            self.steps + other.steps,
-            self.truncated + other.truncated,
-            self.cut_off + other.cut_off,
-        )
+        return Tally(*map(add, astuple(self), astuple(other)))
 
 
 def step_columns(logs: Logs, *, actions: bool, successors: bool) -> list[Column]:
@@ -83,7 +79,7 @@ def require_matching_successors(batch: Batch) -> None:
         raise BrokenRulesError(broken)
 
 
-def next_states(batch: Batch, rows: Ints | pl.Series) -> pl.DataFrame:
+def next_states(batch: Batch, rows: Ints) -> pl.DataFrame:
     """The logged next states of these rows, in the types of the states, and null if unknown."""
     logged = [column.gather(rows) for column in batch.keys("next_state")]
     pairs = zip(logged, batch.keys("state").clear(), strict=True)

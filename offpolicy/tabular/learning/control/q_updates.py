@@ -5,19 +5,16 @@ States own runs of the table's rows. A value of NaN is not known, and is never t
 
 import math
 
-import numpy as np
-
 from offpolicy.arrays import Floats, Ints
 from offpolicy.tabular.compiled import compiled
+from offpolicy.tabular.experience.steps import UNKNOWN, Steps
 from offpolicy.tabular.learning.online_updates import (
-    LOG_WEIGHT,
     VALUE,
     VISITS,
     alpha_at,
     share_of_weight,
 )
 from offpolicy.tabular.learning.step_sizes import StepSize
-from offpolicy.tabular.learning.steps import UNKNOWN, Steps
 
 
 @compiled
@@ -94,8 +91,3 @@ def off_policy_monte_carlo(
             if code[t] != best_pair(table, first_pair, pair_state[code[t]]):
                 break
             log_weight -= math.log(propensity[t])
-
-
-def new_table(pairs: int) -> Floats:
-    """A row for each pair, with every value at 0."""
-    return np.zeros((pairs, LOG_WEIGHT + 1))
