@@ -62,7 +62,7 @@ def fit_tables(logs: Logs) -> Fit:
         pl.Series(REWARD, earned / weight),
     )
     if buffer.unexplored:
-        table = table.sort(table.columns[:-2])
+        table = table.sort(pl.nth(range(table.width - 2)))
     starts = sum_by(buffer.pair_state, starts * (visits > 0), states.height)
     start = states.with_columns(pl.Series(PROBABILITY, starts / starts.sum()))
     return Fit(table, start, visits[visits > 0], tally)

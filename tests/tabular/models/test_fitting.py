@@ -7,6 +7,7 @@ from pytest import approx
 
 import offpolicy as op
 from offpolicy.logs import scan_logs
+from offpolicy.tabular.experience import replay_buffer
 
 
 def log_of(*rows, extra=()):
@@ -74,3 +75,12 @@ def test_states_that_were_never_acted_in_keep_their_names():
     assert model.terminal_states["state"].to_list() == ["a", "z"]
     assert model.counts.rows() == [("m", 0, 4)]
     assert model.start.rows() == [("m", 1.0)]
+
+
+def test_a_log_that_is_counted_from_disk_gives_the_same_model(monkeypatch):
+    log = op.simulate("commute", episodes=300, max_steps=2, seed=4)
+    in_memory = op.Model.from_logs(log)
+    monkeypatch.setattr(replay_buffer, "_MOST_STEPS_IN_MEMORY", 50)
+    on_disk = op.Model.from_logs(scan_logs(log, batch_rows=40))
+    assert_frame_equal(on_disk.table, in_memory.table)
+    assert_frame_equal(on_disk.start, in_memory.start)

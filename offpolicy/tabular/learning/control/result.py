@@ -8,10 +8,10 @@ from offpolicy.arrays import run_starts
 from offpolicy.errors import counted
 from offpolicy.policy.columns import TRAINED_ON
 from offpolicy.report.plotted import Plotted
+from offpolicy.tabular.experience.reading import Tally
 from offpolicy.tabular.learning.control.action_values import ActionValues
 from offpolicy.tabular.learning.control.settings import Settings
 from offpolicy.tabular.learning.wording import basis, bootstrapping, little_data
-from offpolicy.tabular.experience.reading import Tally
 
 
 @dataclass(frozen=True, repr=False)
