@@ -15,12 +15,21 @@ def shown_path(path: str) -> str:
     if url is None:
         return path
     scheme, slashes, rest = url.groups()
-    login, query = (
-        login_of(scheme, rest),
-        re.search(r"\?" if scheme in STORE_SCHEMES else "[?#]", rest),
+    return f"{scheme}:{slashes}{_public(scheme, rest)}"
+
+
+def without_credentials(text: str) -> str:
+    """Text for a page that is handed on: all that could be a login, query or fragment goes."""
+    return re.sub(
+        r"(?is)(?<=[a-z0-9]{2}:/)(/*)(.*)", lambda url: url[1] + _public("", url[2]), text
     )
+
+
+def _public(scheme: str, rest: str) -> str:
+    login = login_of(scheme, rest)
+    query = re.search(r"\?" if scheme in STORE_SCHEMES else "[?#]", rest)
     shown = rest[len(login) : query.start() if query else None]
-    return f"{scheme}:{slashes}{'…@' if login else ''}{shown}{'?…' if query else ''}"
+    return f"{'…@' if login else ''}{shown}{'?…' if query else ''}"
 
 
 def login_of(scheme: str, rest: str) -> str:

@@ -1,12 +1,13 @@
 """Keeping an output off its own inputs, and out of the folders and globs that name them."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from offpolicy.errors import FileError
 from offpolicy.files.discovery import expand
 from offpolicy.files.folders import Folders, Listing
+from offpolicy.files.formats import reading
 from offpolicy.files.storage import is_url
 from offpolicy.files.tables import FilePath
 
@@ -19,20 +20,30 @@ def require_apart(out: FilePath, inputs: Iterable[object]) -> None:
     """
     path = Path(out)
     # An output that is a link can be found under either of its names.
-    places = {path.parent.resolve() / path.name, path.resolve()}
-    is_there, folders = path.exists(), _FoldersAfter(places)
-    for source in dict.fromkeys(_paths(inputs)):
-        pattern = Path(source).expanduser()
-        for found in map(Path, expand(str(pattern), folders)):
-            if is_there and found.exists() and path.samefile(found):
-                raise FileError(
-                    f"{out} is also an input, and would be lost. Choose another output."
-                )
-        if any(_would_find(pattern, place, folders) for place in places):
+    places, is_there = {path.parent.resolve() / path.name, path.resolve()}, path.exists()
+    names = {place.name for place in places}
+    for source, found in found_after(places, inputs):
+        if is_there and found.exists() and path.samefile(found):
+            raise FileError(f"{out} is also an input, and would be lost. Choose another output.")
+        if found.name in names and found.parent.resolve() / found.name in places:
             raise FileError(
                 f"{out} would lie among the inputs in {source}, and be read as one of them next "
                 "time. Write it outside."
             )
+
+
+def found_after(written: Collection[Path], inputs: Iterable[object]) -> Iterator[tuple[str, Path]]:
+    """Each local input with each file that it will name, once these have been written."""
+    folders = _FoldersAfter(written)
+    for source in dict.fromkeys(_paths(inputs)):
+        pattern = Path(source).expanduser()
+        with reading(source, "Check the path, and the permission to list it."):
+            found = list(map(Path, expand(str(pattern), folders)))
+            if any(file.name == pattern.name for file in written):
+                # Without a wildcard, the search has looked for the name on disk.
+                alike = map(Path, expand(f"{pattern}*", folders))
+                found += [file for file in alike if file.name == pattern.name]
+        yield from ((source, file) for file in found)
 
 
 class _FoldersAfter(Folders):
@@ -40,19 +51,14 @@ class _FoldersAfter(Folders):
 
     def __init__(self, files: Iterable[Path]) -> None:
         super().__init__()
-        self._files = files
+        self._files = [file.parent.resolve() / file.name for file in files]
+        self._folders = {above for file in self._files for above in file.parents if above.name}
 
     def listing(self, folder: str) -> Listing:
         listing, real = super().listing(folder), Path(folder).resolve()
         listing.files.update(file.name for file in self._files if file.parent == real)
+        listing.folders.update(inner.name for inner in self._folders if inner.parent == real)
         return listing
-
-
-def _would_find(pattern: Path, file: Path, folders: Folders) -> bool:
-    # Without a wildcard, the search would look for the name on disk.
-    text = f"{pattern}*" if pattern.name == file.name else str(pattern)
-    found = map(Path, expand(text, folders))
-    return any(path.name == file.name and path.parent.resolve() == file.parent for path in found)
 
 
 def _paths(inputs: Iterable[object]) -> Iterator[str]:

@@ -2,9 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -101,16 +99,6 @@ def open_file(path: str) -> Any:
     from pyarrow import OSFile
 
     return OSFile(os.fsencode(path))
-
-
-def glob_matches(names: Sequence[str], pattern: Sequence[str]) -> bool:
-    """Whether the pattern matches the path or one of its folders."""
-    if not pattern or not names:
-        return not pattern
-    if pattern[0] == "**":
-        return glob_matches(names, pattern[1:]) or glob_matches(names[1:], pattern)
-    is_match = names[0] == pattern[0] or fnmatchcase(names[0], pattern[0])
-    return is_match and glob_matches(names[1:], pattern[1:])
 
 
 def store_of(url: str) -> tuple[Any, str]:

@@ -18,7 +18,7 @@ _Check: TypeAlias = tuple[list[str], str, pl.Expr, pl.Expr]
 """The policies that it applies to, its name, what was found, and whether that passes."""
 
 
-def judged(job: Job, result: Evaluation, coverage: Coverage | None) -> pl.DataFrame:
+def gate_outcomes(job: Job, result: Evaluation, coverage: Coverage | None) -> pl.DataFrame:
     """One row for each condition, policy and segment. What cannot be judged has not passed."""
     segments, evidence = _evidence(result)
     tables = [beside(segments.clear(), pl.DataFrame(schema=_SCHEMA), "by")]

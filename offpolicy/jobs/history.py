@@ -1,8 +1,7 @@
-"""The headlines of every run, which each set holds and the output folder holds once more."""
+"""The headlines of every run, which each set holds and the store holds once more."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -11,22 +10,22 @@ from offpolicy.errors import FileError
 from offpolicy.evaluation.results.frames import beside
 from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.files.formats import reading
-from offpolicy.jobs.publishing import HISTORY, HISTORY_COPY, LATEST, sets_in
 from offpolicy.jobs.records import FORMAT, FORMAT_KEY
+from offpolicy.jobs.store import HISTORY, HISTORY_COPY, RUNS, Store
 
 _FIX = "Restore it, or delete it to start the history anew."
 
 
-def earlier_history(out: Path) -> tuple[pl.DataFrame, tuple[str, ...]]:
-    """The longest sound history in the folder, and a note if the latest set's was lost.
+def earlier_history(store: Store, out: str) -> tuple[pl.DataFrame, tuple[str, ...]]:
+    """The longest sound history in the store, and a note if the latest set's was lost.
 
     Each history extends the one before, so the longest holds all the others.
     """
-    latest = out / LATEST / HISTORY
-    found, errors = _histories([latest, out / HISTORY_COPY])
-    if latest in found:
+    latest = [f"{RUNS}/{run}/{HISTORY}"] if (run := store.latest()) else []
+    found, errors = _histories(store, out, [*latest, HISTORY_COPY])
+    if found.keys() & latest:
         return max(found.values(), key=len), ()
-    older, older_errors = _histories(folder / HISTORY for folder in sets_in(out))
+    older, older_errors = _histories(store, out, (f"{RUNS}/{r}/{HISTORY}" for r in store.runs()))
     if found := found | older:
         history = max(found.values(), key=len)
         outcome = f"It goes on from run {history['run'][-1]}."
@@ -34,16 +33,20 @@ def earlier_history(out: Path) -> tuple[pl.DataFrame, tuple[str, ...]]:
     for error in errors + older_errors:
         raise error
     lost = "The earlier sets are gone, so the history starts anew."
-    return pl.DataFrame(), (lost,) if (out / LATEST).is_symlink() else ()
+    return pl.DataFrame(), (lost,) if latest else ()
 
 
-def _histories(paths: Iterable[Path]) -> tuple[dict[Path, pl.DataFrame], list[FileError]]:
+def _histories(
+    store: Store, out: str, names: Iterable[str]
+) -> tuple[dict[str, pl.DataFrame], list[FileError]]:
     """The sound ones among the files that exist, and what is wrong with the others."""
     found, errors = {}, []
-    for path in filter(Path.exists, paths):
+    for name in names:
+        path = f"{out}/{name}"
         try:
-            with reading(str(path), _FIX):
-                data = path.read_bytes()
+            with reading(path, _FIX):
+                if (data := store.read(name)) is None:
+                    continue
                 history, metadata = pl.read_parquet(data), pl.read_parquet_metadata(data)
         except FileError as error:
             errors.append(error)
@@ -52,7 +55,7 @@ def _histories(paths: Iterable[Path]) -> tuple[dict[Path, pl.DataFrame], list[Fi
         if written.isdigit() and int(written) > FORMAT:
             raise FileError(f"{path} has format {written}, of a newer offpolicy. Upgrade this one.")
         if history.height and {"run", "finished", "policy"} <= set(history.columns):
-            found[path] = history
+            found[name] = history
         else:
             errors.append(FileError(f"{path} is not a job's history. {_FIX}"))
     return found, errors

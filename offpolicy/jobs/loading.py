@@ -10,10 +10,15 @@ from pydantic import ValidationError
 from offpolicy.errors import FileError, OptionError, counted, suggestion
 from offpolicy.files.formats import reading
 from offpolicy.files.tables import FilePath
-from offpolicy.jobs.spec import Columns, Dates, Gate, Job, Section
+from offpolicy.jobs.spec import Dates, Gate, Job, RoleColumns, Section
 
 _MOST_BYTES = 10_000_000
-_SECTIONS: dict[str, type[Section]] = {"": Job, "columns": Columns, "window": Dates, "gates": Gate}
+_SECTIONS: dict[str, type[Section]] = {
+    "": Job,
+    "columns": RoleColumns,
+    "window": Dates,
+    "gates": Gate,
+}
 _EXAMPLES = {"logs": 'logs = "logs/"', "out": 'out = "results/"'}
 
 

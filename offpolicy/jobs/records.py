@@ -2,20 +2,22 @@
 
 import json
 import platform
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from io import BytesIO
+from itertools import starmap
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 import scipy
 
+from offpolicy.errors import FileError
 from offpolicy.files.discovery import find_files
 from offpolicy.files.formats import reading
 from offpolicy.files.storage import Stamp, stamp_of
-from offpolicy.jobs.publishing import MANIFEST
 from offpolicy.jobs.result import Run
 from offpolicy.jobs.spec import Job
+from offpolicy.jobs.store import MANIFEST
 from offpolicy.logs import Logs
 from offpolicy.version import __version__
 
@@ -24,21 +26,22 @@ FORMAT = 1
 FORMAT_KEY = "offpolicy.format"
 
 
-def table_stamps(job: Job) -> dict[str, Stamp]:
-    """The stamp of every file of the job's policies and logger."""
-    return _stamps([*job.policies.values(), *job.behavior_files])
+Stamps: TypeAlias = dict[str, dict[str, Stamp]]
 
 
-def inputs_of(job: Job, logs: Logs) -> dict[str, object]:
-    """The size and time of every file that the job is about to read."""
-    return {
-        "logs": [_described(part.label, part.stamp) for part in logs.parts if part.stamp],
-        "policies": {name: _files([path]) for name, path in job.policies.items()},
-        "behavior": _files(job.behavior_files),
-    }
+def table_stamps(job: Job) -> Stamps:
+    """For the source of each policy and of the logger, the stamp of each of its files."""
+    return {source: _stamps(source) for source in (*job.policies.values(), *job.behavior_files)}
 
 
-def files_of(run: Run, job: Job, inputs: dict[str, object], started: datetime) -> dict[str, bytes]:
+def require_unchanged(job: Job, tables: Stamps) -> None:
+    """Refuse a run in which a table was not the same throughout."""
+    for source, stamps in table_stamps(job).items():
+        if stamps != tables[source]:
+            raise FileError(f"{source} changed while the job was running. Run again.")
+
+
+def files_of(run: Run, job: Job, logs: Logs, tables: Stamps, started: datetime) -> dict[str, bytes]:
     """The set's files by name."""
     files = {f"{name}.parquet": _parquet(table, run) for name, table in run.tables().items()}
     options = job.model_dump(mode="json", exclude={"scheduler"}, exclude_none=True)
@@ -51,6 +54,7 @@ def files_of(run: Run, job: Job, inputs: dict[str, object], started: datetime) -
         page = render_report(run, inputs=listed | _gate_lines(run), history=run.history)
         files["report.html" if job.report is True else job.report] = page.encode()
     libraries = {library.__name__: library.__version__ for library in (pl, np, scipy)}
+    read = {source: list(starmap(_described, own.items())) for source, own in tables.items()}
     manifest = {
         "format": FORMAT,
         "run": run.run,
@@ -60,7 +64,11 @@ def files_of(run: Run, job: Job, inputs: dict[str, object], started: datetime) -
         "files": list(files),
         "options": options,
         "versions": {"offpolicy": __version__, "python": platform.python_version(), **libraries},
-        "inputs": inputs,
+        "inputs": {
+            "logs": [_described(part.label, part.stamp) for part in logs.parts if part.stamp],
+            "policies": {name: read[source] for name, source in job.policies.items()},
+            "behavior": read.get(job.behavior or "", []),
+        },
     }
     return files | {MANIFEST: json.dumps(manifest, indent=1).encode()}
 
@@ -71,13 +79,9 @@ def _gate_lines(run: Run) -> dict[str, object]:
     return {"gates": lines}
 
 
-def _files(sources: Sequence[str]) -> list[dict[str, object]]:
-    return [_described(path, stamp) for path, stamp in _stamps(sources).items()]
-
-
-def _stamps(sources: Sequence[str]) -> dict[str, Stamp]:
+def _stamps(source: str) -> dict[str, Stamp]:
     found = {}
-    for path in find_files(sources):
+    for path in find_files([source]):
         with reading(path):
             found[path] = stamp_of(path)
     return found

@@ -1,32 +1,28 @@
 """`run`: evaluate as a job file says, judge the gates, and publish."""
 
+from collections.abc import Iterator
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from offpolicy.cache.entries import Cache, digest
-from offpolicy.errors import FileError, LogError, counted
+from offpolicy.cache.entries import Cache
+from offpolicy.errors import LogError, counted
 from offpolicy.evaluation.options import Options, named_estimators, predictions_by_policy
 from offpolicy.evaluation.passes import Assessment, assess
 from offpolicy.files.formats import needing_room
+from offpolicy.files.leftovers import emptied
 from offpolicy.files.tables import FilePath
 from offpolicy.jobs import records
 from offpolicy.jobs.coverage import Coverage
-from offpolicy.jobs.gates import judged
+from offpolicy.jobs.folder_store import FolderStore
+from offpolicy.jobs.gates import gate_outcomes
 from offpolicy.jobs.history import earlier_history, extended
 from offpolicy.jobs.loading import load_job
-from offpolicy.jobs.publishing import (
-    emptied,
-    locked,
-    publish,
-    require_apart,
-    require_support,
-    require_unpublished,
-    run_name,
-)
 from offpolicy.jobs.result import Run
 from offpolicy.jobs.spec import Job
+from offpolicy.jobs.store import RUN_NAME, Store
 from offpolicy.jobs.survey import surveyed, within
 from offpolicy.logs import Logs, scan_logs
 from offpolicy.logs.rules.format import LATE_START
@@ -50,18 +46,18 @@ def run(job: FilePath, *, executor: Executor | None = None) -> Run:
         job: The TOML file. Its paths are relative to it.
         executor: Where to work on the batches, in place of the file's `scheduler`.
     """
-    require_support()
     started, spec = datetime.now(UTC), load_job(job)
-    out, name = Path(spec.out), run_name(started)
-    require_apart(out, name, [*spec.logs, *spec.policies.values(), *spec.behavior_files])
+    store: Store = FolderStore(Path(spec.out))
+    store.require_apart([*spec.logs, *spec.policies.values(), *spec.behavior_files])
     logs, tables = _scanned(spec), records.table_stamps(spec)
-    require_unpublished(out, [*logs.files, *tables])
     bounds = spec.window.bounds(started) if spec.window else (None, None)
-    window, inputs = _window(spec, logs, *bounds), records.inputs_of(spec, logs)
-    with locked(out):
-        (history, history_notes), cache = earlier_history(out), _cache(spec)
+    window, name = _window(spec, logs, *bounds), started.strftime(RUN_NAME)
+    with store.locked():
+        history, history_notes = earlier_history(store, spec.out)
         with (
-            emptied(_private(spec.scratch, out, "scratch")) as scratch,
+            _cache(store, spec.cache) as cache,
+            store.private("scratch", spec.scratch) as scratch,
+            emptied(scratch),
             connected(None if executor else spec.scheduler) as cluster,
         ):
             logs, executor = replace(logs, cache=cache, scratch=scratch), executor or cluster
@@ -69,14 +65,11 @@ def run(job: FilePath, *, executor: Executor | None = None) -> Run:
                 found, coverage = _windowed(spec, logs, window, started, executor)
             else:
                 found, coverage = _assessed(spec, logs, executor), None
-        for path, _ in sorted(tables.items() ^ records.table_stamps(spec).items(), key=str):
-            raise FileError(f"{path} changed while the job was running. Run again.")
-        if cache:
-            cache.prune()
+            records.require_unchanged(spec, tables)
         since, before = (moment.isoformat() if moment else None for moment in bounds)
         notes = (*history_notes, *_notes(found, since, before, coverage))
         result = replace(found.evaluation, notes=found.evaluation.notes + notes)
-        gates = judged(spec, result, coverage)
+        gates = gate_outcomes(spec, result, coverage)
         published = Run(
             **{field.name: getattr(result, field.name) for field in fields(result)},
             gates=gates,
@@ -90,7 +83,10 @@ def run(job: FilePath, *, executor: Executor | None = None) -> Run:
             batches=found.batches,
             reused=found.reused,
         )
-        publish(out, name, records.files_of(published, spec, inputs, started), spec.keep)
+        # The set that was the latest until now stays, since a reader may have resolved it.
+        spared = name, store.latest()
+        store.publish(name, records.files_of(published, spec, logs, tables, started))
+        store.prune(sorted(store.runs(), key=lambda run: run in spared)[: -spec.keep])
     return published
 
 
@@ -145,19 +141,17 @@ def _assessed(spec: Job, logs: Logs, executor: Executor | None) -> Assessment:
         raise
 
 
-def _cache(spec: Job) -> Cache | None:
-    if not spec.cache:
-        return None
-    folder = _private(None if spec.cache is True else spec.cache, Path(spec.out), "cache")
-    with needing_room(folder):
-        return Cache(folder)
-
-
-def _private(chosen: str | None, out: Path, purpose: str) -> Path:
-    """A folder that only the holder of the lock on `out` uses, so that it may be emptied."""
-    if chosen is None:
-        return out / f".offpolicy-{purpose}"
-    return Path(chosen, f".offpolicy-{purpose}-{digest(str(out.resolve()))[:16]}")
+@contextmanager
+def _cache(store: Store, wanted: bool | str) -> Iterator[Cache | None]:
+    """The job's cache, which a run that succeeds leaves with only the entries that it used."""
+    if not wanted:
+        yield None
+        return
+    with store.private("cache", None if wanted is True else wanted) as folder:
+        with needing_room(folder):
+            cache = Cache(folder)
+        yield cache
+        cache.prune()
 
 
 def _microseconds(moment: datetime | None, otherwise: int) -> int:

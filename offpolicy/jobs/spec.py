@@ -106,7 +106,7 @@ Number: TypeAlias = Annotated[float, BeforeValidator(_no_flag), Field(allow_inf_
 Count: TypeAlias = Annotated[int, BeforeValidator(_no_flag)]
 Moment: TypeAlias = Annotated[datetime, BeforeValidator(_moment)]
 Folder: TypeAlias = Annotated[str, AfterValidator(_local_path)]
-Estimator: TypeAlias = Annotated[str, _option("estimators", named_estimators)]
+KnownEstimator: TypeAlias = Annotated[str, _option("estimators", named_estimators)]
 
 
 class Section(BaseModel):
@@ -118,7 +118,7 @@ _ROLE_KEYS: dict[str, Any] = {
 }
 
 
-class Columns(create_model("RoleKeys", __base__=Section, **_ROLE_KEYS)):  # type: ignore[misc]
+class RoleColumns(create_model("RoleKeys", __base__=Section, **_ROLE_KEYS)):  # type: ignore[misc]
     """The roles of `scan_logs`."""
 
 
@@ -180,7 +180,7 @@ class Job(Section):
     logs: Annotated[list[Annotated[str, AfterValidator(_pattern)]], BeforeValidator(_as_list)]
     out: Folder
     gamma: Annotated[Number, _option("gamma")] = 1.0
-    estimators: Annotated[list[Estimator], BeforeValidator(_as_list)] = []
+    estimators: Annotated[list[KnownEstimator], BeforeValidator(_as_list)] = []
     confidence: Annotated[Number, _option("confidence")] = 0.95
     by: Names = []
     cluster: Names = []
@@ -196,7 +196,7 @@ class Job(Section):
     cache: bool | str = True
     keep: Annotated[Count, Field(ge=2)] = 30
     report: bool | str = False
-    columns: Columns = Field(default_factory=Columns)
+    columns: RoleColumns = Field(default_factory=RoleColumns)
     policies: dict[str, Annotated[str, AfterValidator(_table_path)]] = {}
     targets: dict[str, str] = {}
     window: Dates | None = None

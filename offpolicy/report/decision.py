@@ -77,7 +77,7 @@ def decision(result: Findings) -> Decision:
     return Decision(decision_sentence(best), [*details, values[LOGGED]], "better")
 
 
-def doubts(result: Findings) -> list[Doubt]:
+def doubts_by_kind(result: Findings) -> list[Doubt]:
     """The reasons behind every verdict but ok. Those that differ only in figures count once."""
     kinds: dict[tuple[str, str, str], Doubt] = {}
     for row in result.headlines.filter(pl.col("verdict") != "ok").iter_rows(named=True):

@@ -8,7 +8,6 @@ import polars as pl
 
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.report.findings import Findings
-from offpolicy.report.inputs import without_credentials
 from offpolicy.report.outcomes import (
     CAUTION,
     INSUFFICIENT,
@@ -23,6 +22,7 @@ from offpolicy.report.outcomes import (
     segment_name,
 )
 from offpolicy.report.wording import Row, amount, span
+from offpolicy.urls import without_credentials
 
 MOST_ROWS = 2_000
 """The most segments in the appendix, over all policies."""
@@ -62,7 +62,7 @@ def overall_values(result: Findings) -> Intervals:
     return _intervals(ranked(rows), _policy, rows.filter(policy=LOGGED)[POINT].item())
 
 
-def by_segment(result: Findings, *, in_full: bool = False) -> dict[str, Intervals]:
+def segment_intervals(result: Findings, *, in_full: bool = False) -> dict[str, Intervals]:
     """Each policy's lift by segment, on one scale; without a policy, the logger's values."""
     rows = _lifts(result) if result.comparisons.height else judged(result.headlines)
     policies = rows.partition_by("policy", maintain_order=True)
@@ -120,7 +120,7 @@ def weights_in_figures(result: Findings) -> list[dict[str, str | None]]:
     ]
 
 
-def heaviest(result: Findings, policy: str) -> list[dict[str, str | None]]:
+def heavy_rows(result: Findings, policy: str) -> list[dict[str, str | None]]:
     """The policy's episodes that hold a large share of its weight."""
     table = result.heaviest_episodes.filter(pl.col("weight_share") >= _HEAVY)
     keys = segment_columns(table)

@@ -9,11 +9,10 @@ import polars as pl
 from offpolicy.errors import counted, listed
 from offpolicy.logs import Logs
 from offpolicy.policy.weighting import TargetSource
+from offpolicy.urls import without_credentials
 
 HIDDEN = "(hidden)"
 _MOST_LISTED = 20
-# A URL that has been through pathlib has lost one of its slashes.
-_URL = re.compile(r"(?<=[a-z0-9]{2})(://?)(.*)", re.IGNORECASE | re.DOTALL)
 _SECRET_NAME = re.compile(
     r"secret|passw|token|credential|authorization|(access|account|api|private|sas)[ _-]?key",
     re.IGNORECASE,
@@ -33,20 +32,6 @@ def listing(inputs: Mapping[str, object]) -> dict[str, list[str]]:
     """The lines to show for each input. Options that are unset or off are left out."""
     lines = {without_credentials(str(name)): _lines(name, value) for name, value in inputs.items()}
     return {name: _cut_short(own) for name, own in lines.items() if own}
-
-
-def without_credentials(text: str) -> str:
-    """Text whose URL has lost its user, password, query and fragment."""
-    return _URL.sub(lambda url: url[1] + _public_part(url[2]), text)
-
-
-def _public_part(address: str) -> str:
-    # Not urlsplit: people paste keys with slashes in them, which it would take for the path.
-    login, at, place = address.rpartition("@")
-    if "?" in login or "#" in login:
-        return HIDDEN
-    public, *query = re.split(r"[?#]", place, maxsplit=1)
-    return (f"{HIDDEN}@" if at else "") + public + (f"?{HIDDEN}" if query else "")
 
 
 def _lines(name: object, value: object) -> list[str]:

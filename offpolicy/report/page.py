@@ -16,7 +16,7 @@ from offpolicy.logs import LogSource, as_logs
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.policy.names import Policies, named_policies
 from offpolicy.report import evidence
-from offpolicy.report.decision import decision, doubts
+from offpolicy.report.decision import decision, doubts_by_kind
 from offpolicy.report.findings import Findings
 from offpolicy.report.inputs import inputs_of, listing
 from offpolicy.report.outcomes import (
@@ -97,7 +97,7 @@ def render_report(
         title=title,
         result=result,
         decision=decision(result),
-        doubts=doubts(result),
+        doubts=doubts_by_kind(result),
         outcomes=set(lifts[OUTCOME]),
         policies=names,
         detailed=detailed,

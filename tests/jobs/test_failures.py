@@ -3,6 +3,7 @@
 import errno
 import itertools
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +13,6 @@ import polars as pl
 import pytest
 
 from benchmarks.jobs import kills, published
-from offpolicy.jobs import publishing
 from offpolicy.logs.shuffle import tasks
 from offpolicy.logs.sources import staging
 from tests.samples import assert_same_result
@@ -49,14 +49,14 @@ def test_a_stop_at_any_step_of_publishing(site, before, monkeypatch):
         calls = itertools.count()
         with monkeypatch.context() as patch:
             patch.setattr(os, "fsync", lambda _, c=calls, n=last: next(c) == n and no_room())
-            patch.setattr(publishing.shutil, "rmtree", lambda *_, **__: None)
+            patch.setattr(shutil, "rmtree", lambda *_, **__: None)
             try:
                 site.run()
                 break
             except OSError:
                 left_old.append(published(site.out).equals(before))
         for name in (".offpolicy-scratch", ".offpolicy-partial"):
-            publishing.shutil.rmtree(site.out / name)
+            shutil.rmtree(site.out / name)
     assert left_old == [True] * (len(left_old) - 1) + [False]
     assert len(left_old) > 9
 

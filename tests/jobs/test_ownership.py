@@ -54,7 +54,7 @@ def test_results_are_never_read_as_logs(site, logs):
     site.run()
     (site.folder / "alias").mkdir()
     (site.folder / "alias/a.parquet").symlink_to(site.out / "estimates.parquet")
-    with pytest.raises(op.FileError, match=r"among the logs|this job published"):
+    with pytest.raises(op.FileError, match="among the logs"):
         site.run(logs=["logs", logs])
 
 

@@ -98,8 +98,8 @@ def test_bars_lie_where_their_numbers_say():
 
 def test_many_segments_lead_with_the_surest_and_list_all():
     result = evaluated("segments")[0]
-    (glance,) = evidence.by_segment(result).values()
-    (appendix,) = evidence.by_segment(result, in_full=True).values()
+    (glance,) = evidence.segment_intervals(result).values()
+    (appendix,) = evidence.segment_intervals(result, in_full=True).values()
     assert len(glance.bars) + glance.left_out == len(appendix.bars) == 200
     assert {"0", "1"} <= {bar.name for bar in glance.bars}
     assert all(bar.outcome == ("better" if int(bar.name) % 3 else "worse") for bar in glance.bars)

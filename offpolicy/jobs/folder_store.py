@@ -1,0 +1,169 @@
+"""The store that is a folder, in which a set of results replaces the last whole or not at all.
+
+The link `latest` points to one set, and moves in one step. Each of the set's names is also a link
+through `latest`.
+"""
+
+import errno
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from offpolicy.cache.entries import digest
+from offpolicy.errors import FileError
+from offpolicy.files.formats import needing_room
+from offpolicy.files.leftovers import emptied, temporary
+from offpolicy.files.overlap import found_after
+from offpolicy.jobs.store import HISTORY, HISTORY_COPY, MANIFEST, RUN_NAME, RUNS, Store
+
+_LATEST = "latest"
+_IS_RUN = re.compile(r"\d{4}-\d\d-\d\dT\d{6}\.\d{6}Z").fullmatch
+
+
+@dataclass(frozen=True)
+class FolderStore(Store):
+    out: Path
+
+    def require_apart(self, sources: Iterable[str]) -> None:
+        out = self.out
+        if any(path.exists() and not path.is_dir() for path in (out / RUNS, out, *out.parents)):
+            raise FileError(f"out is {out}, where a file is in the way. Name a folder.")
+        folders = out, out / _LATEST, out / RUNS / datetime.now(UTC).strftime(RUN_NAME)
+        coming = [folder / file for folder in folders for file in ("estimates.parquet", MANIFEST)]
+        files = {file.resolve() for file in coming}
+        sets = {(out / RUNS / run).resolve() for run in self.runs()}
+        for source, found in found_after(coming, sources):
+            if (real := found.resolve()) in files or real.parent in sets:
+                raise FileError(
+                    f"out is {out}, among the logs or tables in {source}: the job would read its "
+                    f"own {real.name}. Choose a folder that no input reaches."
+                )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        try:
+            import fcntl
+        except ImportError:
+            raise FileError(
+                "A job cannot run on Windows, since it publishes its results with symbolic links "
+                "and flock. Run it under WSL or in a container, or use evaluate."
+            ) from None
+        _require_link(self.out / _LATEST)
+        with needing_room(self.out):
+            self.out.mkdir(parents=True, exist_ok=True)
+            lock = (self.out / ".lock").open("ab")
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise BlockingIOError(
+                    f"Another run is writing to {self.out}, so this one has done nothing. Let it "
+                    "finish."
+                ) from None
+            with needing_room(self.out):
+                _require_links_work(self.out)
+            yield
+
+    @contextmanager
+    def private(self, purpose: str, parent: str | None) -> Iterator[Path]:
+        # Jobs may share a parent, but each has the lock on its own `out` only.
+        mark = f"-{digest(str(self.out.resolve()))[:16]}" if parent else ""
+        yield Path(parent or self.out, f".offpolicy-{purpose}{mark}")
+
+    def runs(self) -> list[str]:
+        folders = (self.out / RUNS).glob("*")
+        return sorted(path.name for path in folders if _IS_RUN(path.name) and not path.is_symlink())
+
+    def latest(self) -> str | None:
+        link = self.out / _LATEST
+        return link.readlink().name if link.is_symlink() else None
+
+    def read(self, name: str) -> bytes | None:
+        path = self.out / name
+        return path.read_bytes() if path.exists() else None
+
+    def publish(self, run: str, files: Mapping[str, bytes]) -> None:
+        out = self.out
+        for file in files:
+            _require_link(out / file)
+        with needing_room(out), emptied(out / ".offpolicy-partial") as partial:
+            (staged := partial / run).mkdir()
+            for file, data in files.items():
+                (staged / file).write_bytes(data)
+                _flush(staged / file)
+            _flush(staged)
+            (partial / HISTORY_COPY).write_bytes(files[HISTORY])
+            _flush(partial / HISTORY_COPY)
+            (partial / _LATEST).symlink_to(Path(RUNS, run), target_is_directory=True)
+            for link in (out / file for file in files):
+                if not link.is_symlink():
+                    link.symlink_to(Path(_LATEST, link.name))
+            (out / RUNS).mkdir(exist_ok=True)
+            staged.rename(out / RUNS / run)
+            _flush(out / RUNS)
+            (partial / _LATEST).replace(out / _LATEST)
+            (partial / HISTORY_COPY).replace(out / HISTORY_COPY)
+            _flush(out)
+        for link in out.iterdir():
+            if _is_ours(link) and not link.exists():
+                link.unlink()
+
+    def prune(self, runs: Iterable[str]) -> None:
+        pruned = self.out / ".offpolicy-pruned"
+        shutil.rmtree(pruned, ignore_errors=True)
+        for folder in filter(_holds_only_its_set, (self.out / RUNS / run for run in runs)):
+            # Moved first, so that no half-deleted set stays under `runs`.
+            with temporary(pruned):
+                folder.rename(pruned)
+
+
+def _require_links_work(out: Path) -> None:
+    trial = out / ".offpolicy-link"
+    trial.unlink(missing_ok=True)
+    try:
+        trial.symlink_to(RUNS)
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+            raise
+        raise FileError(f"out is {out}, where links cannot be made. Choose another.") from None
+    trial.unlink()
+
+
+def _is_ours(link: Path) -> bool:
+    if not link.is_symlink():
+        return False
+    target = link.readlink()
+    if link.name == _LATEST:
+        return target.parent == Path(RUNS) and _IS_RUN(target.name) is not None
+    return target == Path(_LATEST, link.name)
+
+
+def _holds_only_its_set(folder: Path) -> bool:
+    """Whether the folder has a run's manifest, and no file that the manifest does not list."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        names = {path.name for path in folder.iterdir()}
+        return manifest["run"] == folder.name and names <= {MANIFEST, *manifest["files"]}
+    return False
+
+
+def _require_link(path: Path) -> None:
+    if os.path.lexists(path) and not _is_ours(path):
+        raise FileError(
+            f"{path} is not a link that a job has made, and would be lost. Move it away, or "
+            "choose another out."
+        )
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
