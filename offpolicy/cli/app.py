@@ -1,7 +1,6 @@
 """The commands, and the exit codes that their failures map to."""
 
 import gc
-import os
 import sys
 from collections.abc import Sequence
 from io import TextIOWrapper
@@ -11,10 +10,9 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from offpolicy.cli.stopping import stop_on_sigterm
-from offpolicy.cli.terminal import showing_progress
+from offpolicy.cli.terminal import showing_progress, warn
 from offpolicy.errors import InputError
 from offpolicy.files.storage import without_secrets
-from offpolicy.printing import printable
 from offpolicy.urls import shown_path
 from offpolicy.version import __version__
 
@@ -53,10 +51,6 @@ def run(arguments: Sequence[str]) -> int:
             return app(arguments, print_error=False, exit_on_error=False) or 0
     except (InputError, CycloptsError) as error:
         return _fail(error, BAD_INPUT, arguments)
-    except BrokenPipeError:
-        # The reader, such as `head`, has seen enough; Python must not flush to it at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except (OSError, MemoryError) as error:
         return _fail(error, FAULT, arguments)
     except KeyboardInterrupt:
@@ -69,7 +63,7 @@ def _fail(error: Exception, code: int, arguments: Sequence[str]) -> int:
     for typed in arguments:
         for url in (typed, str(PurePath(typed)), typed.partition("=")[2]):
             message = message.replace(url, shown_path(url))
-    print(f"Error: {printable(without_secrets(message))}", file=sys.stderr)
+    warn(f"Error: {without_secrets(message)}")
     return code
 
 

@@ -1,5 +1,6 @@
 """`offpolicy check`."""
 
+import offpolicy as op
 from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, LogFlags, Sources, Tables, Targets
 from offpolicy.errors import LogError
 
@@ -14,7 +15,6 @@ def check(
     columns: LogFlags = DEFAULT_COLUMNS,
 ) -> None:
     """List every rule that a log breaks, and profile it. Exits with 2 if it breaks any."""
-    import offpolicy as op
     from offpolicy.cli.output import emit
     from offpolicy.cli.policies import typed_policies
 

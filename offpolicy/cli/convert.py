@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+import offpolicy as op
 from offpolicy.cli.flags import Format
 
 
@@ -22,7 +23,6 @@ def convert(
         from_: RLlib's JSON or Parquet, Vowpal Wabbit's text, or its DSJSON.
         out: The Parquet file to write.
     """
-    from offpolicy import converters
     from offpolicy.cli.output import emit
 
-    emit(converters.convert(source, from_, out), format)
+    emit(op.convert(source, from_, out), format)

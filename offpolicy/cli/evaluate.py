@@ -1,6 +1,20 @@
 """`offpolicy evaluate`."""
 
-from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, Gamma, LogFlags, Sources, Tables, Targets
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import offpolicy as op
+from offpolicy.cli.flags import (
+    DEFAULT_COLUMNS,
+    Format,
+    Gamma,
+    LogFlags,
+    Sources,
+    Tables,
+    Targets,
+    passed_on,
+)
 
 
 def evaluate(
@@ -10,7 +24,7 @@ def evaluate(
     policy: Tables = None,
     target: Targets = None,
     gamma: Gamma = 1.0,
-    estimator: list[str] | None = None,
+    estimators: Annotated[list[str] | None, Parameter(name="--estimator")] = None,
     confidence: float = 0.95,
     by: list[str] | None = None,
     cluster: list[str] | None = None,
@@ -25,7 +39,7 @@ def evaluate(
     """Estimate what policies would have earned.
 
     Args:
-        estimator: ois, wis, pdis, wpdis, dr, wdr, model or magic; repeat for several.
+        estimators: ois, wis, pdis, wpdis, dr, wdr, model or magic; repeat for several.
         confidence: The level of the intervals.
         by: A column whose values each get their own result; repeat for several.
         cluster: A column that groups episodes which are not independent, such as the user.
@@ -35,10 +49,9 @@ def evaluate(
         report: An HTML file to write, with the decision, the evidence and its limits.
         scheduler: The address of a Dask scheduler, whose workers are to read the log.
     """
-    import offpolicy as op
+    options = passed_on(locals(), "policy", "target", "report", "scheduler")
     from offpolicy.cli.output import emit
     from offpolicy.cli.policies import typed_columns, typed_policies
-    from offpolicy.evaluation.options import named_estimators
     from offpolicy.parallel import connected
 
     if report is not None:
@@ -48,19 +61,11 @@ def evaluate(
     scanned = columns.scan(logs)
     policies = typed_policies(scanned, policy, target)
     with connected(scheduler) as executor:
-        result = op.evaluate(
-            scanned,
-            policies,
-            gamma=gamma,
-            estimators=named_estimators(estimator),
-            confidence=confidence,
-            by=by,
-            cluster=cluster,
-            q_hat=typed_columns("--q-hat", q_hat),
-            v_hat=typed_columns("--v-hat", v_hat),
-            clip=clip,
-            executor=executor,
-        )
+        options |= {
+            "q_hat": typed_columns("--q-hat", q_hat),
+            "v_hat": typed_columns("--v-hat", v_hat),
+        }
+        result = op.evaluate(scanned, policies, executor=executor, **options)
         if report is not None:
             inputs = {"Cluster": cluster, "Q-hat": q_hat, "V-hat": v_hat, "Clip": clip}
             op.write_report(

@@ -1,7 +1,7 @@
 """The flags that several commands share."""
 
 from dataclasses import asdict, dataclass, make_dataclass
-from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 from cyclopts import Parameter
 
@@ -58,3 +58,8 @@ class LogFlags(make_dataclass("RoleFlags", _ROLE_FLAGS, frozen=True, kw_only=Tru
 
 
 DEFAULT_COLUMNS = LogFlags()
+
+
+def passed_on(flags: dict[str, Any], *own: str) -> dict[str, Any]:
+    """A command's flags as options of its Python call, but for those that it handles itself."""
+    return {name: flags[name] for name in flags.keys() - {"format", "columns", "logs", *own}}

@@ -1,13 +1,13 @@
 """`offpolicy learn`."""
 
-import sys
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, LogFlags
+import offpolicy as op
+from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, LogFlags, passed_on
+from offpolicy.cli.terminal import warn
 from offpolicy.errors import OptionError
-from offpolicy.printing import printable
 
 
 def learn(
@@ -55,32 +55,14 @@ def learn(
         start: A table of states and their probability, or one state, its parts joined by commas.
         max_steps: Cut the model's episodes off here; at 1,000 by default.
     """
-    import offpolicy as op
+    options = passed_on(locals())
     from offpolicy.cli.output import emit
 
     if not logs and columns != DEFAULT_COLUMNS:
         raise OptionError("The column flags describe a log, and none was given. Leave them out.")
-    result = op.learn(
-        columns.scan(logs) if logs else None,
-        model=model,
-        method=method,
-        gamma=gamma,
-        alpha=alpha,
-        epsilon=epsilon,
-        min_visits=min_visits,
-        passes=passes,
-        holdout=holdout,
-        confidence=confidence,
-        cluster=cluster,
-        seed=seed,
-        episodes=episodes,
-        final_epsilon=final_epsilon,
-        start=start,
-        max_steps=max_steps,
-        out=out,
-    )
+    result = op.learn(columns.scan(logs) if logs else None, **options)
     if format == "csv" and result.policy is None:
         # Another table must not land where a script expects the policy.
-        print(printable(result.summary()), file=sys.stderr)
+        warn(result.summary())
     else:
         emit(result, format)

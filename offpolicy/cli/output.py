@@ -6,9 +6,8 @@ import re
 import sys
 from io import TextIOWrapper
 
-import polars as pl
-
 from offpolicy.cli.flags import OutputFormat
+from offpolicy.cli.terminal import write
 from offpolicy.files.spelling import for_csv, for_json, inert
 from offpolicy.printing import printable
 from offpolicy.result import Result, cell_text
@@ -18,12 +17,7 @@ _MOST_ROWS = 60
 
 def emit(result: Result, format: OutputFormat) -> None:
     """Write the result to standard output."""
-    if format == "json":
-        print(_as_json(result))
-    elif format == "csv":
-        _print_csv(next(iter(result.tables().values())))
-    else:
-        _show(result)
+    write({"json": _as_json, "csv": _as_csv, "table": _as_text}[format](result), sys.stdout)
 
 
 def _as_json(result: Result) -> str:
@@ -34,26 +28,27 @@ def _as_json(result: Result) -> str:
     members |= {name: for_json(table).write_json() for name, table in result.tables().items()}
     document = "{" + ", ".join(f'"{name}": {text}' for name, text in members.items()) + "}"
     # ASCII is the same on every code page.
-    return re.sub("[^\x00-\x7e]+", lambda text: json.dumps(text[0])[1:-1], document)
+    return re.sub("[^\x00-\x7e]+", lambda text: json.dumps(text[0])[1:-1], document) + "\n"
 
 
-def _print_csv(table: pl.DataFrame) -> None:
-    text = inert(for_csv(table)).write_csv()
+def _as_csv(result: Result) -> str:
+    text = inert(for_csv(next(iter(result.tables().values())))).write_csv()
     if sys.stdout.isatty():
-        text = printable(text)
-    elif isinstance(sys.stdout, TextIOWrapper):
+        return printable(text)
+    if isinstance(sys.stdout, TextIOWrapper):
         # A table that is piped to a file must read back, whatever the code page.
         sys.stdout.reconfigure(encoding="utf-8", newline="")
-    sys.stdout.write(text)
+    return text
 
 
-def _show(result: Result) -> None:
+def _as_text(result: Result) -> str:
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     console = Console(width=None if sys.stdout.isatty() else 200, highlight=False)
+    console.begin_capture()
     console.print(Text(result.summary()), soft_wrap=not console.is_terminal)
     for name, frame in result.shown().items():
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
@@ -65,3 +60,4 @@ def _show(result: Result) -> None:
         console.print(Text(f"\n{name.replace('_', ' ').capitalize()}", style="bold"), table)
         if frame.height > _MOST_ROWS:
             console.print(f"... {frame.height - _MOST_ROWS:,} more rows: see --format json or csv")
+    return console.end_capture()

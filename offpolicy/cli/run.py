@@ -1,8 +1,8 @@
 """`offpolicy run`."""
 
-import sys
-
+import offpolicy as op
 from offpolicy.cli.flags import Format
+from offpolicy.cli.terminal import warn
 
 GATE_FAILED = 3
 
@@ -14,22 +14,13 @@ def run(job: str, /, *, scheduler: str | None = None, format: Format = "table") 
         job: The TOML file.
         scheduler: The address of a Dask scheduler, in place of the file's.
     """
-    import offpolicy as op
     from offpolicy.cli.output import emit
     from offpolicy.parallel import connected
-    from offpolicy.printing import printable
 
     with connected(scheduler) as executor:
         result = op.run(job, executor=executor)
     failed = result.gates.filter(~result.gates["passed"])
     for policy, gate in failed.select("policy", "gate").unique(maintain_order=True).iter_rows():
-        print(printable(f"Gate failed: {gate}, for policy {policy!r}."), file=sys.stderr)
-    try:
-        emit(result, format)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # A reader that stops early must not turn a failed gate into a success.
-        if result.passed:
-            raise
-        sys.stdout = None
+        warn(f"Gate failed: {gate}, for policy {policy!r}.")
+    emit(result, format)
     return 0 if result.passed else GATE_FAILED

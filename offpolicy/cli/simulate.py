@@ -1,6 +1,7 @@
 """`offpolicy simulate`."""
 
-from offpolicy.cli.flags import Format
+import offpolicy as op
+from offpolicy.cli.flags import Format, passed_on
 
 
 def simulate(
@@ -30,18 +31,7 @@ def simulate(
         max_steps: Cut episodes off here, and mark them truncated.
         gamma: The discount of the reported return; by default the model's own, or 1.
     """
-    import offpolicy as op
+    options = passed_on(locals())
     from offpolicy.cli.output import emit
 
-    written = op.simulate(
-        model,
-        episodes=episodes,
-        policy=policy,
-        seed=seed,
-        start=start,
-        exploring_starts=exploring_starts,
-        max_steps=max_steps,
-        gamma=gamma,
-        out=out,
-    )
-    emit(written, format)
+    emit(op.simulate(**options), format)

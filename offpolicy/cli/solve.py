@@ -1,6 +1,7 @@
 """`offpolicy solve`."""
 
-from offpolicy.cli.flags import Format
+import offpolicy as op
+from offpolicy.cli.flags import Format, passed_on
 
 
 def solve(
@@ -40,22 +41,7 @@ def solve(
         seed: The seed of the methods random and real-time.
         out: A file to write the policy to.
     """
-    import offpolicy as op
+    options = passed_on(locals())
     from offpolicy.cli.output import emit
 
-    solution = op.solve(
-        model,
-        method=method,
-        policy=policy,
-        gamma=gamma,
-        start=start,
-        horizon=horizon,
-        sweeps=sweeps,
-        tolerance=tolerance,
-        max_iterations=max_iterations,
-        order=order,
-        initial_policy=initial_policy,
-        seed=seed,
-        out=out,
-    )
-    emit(solution, format)
+    emit(op.solve(**options), format)

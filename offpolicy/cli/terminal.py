@@ -1,17 +1,32 @@
-"""Progress bars for a terminal."""
+"""Standard output and error, and progress bars for a terminal."""
 
+import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
+from offpolicy.printing import printable
 from offpolicy.progress import reporting_to
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 _QUIET_SECONDS = 0.5
+
+
+def write(text: str, stream: TextIO) -> None:
+    """A reader that has seen enough, such as `head`, changes nothing about the exit code."""
+    try:
+        print(text, end="", file=stream, flush=True)
+    except BrokenPipeError:
+        # Python must not flush to it at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def warn(message: str) -> None:
+    write(f"{printable(message)}\n", sys.stderr)
 
 
 class _Bar:

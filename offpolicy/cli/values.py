@@ -4,7 +4,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, Gamma, LogFlags, Sources
+import offpolicy as op
+from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, Gamma, LogFlags, Sources, passed_on
 
 
 def values(
@@ -51,31 +52,13 @@ def values(
         reference: A table of true values, to give the curve an error.
         out: A file to write the table to.
     """
-    import offpolicy as op
+    options = passed_on(locals(), "policy", "target")
     from offpolicy.cli.output import emit
     from offpolicy.cli.policies import one_policy
 
     scanned = columns.scan(logs)
-    result = op.values(
-        scanned,
-        one_policy(scanned, policy, target),
-        method=method,
-        of=of,
-        gamma=gamma,
-        visit=visit,
-        weighting=weighting,
-        drop_truncated=drop_truncated,
-        alpha=alpha,
-        n=n,
-        lambda_=lambda_,
-        traces=traces,
-        offline=offline,
-        initial=_number_or_path(initial),
-        curve=False if curve is None else curve,
-        reference=reference,
-        out=out,
-    )
-    emit(result, format)
+    options |= {"initial": _number_or_path(initial), "curve": False if curve is None else curve}
+    emit(op.values(scanned, one_policy(scanned, policy, target), **options), format)
 
 
 def _number_or_path(text: str | None) -> float | str | None:
