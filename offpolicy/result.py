@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import polars as pl
 
-from offpolicy.printing import printable
+from offpolicy.printing import cell_text, printable
 
 _MOST_ROWS = 30
 _POINTS = ("value", "std_error", "difference", "relative")
@@ -89,12 +89,3 @@ def _html_table(name: str, table: pl.DataFrame) -> str:
         f"<table><thead><tr>{header}</tr></thead><tbody>{body}</tbody></table>"
         + (f"<small>{note.strip()}</small>" if note else "")
     )
-
-
-def cell_text(value: object) -> str:
-    """A table's cell as a person reads it."""
-    if value is None:
-        return "-"
-    if isinstance(value, float):
-        return f"{value:.6g}"
-    return value.hex() if isinstance(value, bytes) else printable(str(value)).replace("\n", r"\n")

@@ -1,6 +1,7 @@
 """`offpolicy annotate`."""
 
 from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, Gamma, LogFlags, Sources
+from offpolicy.cli.output import emit
 
 
 def annotate(
@@ -21,7 +22,6 @@ def annotate(
         policy: The policy table to take ratios and weights for.
         target: In its place, a column of the policy's probability of the logged action.
     """
-    from offpolicy.cli.output import emit
     from offpolicy.cli.policies import one_policy
     from offpolicy.cli.written import write_logs
     from offpolicy.commands.annotate import annotated_rows

@@ -2,6 +2,7 @@
 
 import offpolicy as op
 from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, LogFlags, Sources, Tables, Targets
+from offpolicy.cli.output import emit
 from offpolicy.errors import LogError
 
 
@@ -15,7 +16,6 @@ def check(
     columns: LogFlags = DEFAULT_COLUMNS,
 ) -> None:
     """List every rule that a log breaks, and profile it. Exits with 2 if it breaks any."""
-    from offpolicy.cli.output import emit
     from offpolicy.cli.policies import typed_policies
 
     scanned = columns.scan(logs)

@@ -6,6 +6,7 @@ from cyclopts import Parameter
 
 import offpolicy as op
 from offpolicy.cli.flags import Format
+from offpolicy.cli.output import emit
 
 
 def convert(
@@ -23,6 +24,4 @@ def convert(
         from_: RLlib's JSON or Parquet, Vowpal Wabbit's text, or its DSJSON.
         out: The Parquet file to write.
     """
-    from offpolicy.cli.output import emit
-
     emit(op.convert(source, from_, out), format)

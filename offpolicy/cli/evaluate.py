@@ -15,6 +15,7 @@ from offpolicy.cli.flags import (
     Targets,
     passed_on,
 )
+from offpolicy.cli.output import emit
 
 
 def evaluate(
@@ -50,7 +51,6 @@ def evaluate(
         scheduler: The address of a Dask scheduler, whose workers are to read the log.
     """
     options = passed_on(locals(), "policy", "target", "report", "scheduler")
-    from offpolicy.cli.output import emit
     from offpolicy.cli.policies import typed_columns, typed_policies
     from offpolicy.parallel import connected
 

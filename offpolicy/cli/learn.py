@@ -6,6 +6,7 @@ from cyclopts import Parameter
 
 import offpolicy as op
 from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, LogFlags, passed_on
+from offpolicy.cli.output import emit
 from offpolicy.cli.terminal import warn
 from offpolicy.errors import OptionError
 
@@ -56,8 +57,6 @@ def learn(
         max_steps: Cut the model's episodes off here; at 1,000 by default.
     """
     options = passed_on(locals())
-    from offpolicy.cli.output import emit
-
     if not logs and columns != DEFAULT_COLUMNS:
         raise OptionError("The column flags describe a log, and none was given. Leave them out.")
     result = op.learn(columns.scan(logs) if logs else None, **options)

@@ -5,22 +5,26 @@ import math
 import re
 import sys
 from io import TextIOWrapper
+from typing import TYPE_CHECKING
 
 from offpolicy.cli.flags import OutputFormat
 from offpolicy.cli.terminal import write
-from offpolicy.files.spelling import for_csv, for_json, inert
-from offpolicy.printing import printable
-from offpolicy.result import Result, cell_text
+from offpolicy.printing import cell_text, printable
+
+if TYPE_CHECKING:
+    from offpolicy.result import Result
 
 _MOST_ROWS = 60
 
 
-def emit(result: Result, format: OutputFormat) -> None:
+def emit(result: "Result", format: OutputFormat) -> None:
     """Write the result to standard output."""
     write({"json": _as_json, "csv": _as_csv, "table": _as_text}[format](result), sys.stdout)
 
 
-def _as_json(result: Result) -> str:
+def _as_json(result: "Result") -> str:
+    from offpolicy.files.spelling import for_json
+
     members = {
         name: json.dumps(None if isinstance(value, float) and not math.isfinite(value) else value)
         for name, value in result.scalars().items()
@@ -31,7 +35,9 @@ def _as_json(result: Result) -> str:
     return re.sub("[^\x00-\x7e]+", lambda text: json.dumps(text[0])[1:-1], document) + "\n"
 
 
-def _as_csv(result: Result) -> str:
+def _as_csv(result: "Result") -> str:
+    from offpolicy.files.spelling import for_csv, inert
+
     text = inert(for_csv(next(iter(result.tables().values())))).write_csv()
     if sys.stdout.isatty():
         return printable(text)
@@ -41,7 +47,7 @@ def _as_csv(result: Result) -> str:
     return text
 
 
-def _as_text(result: Result) -> str:
+def _as_text(result: "Result") -> str:
     from rich import box
     from rich.console import Console
     from rich.table import Table

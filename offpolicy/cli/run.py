@@ -2,6 +2,7 @@
 
 import offpolicy as op
 from offpolicy.cli.flags import Format
+from offpolicy.cli.output import emit
 from offpolicy.cli.terminal import warn
 
 GATE_FAILED = 3
@@ -14,7 +15,6 @@ def run(job: str, /, *, scheduler: str | None = None, format: Format = "table") 
         job: The TOML file.
         scheduler: The address of a Dask scheduler, in place of the file's.
     """
-    from offpolicy.cli.output import emit
     from offpolicy.parallel import connected
 
     with connected(scheduler) as executor:

@@ -2,6 +2,7 @@
 
 import offpolicy as op
 from offpolicy.cli.flags import Format, passed_on
+from offpolicy.cli.output import emit
 
 
 def simulate(
@@ -31,7 +32,4 @@ def simulate(
         max_steps: Cut episodes off here, and mark them truncated.
         gamma: The discount of the reported return; by default the model's own, or 1.
     """
-    options = passed_on(locals())
-    from offpolicy.cli.output import emit
-
-    emit(op.simulate(**options), format)
+    emit(op.simulate(**passed_on(locals())), format)

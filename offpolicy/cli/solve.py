@@ -2,6 +2,7 @@
 
 import offpolicy as op
 from offpolicy.cli.flags import Format, passed_on
+from offpolicy.cli.output import emit
 
 
 def solve(
@@ -41,7 +42,4 @@ def solve(
         seed: The seed of the methods random and real-time.
         out: A file to write the policy to.
     """
-    options = passed_on(locals())
-    from offpolicy.cli.output import emit
-
-    emit(op.solve(**options), format)
+    emit(op.solve(**passed_on(locals())), format)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import offpolicy as op
 from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, LogFlags, Sources
+from offpolicy.cli.output import emit
 from offpolicy.errors import OptionError
 
 
@@ -28,7 +29,6 @@ def split(
         seed: Chooses among splits.
         cluster: A column whose episodes stay on one side, such as the user.
     """
-    from offpolicy.cli.output import emit
     from offpolicy.cli.written import write_logs
     from offpolicy.commands.log_rows import rows_with
     from offpolicy.tabular.options import require_output

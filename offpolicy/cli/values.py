@@ -6,6 +6,7 @@ from cyclopts import Parameter
 
 import offpolicy as op
 from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, Gamma, LogFlags, Sources, passed_on
+from offpolicy.cli.output import emit
 
 
 def values(
@@ -53,7 +54,6 @@ def values(
         out: A file to write the table to.
     """
     options = passed_on(locals(), "policy", "target")
-    from offpolicy.cli.output import emit
     from offpolicy.cli.policies import one_policy
 
     scanned = columns.scan(logs)

@@ -34,7 +34,7 @@ def table_stamps(job: Job) -> Stamps:
     return {source: _stamps(source) for source in (*job.policies.values(), *job.behavior_files)}
 
 
-def require_unchanged(job: Job, tables: Stamps) -> None:
+def require_same_tables(job: Job, tables: Stamps) -> None:
     """Refuse a run in which a table was not the same throughout."""
     for source, stamps in table_stamps(job).items():
         if stamps != tables[source]:

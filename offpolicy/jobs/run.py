@@ -65,7 +65,7 @@ def run(job: FilePath, *, executor: Executor | None = None) -> Run:
                 found, coverage = _windowed(spec, logs, window, started, executor)
             else:
                 found, coverage = _assessed(spec, logs, executor), None
-            records.require_unchanged(spec, tables)
+            records.require_same_tables(spec, tables)
         since, before = (moment.isoformat() if moment else None for moment in bounds)
         notes = (*history_notes, *_notes(found, since, before, coverage))
         result = replace(found.evaluation, notes=found.evaluation.notes + notes)

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 
 from offpolicy.policy.kinds import LOGGED
-from offpolicy.report.findings import Findings
+from offpolicy.report.evaluation_tables import EvaluationTables
 from offpolicy.report.plot import series, trust
 from offpolicy.report.plot.canvas import Chart, figure_of
 
@@ -40,7 +40,7 @@ class Charts:
 
 
 def charts(
-    result: Findings,
+    result: EvaluationTables,
     policies: Sequence[str],
     weights: Mapping[str, pl.DataFrame],
     history: pl.DataFrame | None,

@@ -8,7 +8,7 @@ import polars as pl
 
 from offpolicy.errors import counted, described, listed
 from offpolicy.policy.kinds import LOGGED
-from offpolicy.report.findings import Findings
+from offpolicy.report.evaluation_tables import EvaluationTables
 from offpolicy.report.outcomes import (
     INSUFFICIENT,
     OUTCOME,
@@ -53,7 +53,7 @@ class Doubt:
     segments: list[str]
 
 
-def decision(result: Findings) -> Decision:
+def decision(result: EvaluationTables) -> Decision:
     lifts = ranked(lifts_of(result.comparisons))
     if result.by:
         return _over_segments(result, lifts)
@@ -77,7 +77,7 @@ def decision(result: Findings) -> Decision:
     return Decision(decision_sentence(best), [*details, values[LOGGED]], "better")
 
 
-def doubts_by_kind(result: Findings) -> list[Doubt]:
+def doubts_by_kind(result: EvaluationTables) -> list[Doubt]:
     """The reasons behind every verdict but ok. Those that differ only in figures count once."""
     kinds: dict[tuple[str, str, str], Doubt] = {}
     for row in result.headlines.filter(pl.col("verdict") != "ok").iter_rows(named=True):
@@ -95,7 +95,7 @@ def _no_winner(counts: Counter[str]) -> str:
     return f"None of {policies} is shown to be better than the logged policy."
 
 
-def _lead(best: Row, winners: pl.DataFrame, result: Findings) -> str:
+def _lead(best: Row, winners: pl.DataFrame, result: EvaluationTables) -> str:
     """Whether the largest lift is shown to beat the other gains, or may lead by chance."""
     name, pairs = best["policy"], result.comparisons
     beaten = {
@@ -107,7 +107,7 @@ def _lead(best: Row, winners: pl.DataFrame, result: Findings) -> str:
     return f"{name!r} is also shown to beat the other better ones." if winners.height > 1 else ""
 
 
-def _over_segments(result: Findings, lifts: pl.DataFrame) -> Decision:
+def _over_segments(result: EvaluationTables, lifts: pl.DataFrame) -> Decision:
     segments = counted(result.headlines.filter(policy=LOGGED).height, "segment")
     policies = lifts["policy"].n_unique()
     if not policies:
@@ -131,7 +131,7 @@ def _over_segments(result: Findings, lifts: pl.DataFrame) -> Decision:
     return Decision(sentence, [lead] if policies > 1 else [], outcome)
 
 
-def _leader(result: Findings) -> pl.DataFrame:
+def _leader(result: EvaluationTables) -> pl.DataFrame:
     """The lifts of the policy that gains most, each segment counted by its episodes."""
     episodes = result.diagnostics.filter(policy=LOGGED)["episodes"]
     return max(

@@ -7,7 +7,7 @@ from functools import partial
 import polars as pl
 
 from offpolicy.policy.kinds import LOGGED
-from offpolicy.report.findings import Findings
+from offpolicy.report.evaluation_tables import EvaluationTables
 from offpolicy.report.outcomes import (
     CAUTION,
     INSUFFICIENT,
@@ -53,16 +53,16 @@ class Intervals:
     left_out: int = 0
 
 
-def overall_lifts(result: Findings) -> Intervals:
+def overall_lifts(result: EvaluationTables) -> Intervals:
     return _intervals(ranked(_lifts(result)), _policy, 0.0)
 
 
-def overall_values(result: Findings) -> Intervals:
+def overall_values(result: EvaluationTables) -> Intervals:
     rows = judged(result.headlines)
     return _intervals(ranked(rows), _policy, rows.filter(policy=LOGGED)[POINT].item())
 
 
-def segment_intervals(result: Findings, *, in_full: bool = False) -> dict[str, Intervals]:
+def segment_intervals(result: EvaluationTables, *, in_full: bool = False) -> dict[str, Intervals]:
     """Each policy's lift by segment, on one scale; without a policy, the logger's values."""
     rows = _lifts(result) if result.comparisons.height else judged(result.headlines)
     policies = rows.partition_by("policy", maintain_order=True)
@@ -81,7 +81,7 @@ def segment_intervals(result: Findings, *, in_full: bool = False) -> dict[str, I
     }
 
 
-def segment_counts(result: Findings) -> pl.DataFrame:
+def segment_counts(result: EvaluationTables) -> pl.DataFrame:
     """In how many segments each policy has each outcome."""
     outcomes = {kind.capitalize(): kind for kind in ("better", "worse", "undecided")}
     outcomes["Too little evidence"] = INSUFFICIENT
@@ -89,7 +89,7 @@ def segment_counts(result: Findings) -> pl.DataFrame:
     return lifts_of(result.comparisons).group_by(Policy="policy", maintain_order=True).agg(counts)
 
 
-def estimators(result: Findings) -> list[dict[str, str | None]]:
+def estimators(result: EvaluationTables) -> list[dict[str, str | None]]:
     """For each policy that has an answer, its value by each estimator."""
     rows = judged(result.estimates.filter(pl.col("policy") != LOGGED))
     names = rows["estimator"].unique(maintain_order=True)
@@ -100,7 +100,7 @@ def estimators(result: Findings) -> list[dict[str, str | None]]:
     return list(table.values())
 
 
-def weights_in_figures(result: Findings) -> list[dict[str, str | None]]:
+def weights_in_figures(result: EvaluationTables) -> list[dict[str, str | None]]:
     """Each policy's diagnostics; over segments, those of its smallest effective sample."""
     rows = result.diagnostics.filter(pl.col("policy") != LOGGED)
     weakest = rows.filter(
@@ -120,7 +120,7 @@ def weights_in_figures(result: Findings) -> list[dict[str, str | None]]:
     ]
 
 
-def heavy_rows(result: Findings, policy: str) -> list[dict[str, str | None]]:
+def heavy_rows(result: EvaluationTables, policy: str) -> list[dict[str, str | None]]:
     """The policy's episodes that hold a large share of its weight."""
     table = result.heaviest_episodes.filter(pl.col("weight_share") >= _HEAVY)
     keys = segment_columns(table)
@@ -135,7 +135,7 @@ def heavy_rows(result: Findings, policy: str) -> list[dict[str, str | None]]:
     ]
 
 
-def unsupported(result: Findings, policy: str) -> list[dict[str, str | None]]:
+def unsupported(result: EvaluationTables, policy: str) -> list[dict[str, str | None]]:
     rows = result.unsupported_states.filter(policy=policy).head(_WEAK_SPOTS)
     states = rows.drop("policy", "visits", "unseen")
     keys = [column.name for column in states if column.null_count() < rows.height]
@@ -149,7 +149,7 @@ def unsupported(result: Findings, policy: str) -> list[dict[str, str | None]]:
     ]
 
 
-def _lifts(result: Findings) -> pl.DataFrame:
+def _lifts(result: EvaluationTables) -> pl.DataFrame:
     return lifts_of(result.comparisons, result.estimates)
 
 

@@ -17,7 +17,7 @@ from offpolicy.policy.kinds import LOGGED
 from offpolicy.policy.names import Policies, named_policies
 from offpolicy.report import evidence
 from offpolicy.report.decision import decision, doubts_by_kind
-from offpolicy.report.findings import Findings
+from offpolicy.report.evaluation_tables import EvaluationTables
 from offpolicy.report.inputs import inputs_of, listing
 from offpolicy.report.outcomes import (
     COLORS,
@@ -34,7 +34,7 @@ MOST_DETAILED = 10
 """How many policies get charts and tables of their own."""
 
 
-def write_report(result: Findings, path: FilePath, **options: Any) -> None:
+def write_report(result: EvaluationTables, path: FilePath, **options: Any) -> None:
     """Write the report to `path`, whole or not at all. The options are `render_report`'s."""
     policies = named_policies(options.get("policies"))
     require_report_path(path, [options.get("logs"), *policies.values()])
@@ -51,7 +51,7 @@ def require_report_path(path: FilePath, inputs: Iterable[object]) -> None:
 
 
 def render_report(
-    result: Findings,
+    result: EvaluationTables,
     *,
     title: str = "Policy evaluation",
     inputs: Mapping[str, object] | None = None,
@@ -74,7 +74,7 @@ def render_report(
             their weights, which takes one more pass over the log.
         executor: Where to make that pass; by default, in threads.
     """
-    if not isinstance(result, Findings):
+    if not isinstance(result, EvaluationTables):
         raise OptionError(f"A report needs the result of evaluate, not a {type(result).__name__}.")
     from offpolicy.report.charts import charts
 
@@ -106,7 +106,7 @@ def render_report(
     )
 
 
-def _settings(result: Findings) -> dict[str, object]:
+def _settings(result: EvaluationTables) -> dict[str, object]:
     headlines = result.headlines.filter(pl.col("policy") != LOGGED)
     return {
         "Episodes": f"{result.episodes:,}",

@@ -8,7 +8,7 @@ import polars as pl
 from offpolicy.errors import counted
 from offpolicy.files.tables import FilePath
 from offpolicy.policy.kinds import LOGGED
-from offpolicy.report.findings import Findings
+from offpolicy.report.evaluation_tables import EvaluationTables
 from offpolicy.report.wording import (
     amount,
     decision_sentence,
@@ -19,7 +19,7 @@ from offpolicy.report.wording import (
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation(Findings):
+class Evaluation(EvaluationTables):
     """What each policy would have earned, and how far that can be trusted.
 
     Attributes:

@@ -8,7 +8,7 @@ from offpolicy.report.plotted import Plotted
 
 
 @dataclass(frozen=True, repr=False)
-class Findings(Plotted):
+class EvaluationTables(Plotted):
     """The base of `Evaluation`, which describes these fields."""
 
     estimates: pl.DataFrame
