@@ -50,7 +50,6 @@ def test_imports_run_down_the_layers(graph):
     assert set().union(*LAYERS) == set(map(part_of, graph))
 
 
-@pytest.mark.xfail(reason="Model.from_logs imports its own subclass")
 def test_no_modules_import_each_other(graph):
     assert circle(graph) == []
 
@@ -138,6 +137,15 @@ def test_a_misspelt_estimator_fails_a_users_type_check(tmp_path):
     assert len(errors) == 1, done.stdout + done.stderr
     assert f"user.py:{len(lines)}:" in errors[0]
     assert "wiss" in errors[0]
+
+
+def test_help_loads_neither_polars_nor_numpy():
+    script = (
+        "import sys; from offpolicy.cli.app import COMMANDS, run; "
+        "[run([name, '--help']) for name in COMMANDS]; "
+        "assert not {'polars', 'numpy'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=PACKAGE.parent)
 
 
 def test_evaluating_loads_no_heavy_library():

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from offpolicy.files.formats import needing_room
-
 _IN_USE: set[Path] = set()
 
 
@@ -19,16 +17,6 @@ def temporary(path: Path) -> Iterator[Path]:
     finally:
         _remove(path)
         _IN_USE.discard(path)
-
-
-@contextmanager
-def emptied(folder: Path) -> Iterator[Path]:
-    """A new folder for the length of the block, in place of any that a killed run has left."""
-    shutil.rmtree(folder, ignore_errors=True)
-    with temporary(folder):
-        with needing_room(folder.parent):
-            folder.mkdir(parents=True)
-        yield folder
 
 
 def remove_leftovers() -> None:

@@ -18,7 +18,7 @@ from pathlib import Path
 from offpolicy.cache.entries import digest
 from offpolicy.errors import FileError
 from offpolicy.files.formats import needing_room
-from offpolicy.files.leftovers import emptied, temporary
+from offpolicy.files.leftovers import temporary
 from offpolicy.files.overlap import found_after
 from offpolicy.jobs.store import HISTORY, HISTORY_COPY, MANIFEST, RUN_NAME, RUNS, Store
 
@@ -121,6 +121,16 @@ class FolderStore(Store):
             # Moved first, so that no half-deleted set stays under `runs`.
             with temporary(pruned):
                 folder.rename(pruned)
+
+
+@contextmanager
+def emptied(folder: Path) -> Iterator[Path]:
+    """A new folder for the length of the block, in place of any that a killed run has left."""
+    shutil.rmtree(folder, ignore_errors=True)
+    with temporary(folder):
+        with needing_room(folder.parent):
+            folder.mkdir(parents=True)
+        yield folder
 
 
 def _require_links_work(out: Path) -> None:

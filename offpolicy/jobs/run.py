@@ -12,11 +12,10 @@ from offpolicy.errors import LogError, counted
 from offpolicy.evaluation.options import Options, named_estimators, predictions_by_policy
 from offpolicy.evaluation.passes import Assessment, assess
 from offpolicy.files.formats import needing_room
-from offpolicy.files.leftovers import emptied
 from offpolicy.files.tables import FilePath
 from offpolicy.jobs import records
 from offpolicy.jobs.coverage import Coverage
-from offpolicy.jobs.folder_store import FolderStore
+from offpolicy.jobs.folder_store import FolderStore, emptied
 from offpolicy.jobs.gates import gate_outcomes
 from offpolicy.jobs.history import earlier_history, extended
 from offpolicy.jobs.loading import load_job

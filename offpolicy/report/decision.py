@@ -18,6 +18,7 @@ from offpolicy.report.outcomes import (
     segment_columns,
 )
 from offpolicy.report.wording import (
+    OUTCOME_WORDS,
     Row,
     decision_sentence,
     segments_sentence,
@@ -26,12 +27,6 @@ from offpolicy.report.wording import (
 
 _NAMED = 5
 _FIGURE = re.compile(r"\d[\d.,e+-]*")
-_WORDS = {
-    "better": "better",
-    "worse": "worse",
-    "undecided": "undecided",
-    INSUFFICIENT: "short of evidence",
-}
 
 
 @dataclass(frozen=True)
@@ -67,7 +62,9 @@ def decision(result: EvaluationTables) -> Decision:
         details = [values[best["policy"]], values[LOGGED]]
         return Decision(decision_sentence(best), details, best[OUTCOME])
     counts = Counter(lifts[OUTCOME])
-    tally = ", ".join(f"{counts[kind]} {words}" for kind, words in _WORDS.items() if counts[kind])
+    tally = ", ".join(
+        f"{counts[kind]} {words}" for kind, words in OUTCOME_WORDS.items() if counts[kind]
+    )
     details = [f"Against the logged policy, of {counted(lifts.height, 'policy')}: {tally}."]
     winners = lifts.filter(decision="better")
     if winners.is_empty():

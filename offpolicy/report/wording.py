@@ -9,6 +9,12 @@ from offpolicy.errors import counted, described, listed
 
 Row: TypeAlias = Mapping[str, Any]
 
+OUTCOME_WORDS = {
+    "better": "better",
+    "worse": "worse",
+    "undecided": "undecided",
+    "insufficient": "short of evidence",
+}
 _SEGMENTS_NAMED = 5
 
 
@@ -60,15 +66,13 @@ def value_sentence(estimate: Row, confidence: float) -> str:
 
 def segments_sentence(comparisons: Sequence[Row], by: Sequence[str]) -> str:
     """What one policy's comparisons with the logger decide over all segments."""
-    outcomes = ["unknown" if row["lower"] is None else row["decision"] for row in comparisons]
+    outcomes = ["insufficient" if row["lower"] is None else row["decision"] for row in comparisons]
     counts = Counter(outcomes)
-    words = {
-        "better": "better",
-        "worse": "worse",
-        "undecided": "undecided",
-        "unknown": "short of evidence",
-    }
-    parts = [f"{word} in {counts[outcome]:,}" for outcome, word in words.items() if counts[outcome]]
+    parts = [
+        f"{word} in {counts[outcome]:,}"
+        for outcome, word in OUTCOME_WORDS.items()
+        if counts[outcome]
+    ]
     sentence = (
         f"Against the logged policy, over {counted(len(comparisons), 'segment')}, "
         f"{comparisons[0]['policy']!r} is {', '.join(parts)}."
