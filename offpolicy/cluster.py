@@ -2,10 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Executor
-from functools import partial
-from typing import Any, TypeVar
-
-Value = TypeVar("Value")
+from typing import Any
 
 _SECONDS_FOR_A_NEW_WORKER = 30
 _LOST = "The Dask scheduler was lost. Start it, and run again."
@@ -38,11 +35,6 @@ class Call:
         options = executor._kwargs | {"pure": False}
         self.future = executor._client.submit(function, *arguments, **options)
 
-    @classmethod
-    def giving(cls, executor: Executor, value: object) -> "Call":
-        """The call whose future stands for a value, which thus travels only once."""
-        return cls(executor, partial(_itself, value))
-
     def result(self) -> Any:
         from distributed import KilledWorker
 
@@ -68,7 +60,3 @@ class Call:
 
     def cancel(self) -> None:
         self.future.release()
-
-
-def _itself(value: Value) -> Value:
-    return value

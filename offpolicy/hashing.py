@@ -7,15 +7,14 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Hashes
-from offpolicy.keys import plain_type
+from offpolicy.keys import GOLDEN_RATIO, plain_type
 
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], dtype=np.uint64)
 
 
 def mix(values: Hashes) -> Hashes:
     """SplitMix64's output function: a bijection in which every bit affects every other."""
-    mixed = values + _GOLDEN_RATIO
+    mixed = values + GOLDEN_RATIO
     mixed ^= mixed >> np.uint64(30)
     mixed *= np.uint64(0xBF58476D1CE4E5B9)
     mixed ^= mixed >> np.uint64(27)
@@ -36,7 +35,7 @@ def _as_words(column: pl.Series) -> Hashes:
     dtype = column.dtype
     if isinstance(dtype, pl.Datetime):
         nanoseconds = _integer_words(column.dt.nanosecond() % 1000)
-        return _integer_words(column.dt.epoch("us")) + nanoseconds * _GOLDEN_RATIO
+        return _integer_words(column.dt.epoch("us")) + nanoseconds * GOLDEN_RATIO
     if plain_type(dtype) in (pl.Int64, pl.Boolean, pl.Null) or dtype.is_temporal():
         return _integer_words(column.to_physical())
     if not dtype.is_numeric():

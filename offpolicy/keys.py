@@ -11,7 +11,7 @@ from offpolicy.errors import InputError
 
 MISSING = -1
 _ALWAYS_DENSE = 1 << 20
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 _Encoder: TypeAlias = Callable[[pl.Series], Ints]
 
@@ -51,7 +51,7 @@ class IntIndex:
         return slots
 
     def _home(self, values: Ints) -> Ints:
-        return (values.view(np.uint64) * _GOLDEN_RATIO >> np.uint64(64 - self._bits)).view(np.int64)
+        return (values.view(np.uint64) * GOLDEN_RATIO >> np.uint64(64 - self._bits)).view(np.int64)
 
     def _hashed_slots(self) -> Ints:
         slots = np.full(1 << self._bits, MISSING)

@@ -107,8 +107,8 @@ def _submitted(
 ) -> Iterator[Future[list[Outcome]] | Call]:
     if not is_dask(executor):
         return (executor.submit(_on_worker, work, _Group(group)) for group in groups)
-    # The work may hold megabytes of tables.
-    sent = Call.giving(executor, work)
+    # The work may hold megabytes of tables, so it travels once, as the result of a call.
+    sent = Call(executor, lambda: work)
     return (Call(executor, _on_worker, sent.future, _Group(group)) for group in groups)
 
 

@@ -11,7 +11,7 @@ from offpolicy.converters.converter import (
     require_text,
     reward_of,
 )
-from offpolicy.files.lines import LINE, NUMBER, json_object, scan_filled_lines
+from offpolicy.files.lines import LINE, NUMBER, decoding_json, scan_filled_lines
 
 _BATCH_LINES = 100_000
 # Vowpal Wabbit skips lines that do not start with a brace. One with a label is a damaged event.
@@ -45,15 +45,10 @@ class DsJson(Converter):
         lines = scan_filled_lines(path).with_columns(is_event=_IS_EVENT)
         decoded = pl.when("is_event").then(LINE).str.json_decode(_EVENT)
         events = lines.with_columns(decoded).unnest(LINE)
-        try:
+        with decoding_json(path, lines.filter("is_event")):
             for batch in events.collect_batches(chunk_size=_BATCH_LINES):
                 self.left_out["checkpoint"] += (~batch["is_event"]).arg_true().len()
                 yield self._convert(path, batch.filter("is_event"))
-        except (pl.exceptions.ComputeError, pl.exceptions.SchemaError):
-            for batch in lines.filter("is_event").collect_batches():
-                for number, line in batch.select(NUMBER, LINE).iter_rows():
-                    json_object(path, number, line, allow_nan=False)
-            raise
 
     def finish(self, log: pl.LazyFrame) -> pl.LazyFrame:
         if "sample_weight" in log.collect_schema():

@@ -41,11 +41,6 @@ def readings(*, label: bool, decimal_mark: str) -> Iterator[Reading]:
     yield from (_boolean, _date, _local_time, _zoned_time)
 
 
-def is_timestamp(cell: pl.Expr) -> pl.Expr:
-    """Whether the cell is an ISO 8601 time, with or without an offset."""
-    return _local_time(cell).is_not_null() | _zoned_time(cell).is_not_null()
-
-
 def any_time(cell: pl.Expr) -> pl.Expr:
     """The ISO 8601 time in UTC; one without an offset is taken to be in UTC."""
     return pl.coalesce(_local_time(cell), _zoned_time(cell).dt.replace_time_zone(None))
@@ -84,7 +79,8 @@ def plain_number(cell: pl.Expr, decimal_mark: str) -> pl.Expr:
     `decimal_mark` settles only the cells that could be read both ways.
     """
     comma = shows_mark(cell, ",") | (cell.str.ends_with("%") & written_with(cell, ","))
-    comma = written_with(cell, ",") if decimal_mark == "," else comma & ~_has_point(cell)
+    has_point = cell.str.contains(".", literal=True) & written_with(cell, ".")
+    comma = written_with(cell, ",") if decimal_mark == "," else comma & ~has_point
     shared = dict.fromkeys(_GROUPING, "") | {"−": "-", "%": "e-2"}
     return (
         pl.when(comma)
@@ -93,10 +89,6 @@ def plain_number(cell: pl.Expr, decimal_mark: str) -> pl.Expr:
         .then(cell.str.replace_many(shared | {",": ""}))
         .otherwise(pl.coalesce(_boolean(cell).cast(pl.Int8).cast(pl.String), cell))
     )
-
-
-def _has_point(cell: pl.Expr) -> pl.Expr:
-    return cell.str.contains(".", literal=True) & written_with(cell, ".")
 
 
 def _exact_integer(cell: pl.Expr) -> pl.Expr:
@@ -124,20 +116,16 @@ def _date(cell: pl.Expr) -> pl.Expr:
 
 
 def _local_time(cell: pl.Expr) -> pl.Expr:
-    text = _with_seconds(pl.when(cell.str.contains(_TIMESTAMP + "$")).then(cell))
-    text = (
-        pl.when(text.str.len_bytes() == len("2000-01-01")).then(text + "T00:00:00").otherwise(text)
-    )
-    return text.str.to_datetime("%FT%T%.f", time_unit="ns", strict=False)
+    return _iso(cell, "$").str.to_datetime(time_unit="ns", strict=False)
 
 
 def _zoned_time(cell: pl.Expr) -> pl.Expr:
-    text = _with_seconds(pl.when(cell.str.contains(_TIMESTAMP + _OFFSET)).then(cell))
-    text = text.str.replace_many({" ": "", "UTC": "Z"})
-    return text.str.to_datetime("%FT%T%.f%#z", time_unit="ns", strict=False)
+    plain = {" UTC": "Z", "UTC": "Z", " Z": "Z", " +": "+", " -": "-"}
+    text = _iso(cell, _OFFSET).str.replace_many(plain, leftmost=True)
+    return text.str.to_datetime(time_unit="ns", time_zone="UTC", strict=False)
 
 
-def _with_seconds(cell: pl.Expr) -> pl.Expr:
-    text = cell.str.replace(" ", "T", literal=True).str.replace(",", ".", literal=True)
-    short = (text.str.len_bytes() > 10) & (text.str.slice(16, 1) != ":")
-    return pl.when(short).then(text.str.head(16) + ":00" + text.str.slice(16)).otherwise(text)
+def _iso(cell: pl.Expr, ending: str) -> pl.Expr:
+    """Only ISO 8601 text, since Polars would also guess at 01/02/2025, and only to nanoseconds."""
+    text = pl.when(cell.str.contains(_TIMESTAMP + ending)).then(cell)
+    return text.str.replace(",", ".", literal=True).str.replace(r"(\.\d{9})\d+", "${1}")

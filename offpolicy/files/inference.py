@@ -135,7 +135,7 @@ def _loose_numbers(text: pl.LazyFrame, cell: pl.Expr, mark: str, where: str) -> 
 def _refuse_mixed_zones(sample: pl.Series, where: str) -> None:
     values = sample.str.strip_chars()
     looks_dated = values.str.contains(r"^\d{4}-").all()
-    if looks_dated and pl.select(cells.is_timestamp(pl.lit(values)).all()).item():
+    if looks_dated and pl.select(cells.any_time(pl.lit(values)).is_not_null().all()).item():
         raise FileError(
             f"{where}: some times have a UTC offset and some have none, so their order is "
             "unknown. Give all of them an offset, or none."

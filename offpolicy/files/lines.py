@@ -71,12 +71,12 @@ def json_object(path: str, number: int, line: str, *, allow_nan: bool = True) ->
 
 
 @contextmanager
-def decoding_json(path: str) -> Iterator[None]:
-    """When Polars cannot decode the lines, name the first that is no JSON object."""
+def decoding_json(path: str, lines: pl.LazyFrame) -> Iterator[None]:
+    """When Polars cannot decode these lines, name the first that is no JSON object."""
     try:
         yield
     except (pl.exceptions.ComputeError, pl.exceptions.SchemaError):
-        for batch in scan_filled_lines(path).collect_batches():
+        for batch in lines.collect_batches():
             for number, line in batch.select(NUMBER, LINE).iter_rows():
                 json_object(path, number, line, allow_nan=False)
         raise

@@ -12,7 +12,7 @@ from offpolicy.files.storage import is_url
 from offpolicy.files.tables import FilePath
 
 
-def require_apart(out: FilePath, inputs: Iterable[object]) -> None:
+def refuse_overlap(out: FilePath, inputs: Iterable[object]) -> None:
     """Refuse an output that would replace an input, or be read as a part of one next time.
 
     An input is a file, a folder or a glob, or a list of inputs. An object stands for its

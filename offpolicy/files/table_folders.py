@@ -6,7 +6,7 @@ read as they lie.
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,22 +62,19 @@ _KINDS = (
 )
 
 
-def tables_around(files: Iterable[str], folders: Folders) -> Iterator[tuple[str, TableKind]]:
-    """The folder and the kind of each table that holds one of the files, at any depth."""
+def refuse_table_folders(source: str, files: Iterable[str], folders: Folders) -> None:
+    """Refuse files that lie in such a folder, at any depth."""
     seen: set[str] = set()
     for file in files:
         folder = file if is_url(file) else os.path.abspath(file)  # noqa: PTH100 (keeps links)
         while (folder := _parent(folder)) and folder not in seen:
             seen.add(folder)
-            yield from ((folder, kind) for kind in _KINDS if kind.is_at(folder, folders))
-
-
-def refuse_table_folders(source: str, files: Iterable[str], folders: Folders) -> None:
-    for folder, kind in tables_around(files, folders):
-        raise FileError(
-            f"{source} cannot be read as plain files: {folder} is {kind.name}, whose files may "
-            f"hold rows that were deleted, replaced or never committed. {kind.how_to_read}"
-        )
+            for kind in (kind for kind in _KINDS if kind.is_at(folder, folders)):
+                raise FileError(
+                    f"{source} cannot be read as plain files: {folder} is {kind.name}, whose files "
+                    "may hold rows that were deleted, replaced or never committed. "
+                    f"{kind.how_to_read}"
+                )
 
 
 def _parent(path: str) -> str:

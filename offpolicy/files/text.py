@@ -167,7 +167,7 @@ class _JsonLines:
             types, _ = infer(text, wanted, keys, path=self._path, usual_mark=".", also=also)
             return text.select(types)
 
-        with decoding_json(self._path):
+        with decoding_json(self._path, self._lines):
             try:
                 return typed(self._lines, nested=())
             except pl.exceptions.ComputeError:

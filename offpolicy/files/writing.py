@@ -14,7 +14,7 @@ from polars.io.plugins import register_io_source
 
 from offpolicy.errors import FileError
 from offpolicy.files.formats import Format, known_format, needing_room, sinking
-from offpolicy.files.overlap import require_apart
+from offpolicy.files.overlap import refuse_overlap
 from offpolicy.files.replacing import replacing
 from offpolicy.files.spelling import for_csv, for_json, inert, is_respelled
 from offpolicy.files.storage import is_url
@@ -26,7 +26,7 @@ _PIECE_BYTES, _GROUP_BYTES, _GROUP_ROWS = 4 << 20, 32 << 20, 1 << 17
 
 
 def require_writable(out: FilePath, inputs: Iterable[object] = ()) -> None:
-    """Refuse an output that cannot be written, or that `require_apart` finds among `inputs`."""
+    """Refuse an output that cannot be written, or that `refuse_overlap` finds among `inputs`."""
     name, path = os.fspath(out), Path(out)
     if is_url(name) or shown_path(name) != name:
         raise FileError(f"Cannot write {shown_path(name)}: give a local path, and upload the file.")
@@ -40,7 +40,7 @@ def require_writable(out: FilePath, inputs: Iterable[object] = ()) -> None:
             raise FileError(f"Cannot write {out}: the folder {folder} does not exist. Create it.")
     if not os.access(target.parent, os.W_OK):
         raise FileError(f"Cannot write {out}: {target.parent} is read-only. Choose another folder.")
-    require_apart(out, inputs)
+    refuse_overlap(out, inputs)
 
 
 def require_table_name(out: FilePath) -> Format:

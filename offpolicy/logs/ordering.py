@@ -12,11 +12,11 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 import polars as pl
 
-from offpolicy.arrays import Ints, run_starts
+from offpolicy.arrays import run_starts
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.batches import Batches
 from offpolicy.logs.columns import ROW
-from offpolicy.logs.shuffle.spill import Bundle, Partition, deal
+from offpolicy.logs.shuffle.spill import Bundle, deal, gathered
 from offpolicy.parallel import ordered_map
 from offpolicy.progress import tracked
 
@@ -42,15 +42,20 @@ def in_order(
     Most logs are written in order, so that is tried first. If a log is not, it is sorted on disk
     and `consume` is called again, and must then start afresh.
     """
-    if not batches.tasks.layout.is_shuffled:
+    if not batches.tasks.homes.is_shuffled:
         with suppress(_OutOfOrderError):
             return consume(_verified(batches.map(partial(_prepared, prepare=prepare), activity)))
     return consume(_sorted_on_disk(batches, prepare, activity))
 
 
 def _places(batch: Batch) -> pl.DataFrame:
-    """What each episode is sorted by."""
-    time = [batch.frame["time"].gather(batch.starts).alias(_TIME)] if batch.has("time") else []
+    """What each episode is sorted by.
+
+    Times are as stored: Python's would round nanoseconds away, and Polars' search within structs
+    misplaces decimals.
+    """
+    stored = [batch.frame["time"].to_physical().alias(_TIME)] if batch.has("time") else []
+    time = [times.gather(batch.starts) for times in stored]
     rows = batch.frame[ROW].to_numpy()
     # Only a batch that had to be sorted has an episode whose first step is not its first row.
     in_file_order = batch.frame[ROW].is_sorted()
@@ -77,8 +82,7 @@ def _sorted(batch: Batch, places: pl.DataFrame) -> tuple[Batch, pl.DataFrame]:
 def _verified(parts: Iterable[tuple[Batch, pl.DataFrame]]) -> Iterator[Batch]:
     last: tuple[Any, ...] | None = None
     for batch, places in parts:
-        # As stored: Python's times would round nanoseconds away.
-        edges = places[[0, -1]].select(pl.all().to_physical()).rows()
+        edges = places[[0, -1]].rows()
         if last is not None and edges[0] < last:
             raise _OutOfOrderError
         last = edges[1]
@@ -96,10 +100,11 @@ def _sorted_on_disk(batches: Batches, prepare: Prepare, activity: str) -> Iterat
         places = _places(batch)
         episodes = np.repeat(np.arange(places.height), batch.lengths)
         rows = batch.frame.hstack([*prepare(batch), *places[episodes]])
-        return deal(rows, _ranges(places, cuts)[episodes], cuts.height + 1, folder)
+        ranges = cuts.to_struct().search_sorted(places.to_struct(), side="right").to_numpy()
+        return deal(rows, ranges[episodes], cuts.height + 1, folder)
 
     def collect(number: int) -> Batch | None:
-        rows = Partition(bundles, number, number + 1).read()
+        rows = gathered(bundle.only(number) for bundle in bundles)
         if rows.is_empty():
             return None
         starts = run_starts(rows[_FIRST_ROW].to_numpy())
@@ -114,12 +119,3 @@ def _sorted_on_disk(batches: Batches, prepare: Prepare, activity: str) -> Iterat
 def _sample(batch: Batch, stride: int) -> pl.DataFrame:
     rows = np.arange(0, len(batch), stride)
     return _places(batch)[batch.starts.searchsorted(rows, side="right") - 1]
-
-
-def _ranges(places: pl.DataFrame, cuts: pl.DataFrame) -> Ints:
-    """For each place, the number of cuts at or before it."""
-    both = pl.concat([cuts, places]).with_row_index("number").sort(*cuts.columns, "number")
-    numbers = both["number"].to_numpy()
-    ranges = np.empty(both.height, np.int64)
-    ranges[numbers] = np.cumsum(numbers < cuts.height)
-    return ranges[cuts.height :]

@@ -94,6 +94,6 @@ def span_of(times: pl.Series) -> Span:
     return int(values.min()), int(values.max())
 
 
-def joined(spans: Iterable[Span]) -> Span:
+def spanning(spans: Iterable[Span]) -> Span:
     earliest, latest = zip(*spans, strict=True)
     return min(earliest), max(latest)

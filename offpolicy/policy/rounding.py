@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from offpolicy.arrays import Flags, Floats, Ints, sum_by
+from offpolicy.arrays import Flags, Floats, Ints, max_by, sum_by
 
 # What arithmetic in 32-bit and in 16-bit floats can leave.
 NOISE, FLOAT16_NOISE = 1e-5, 2e-3
@@ -39,8 +39,7 @@ def unexplained(probability: Floats, state: Ints, totals: Floats, noise: float =
     in_zeros = np.minimum(zeros * 0.5 * 10.0**-places, _MOST_IN_ZEROS)
     within = (gap <= slack + _TIE) & (-gap < slack + in_zeros - _TIE)
 
-    highest = np.zeros(size)
-    np.maximum.at(highest, state, probability)
+    highest = max_by(state, probability, size, 0.0)
     equal = sum_by(state[probability < highest[state]], None, size) == 0
     uniform = equal & (sum_by(state, None, size) > 1) & (np.abs(gap) <= slack + _TIE)
     off[uniform | (within & (np.abs(gap) < _WIDEST_GAP - _TIE))] = False

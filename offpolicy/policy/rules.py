@@ -10,22 +10,22 @@ from offpolicy.policy.columns import PROBABILITY, TableColumns
 from offpolicy.policy.rounding import FLOAT16_NOISE, NOISE, unexplained
 
 
-def checked(layout: TableColumns, label: str) -> pl.DataFrame:
+def checked(table: TableColumns, label: str) -> pl.DataFrame:
     """The table with probabilities that sum to 1 in each state, or the first rule it breaks."""
-    keys = layout.keys
+    keys = table.keys
     for column in keys:
         _require_labels(column, label)
-    probability = _probabilities(layout, label)
+    probability = _probabilities(table, label)
     *state_columns, action = keys.get_columns()
     state, states = np.zeros(keys.height, dtype=np.int64), 1
     for column in state_columns:
         state, states = _extended(state, states, column)
-    if layout.probability is None:
-        _require_distinct(state, keys[:, :-1], layout, label)
+    if table.probability is None:
+        _require_distinct(state, keys[:, :-1], table, label)
     else:
-        _require_distinct(_extended(state, states, action)[0], keys, layout, label)
+        _require_distinct(_extended(state, states, action)[0], keys, table, label)
     totals = sum_by(state, probability, states)
-    is_narrow = layout.probability is not None and layout.probability.dtype == pl.Float16
+    is_narrow = table.probability is not None and table.probability.dtype == pl.Float16
     wrong = unexplained(probability, state, totals, FLOAT16_NOISE if is_narrow else NOISE)[state]
     # Percentages typed without their sign.
     if wrong.all() and not unexplained(probability / 100, state, totals / 100)[state].any():
@@ -41,7 +41,7 @@ def checked(layout: TableColumns, label: str) -> pl.DataFrame:
         raise PolicyError(
             f"{label}: the probabilities do not sum to 1{where}: they sum to "
             f"{totals[state[row]]:.8g}. Add any missing rows, or correct the numbers; if they are "
-            f"rounded, give more digits.{layout.note}"
+            f"rounded, give more digits.{table.note}"
         )
     return keys.hstack([pl.Series(PROBABILITY, probability / totals[state])])
 
@@ -66,10 +66,10 @@ def _require_labels(column: pl.Series, label: str) -> None:
         )
 
 
-def _probabilities(layout: TableColumns, label: str) -> Floats:
-    given = layout.probability
+def _probabilities(table: TableColumns, label: str) -> Floats:
+    given = table.probability
     if given is None:
-        return np.ones(layout.keys.height)
+        return np.ones(table.keys.height)
     if not (given.dtype.is_numeric() or given.dtype in (pl.String, pl.Boolean, pl.Null)):
         raise PolicyError(f"{label}: column {given.name!r} holds {given.dtype}. Give numbers.")
     if given.dtype == pl.Float16:
@@ -82,8 +82,8 @@ def _probabilities(layout: TableColumns, label: str) -> Floats:
             value = "nothing" if given[row] is None else repr(given[row])
             raise PolicyError(
                 f"{label}: column {given.name!r} is {fault} in {counted(int(broken.sum()), 'row')}"
-                f", such as {described(layout.keys.row(row, named=True))}, which has {value}. "
-                f"Give a number from 0 to 1, or a percentage.{layout.note}"
+                f", such as {described(table.keys.row(row, named=True))}, which has {value}. "
+                f"Give a number from 0 to 1, or a percentage.{table.note}"
             )
 
     refuse(~np.isfinite(numbers), "empty or not a finite number")
@@ -91,14 +91,14 @@ def _probabilities(layout: TableColumns, label: str) -> Floats:
     return numbers
 
 
-def _require_distinct(codes: Ints, keys: pl.DataFrame, layout: TableColumns, label: str) -> None:
+def _require_distinct(codes: Ints, keys: pl.DataFrame, table: TableColumns, label: str) -> None:
     counts = np.bincount(codes)
     if counts.max() == 1:
         return
     repeated = counts[codes] > 1
     example = described(keys.row(int(repeated.argmax()), named=True)) if keys.width else ""
     rows = counted(int(repeated.sum()), "row")
-    if layout.probability is not None:
+    if table.probability is not None:
         fault = f"repeats a pair in {rows}, such as {example}. Keep one row for each pair."
     else:
         fault = (
@@ -106,7 +106,7 @@ def _require_distinct(codes: Ints, keys: pl.DataFrame, layout: TableColumns, lab
             f"repeats {f'a state in {rows}, such as {example}' if example else f'in {rows}'}. "
             "Add the probabilities, or keep one row for each state."
         )
-    raise PolicyError(f"{label} {fault}{layout.note}")
+    raise PolicyError(f"{label} {fault}{table.note}")
 
 
 def _extended(codes: Ints, size: int, column: pl.Series) -> tuple[Ints, int]:

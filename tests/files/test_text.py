@@ -102,6 +102,10 @@ def test_ids_keep_their_spelling_however_late_they_come(column, odd):
             ["2024-03-01T09:00:00+02:00", "2024-03-01 08:00Z", "2024-03-01 09:00:00 UTC"],
             [datetime(2024, 3, 1, hour, tzinfo=UTC) for hour in (7, 8, 9)],
         ),
+        (
+            ["2024-03-01T09:00 +0200", "2024-03-01T08:00:00.0000000001 Z", "2024-03-01T09:00 UTC"],
+            [datetime(2024, 3, 1, hour, tzinfo=UTC) for hour in (7, 8, 9)],
+        ),
         (["fine", "1,234", "so so", "true", "no"], ["fine", "1,234", "so so", "true", "no"]),
         (["01/02/2024"], ["01/02/2024"]),
     ],

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from offpolicy.arrays import Hashes, Ints
 from offpolicy.logs.scratch import require_shared
 from offpolicy.logs.shuffle.homes import Moves, found_in, hashed_runs
-from offpolicy.logs.shuffle.spill import Bundle, Partition, deal
+from offpolicy.logs.shuffle.spill import Bundle, deal, gathered
 from offpolicy.logs.sources.reader import Piece
 
 
@@ -80,12 +80,9 @@ class Gatherer:
     received: Sequence[Bundle]
 
     def read(self) -> pl.DataFrame:
-        frames = [Partition(self.received, 0, 1).read()] if self.received else []
-        if self.piece is not None:
-            rows = self.piece.read()
-            if self.stayed is not None:
-                rows = rows.filter(np.unpackbits(self.stayed, count=rows.height).view(bool))
-            frames.insert(0, rows)
-        if len(frames) > 1:
-            return pl.concat(frames).rechunk()
-        return frames[0] if frames else pl.DataFrame()
+        if self.piece is None:
+            return gathered(self.received)
+        rows = self.piece.read()
+        if self.stayed is not None:
+            rows = rows.filter(np.unpackbits(self.stayed, count=rows.height).view(bool))
+        return gathered(self.received, rows) if self.received else rows

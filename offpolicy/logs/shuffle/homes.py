@@ -20,7 +20,7 @@ from offpolicy.keys import MISSING, IntIndex, columns_of
 from offpolicy.logs.batch import key_starts, take
 from offpolicy.logs.scratch import Scratch
 from offpolicy.logs.sources.reader import Piece
-from offpolicy.logs.window import EARLIEST, LATEST, Span, joined, span_of
+from offpolicy.logs.window import EARLIEST, LATEST, Span, span_of, spanning
 from offpolicy.roles import CLOCK
 
 _RANGES = 1024
@@ -151,7 +151,7 @@ def find_homes(cuts: Sequence[int], outlines: Iterable[Outline], scratch: Scratc
 
     Two episodes with one hash share a home, which costs time and changes no result.
     """
-    layout, tail = Homes([], []), None
+    found, tail = Homes([], []), None
     with scratch.new_file() as file:
         seen = _Shelves(file)
         for (start, stop), piece in zip(pairwise(cuts), outlines, strict=True):
@@ -160,22 +160,22 @@ def find_homes(cuts: Sequence[int], outlines: Iterable[Outline], scratch: Scratc
                 start += piece.head_rows
                 others = episodes != piece.head
                 episodes, rows = episodes[others], rows[others]
-                layout.spans[-1] = joined([layout.spans[-1], piece.span])
+                found.spans[-1] = spanning([found.spans[-1], piece.span])
             if start < stop:
-                layout.cuts.append(start)
-                layout.spans.append(piece.span)
+                found.cuts.append(start)
+                found.spans.append(piece.span)
                 seen.append(episodes, rows, episodes.searchsorted(_RANGE_FLOORS))
             tail = piece.tail
-        layout.cuts.append(cuts[-1])
-        layout.shelves = _Shelves(scratch.new_file())
-        _fill_in(seen, layout)
-    return layout
+        found.cuts.append(cuts[-1])
+        found.shelves = _Shelves(scratch.new_file())
+        _fill_in(seen, found)
+    return found
 
 
-def _fill_in(seen: _Shelves, layout: Homes) -> None:
-    """Fills in the layout, a range of hashes at a time."""
-    assert layout.shelves is not None
-    count = len(layout.spans)
+def _fill_in(seen: _Shelves, found: Homes) -> None:
+    """Finds the episodes that pieces share, a range of hashes at a time."""
+    assert found.shelves is not None
+    count = len(found.spans)
     width = max(1, _RANGES * _HASHES_PER_ROUND // max(1, seen.size))
     # The small first round is a fair sample, and settles the matter for a shuffled log.
     edges = [0, *range(min(width, _RANGES // 32), _RANGES, width), _RANGES]
@@ -184,18 +184,18 @@ def _fill_in(seen: _Shelves, layout: Homes) -> None:
         leaving, pieces, homes = _leaving(hashes, np.cumsum(sizes))
         distance = float((pieces - homes) @ rows[leaving].astype(float)) / max(1, rows.sum())
         if first == 0 and distance > max(2, _SHUFFLED_DISTANCE * count):
-            layout.is_shuffled = True
+            found.is_shuffled = True
             return
         if not len(leaving):
             continue
         hashes, starts = hashes[leaving], pieces.searchsorted(np.arange(count))
-        layout.shelves.append(hashes, homes.astype(np.uint32), starts)
+        found.shelves.append(hashes, homes.astype(np.uint32), starts)
         routes = pl.DataFrame({"home": homes, "piece": pieces, "rows": rows[leaving]})
         for home, piece, sent in routes.group_by("home", "piece").sum().iter_rows():
-            layout.sent[home, piece] += sent
+            found.sent[home, piece] += sent
         starts = run_starts(pieces)
         for piece, total in zip(pieces[starts], np.add.reduceat(hashes, starts), strict=True):
-            layout.departures[int(piece)] = (layout.departures[int(piece)] + int(total)) % 2**64
+            found.departures[int(piece)] = (found.departures[int(piece)] + int(total)) % 2**64
 
 
 def _leaving(hashes: Hashes, piece_ends: Ints) -> tuple[Ints, Ints, Ints]:

@@ -1,7 +1,7 @@
 """Repartitioning rows: each piece deals its rows into a bundle, and each partition collects."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -23,15 +23,14 @@ class Bundle:
         """The bundle of one partition, which is numbered 0 in it."""
         return Bundle(self.data, self.offsets[partition : partition + 2])
 
-    def read(self, first: int, stop: int) -> list[pl.DataFrame]:
-        """The rows of a run of partitions."""
-        offsets = self.offsets[first : stop + 1].tolist()
+    def read(self) -> pl.DataFrame:
+        """The rows of a bundle of one partition."""
+        start, stop = self.offsets.tolist()
         if isinstance(self.data, pl.DataFrame):
-            return [self.data.slice(offsets[0], offsets[-1] - offsets[0])]
+            return self.data.slice(start, stop - start)
         with self.data.open("rb") as file:
-            file.seek(offsets[0])
-            sizes = (end - start for start, end in pairwise(offsets))
-            return [pl.read_ipc_stream(file.read(size)) for size in sizes if size]
+            file.seek(start)
+            return pl.read_ipc_stream(file.read(stop - start))
 
 
 def deal(rows: pl.DataFrame, partitions: Ints, count: int, folder: Path | None) -> Bundle:
@@ -50,14 +49,7 @@ def deal(rows: pl.DataFrame, partitions: Ints, count: int, folder: Path | None) 
     return Bundle(path, np.array(offsets))
 
 
-@dataclass(frozen=True)
-class Partition:
-    """The rows that all bundles dealt to a run of partitions."""
-
-    bundles: Sequence[Bundle]
-    first: int
-    stop: int
-
-    def read(self) -> pl.DataFrame:
-        chunks = [rows for bundle in self.bundles for rows in bundle.read(self.first, self.stop)]
-        return pl.concat(chunks, rechunk=True) if chunks else pl.DataFrame()
+def gathered(bundles: Iterable[Bundle], *kept: pl.DataFrame) -> pl.DataFrame:
+    """The rows that were kept, followed by those of these bundles of one partition."""
+    frames = [*kept, *(each.read() for each in bundles if each.offsets[0] < each.offsets[1])]
+    return pl.concat(frames).rechunk() if frames else pl.DataFrame()

@@ -19,7 +19,7 @@ from offpolicy.logs.scratch import Scratch
 from offpolicy.logs.shuffle.exchange import Gatherer, Sender, Sent
 from offpolicy.logs.shuffle.homes import Homes, find_homes, outline
 from offpolicy.logs.sources.reader import Piece, Reader
-from offpolicy.logs.window import EARLIEST, LATEST, Span, joined
+from offpolicy.logs.window import EARLIEST, LATEST, Span, spanning
 from offpolicy.parallel import ordered_map
 from offpolicy.progress import tracked
 
@@ -68,13 +68,13 @@ class Tasks(Sequence[Task]):
         self.size = size = max(1, logs.batch_rows // narrowing)
         if logs.cache is None:
             size = min(size, max(_ROWS_WORTH_A_THREAD, -(-reader.rows // pl.thread_pool_size())))
-        self.layout = self._find_homes(reader.cuts(size))
-        self._ranges = list(pairwise(self.layout.cuts))
-        self._holders, rows = self._homes()
+        self.homes = self._find_homes(reader.cuts(size))
+        self._ranges = list(pairwise(self.homes.cuts))
+        self._holders, rows = self._holders_and_rows()
         self._shares = np.where(rows > _OVERSIZE * size, -(-rows // size), rows > 0)
         self._first_tasks = np.append(0, self._shares.cumsum())
         self._tasks = [t for home, n in enumerate(rows) if n for t in self._tasks_of(home, int(n))]
-        dealt = self.layout.sent.total() + rows[self._shares > 1].sum()
+        dealt = self.homes.sent.total() + rows[self._shares > 1].sum()
         self._deals_in_memory = dealt * narrowing <= _ROWS_DEALT_IN_MEMORY and executor is None
         self._sent: dict[int, Sent] = {}
 
@@ -87,7 +87,7 @@ class Tasks(Sequence[Task]):
     @property
     def newest(self) -> int:
         """The latest time in a log that has a window, in or out of it."""
-        return max((time for _, time in self.layout.spans if time < LATEST), default=EARLIEST)
+        return max((time for _, time in self.homes.spans if time < LATEST), default=EARLIEST)
 
     def gatherers(self, tasks: Sequence[Task]) -> Iterator[Gatherer]:
         """What reads each of these tasks, once the rows that they need have been sent."""
@@ -132,32 +132,32 @@ class Tasks(Sequence[Task]):
         outlines = self._over_pieces(work, "outline", ranges)
         return find_homes(cuts, tracked(outlines, "Finding episodes", len(ranges)), self._scratch)
 
-    def _homes(self) -> tuple[dict[int, list[int]], np.ndarray]:
+    def _holders_and_rows(self) -> tuple[dict[int, list[int]], np.ndarray]:
         """By home, the later pieces that hold its episodes, and its number of rows."""
-        rows, holders = np.diff(self.layout.cuts), defaultdict(list)
-        if self.layout.is_shuffled:
+        rows, holders = np.diff(self.homes.cuts), defaultdict(list)
+        if self.homes.is_shuffled:
             return {0: list(range(1, len(rows)))}, rows.sum(keepdims=True)
-        for (home, piece), sent in sorted(self.layout.sent.items()):
+        for (home, piece), sent in sorted(self.homes.sent.items()):
             holders[home].append(piece)
             rows[home] += sent
             rows[piece] -= sent
         return holders, rows
 
     def _tasks_of(self, home: int, rows: int) -> list[Task]:
-        pieces, origin = [home, *self._holders.get(home, [])], self.layout.cuts[home]
-        window, spans, shares = self._logs.window, self.layout.spans, int(self._shares[home])
-        everywhere = joined(spans[piece] for piece in pieces)
+        pieces, origin = [home, *self._holders.get(home, [])], self.homes.cuts[home]
+        window, spans, shares = self._logs.window, self.homes.spans, int(self._shares[home])
+        everywhere = spanning(spans[piece] for piece in pieces)
         if window:
             takes = window.decides(
-                everywhere if self.layout.is_shuffled else spans[home], everywhere
+                everywhere if self.homes.is_shuffled else spans[home], everywhere
             )
             if takes is False:
                 return []
             window = None if takes else window
         facts = self._logs.cache and digest(
             [(self._ranges[p][0] - origin, self._reader.facts(*self._ranges[p])) for p in pieces],
-            self.layout.is_shuffled,
-            self.layout.departures[home],
+            self.homes.is_shuffled,
+            self.homes.departures[home],
             window and (window.since, window.before),
         )
         first = int(self._first_tasks[home])
@@ -167,17 +167,17 @@ class Tasks(Sequence[Task]):
         ]
 
     def _sends_all(self, piece: int) -> bool:
-        return self.layout.is_shuffled or self._shares[piece] > 1
+        return self.homes.is_shuffled or self._shares[piece] > 1
 
     def _sends(self, piece: int) -> bool:
-        return self._sends_all(piece) or piece in self.layout.departures
+        return self._sends_all(piece) or piece in self.homes.departures
 
     def _sender(self, piece: int) -> Sender:
-        home = 0 if self.layout.is_shuffled else piece
+        home = 0 if self.homes.is_shuffled else piece
         return Sender(
             self._reader.piece(*self._ranges[piece]),
             self._episode,
-            self.layout.moves(piece) if piece in self.layout.departures else None,
+            self.homes.moves(piece) if piece in self.homes.departures else None,
             home if self._sends_all(piece) else None,
             self._first_tasks,
             None if self._deals_in_memory else self._scratch.folder,

@@ -78,4 +78,7 @@ class Source(ABC):
 
 
 def changed_while_read(label: str) -> LogError:
-    return LogError(f"{label} changed while it was being read. Run again.")
+    return LogError(
+        f"{label} changed while it was being read, or since scan_logs found it. Run again, from a "
+        "new scan, once it is complete."
+    )

@@ -167,10 +167,7 @@ def require_unchanged(parts: Sequence[Part]) -> None:
     changes = chain(map(Part.has_changed, local), ordered_map(Part.has_changed, remote))
     for part, has_changed in zip(local + remote, changes, strict=True):
         if has_changed:
-            raise LogError(
-                f"{part.label} changed while it was being read, or since scan_logs found it. Run "
-                "again, from a new scan, once it is complete."
-            )
+            raise changed_while_read(part.label)
 
 
 def _overlaps(starts: Sequence[int], start: int, stop: int) -> Iterator[tuple[int, int, int]]:
