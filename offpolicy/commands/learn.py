@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from offpolicy.errors import LogError, OptionError, listed
 from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import write_table
-from offpolicy.logs import Logs, LogSource, as_logs
+from offpolicy.logs import LogSource, as_logs
 from offpolicy.logs.scan import Sources
 from offpolicy.tabular.learning.control.result import Learned
 from offpolicy.tabular.learning.control.settings import FIGURES, Settings
@@ -112,36 +112,21 @@ def learn(
         logs.structure()
         require_distinct([*logs.labels("state"), *logs.labels("action"), *FIGURES], LogError)
         require_output(out, [logs])
-        learned = _from_logs(logs, settings, holdout, confidence, seed, cluster)
+        if logs.density:
+            raise OptionError("With --density the actions are continuous, which no table can list.")
+        if method == "safe":
+            from offpolicy.commands.safe import safe
+
+            holdout = 0.5 if holdout is None else holdout
+            confidence = 0.95 if confidence is None else confidence
+            learned = safe(logs, settings, holdout, confidence, seed or 0, cluster)
+        else:
+            from offpolicy.tabular.learning.control.from_logs import from_logs
+
+            learned = from_logs(logs, settings)
     if out is not None and learned.policy is not None:
         write_table(learned.policy, out)
     return learned
-
-
-def _from_logs(
-    logs: Logs,
-    settings: Settings,
-    holdout: float | None,
-    confidence: float | None,
-    seed: int | None,
-    cluster: Sources | None,
-) -> Learned:
-    if logs.density:
-        raise OptionError("With --density the actions are continuous, which no table can list.")
-    if settings.method != "safe":
-        from offpolicy.tabular.learning.control.from_logs import from_logs
-
-        return from_logs(logs, settings)
-    from offpolicy.commands.safe import safe
-
-    return safe(
-        logs,
-        settings,
-        holdout=0.5 if holdout is None else holdout,
-        confidence=0.95 if confidence is None else confidence,
-        seed=seed or 0,
-        cluster=cluster,
-    )
 
 
 def _chosen(method: str | None, on_logs: bool) -> str:

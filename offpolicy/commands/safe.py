@@ -38,7 +38,6 @@ _CLEAR_MARGIN = 0.7
 def safe(
     logs: Logs,
     settings: Settings,
-    *,
     holdout: float,
     confidence: float,
     seed: int,

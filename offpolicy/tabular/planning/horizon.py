@@ -1,7 +1,5 @@
 """Backward induction over a fixed number of steps: V_H = 0, and V_t from V_{t+1}."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from offpolicy.arrays import Floats, sum_by
@@ -11,18 +9,10 @@ from offpolicy.tabular.planning.backups import Sweeper
 from offpolicy.tabular.planning.stopping import Trace
 
 
-class Induction(NamedTuple):
-    """Values and action values at the first step, and the policy's weights."""
-
-    values: Floats
-    action_values: Floats
-    by_step: Floats
-
-
 def backward_induction(
     dynamics: Dynamics, gamma: float, horizon: int, by_step: Floats | None, trace: Trace
-) -> Induction:
-    """The values of the policy `by_step`, whose last row serves all later steps, or of the best."""
+) -> tuple[Floats, Floats, Floats]:
+    """V and Q at the first step, and π: `by_step`, whose last row serves on, or else the best."""
     sweeper, owner = Sweeper(dynamics, gamma), owners(dynamics.first_pair)
     values = np.zeros(sweeper.states)
     policy = np.empty((horizon, len(owner))) if by_step is None else by_step
@@ -36,4 +26,4 @@ def backward_induction(
             change = change._replace(low=0.0, high=np.abs(earlier - values).max(), switched=0)
         trace.add(change)
         values = earlier
-    return Induction(values, sweeper.action_values, policy)
+    return values, sweeper.action_values, policy
