@@ -41,8 +41,8 @@ class FittedQ:
     def predict(self, rows: Rows) -> tuple[Floats, Floats]:
         """Q̂(sₜ, aₜ) and V̂(sₜ) lie side by side, so that one lookup finds both."""
         cells = rows.shared(("cells", self.place), lambda: self._cells(rows))
-        found = self.table.reshape(-1, 2).take(cells, axis=0)
-        return found[:, 0], found[:, 1]
+        found = self.table.reshape(-1).view(np.complex128).take(cells)
+        return found.real, found.imag
 
     def start_values(self, rows: Rows) -> Floats | None:
         first = rows.episodes.first(rows.pairs[self.place])
@@ -95,7 +95,9 @@ class LoggedModel:
         start = (
             self._values(q[FOLDS], target).take(self._state_of) if steps == self._horizon else None
         )
-        return FittedQ(np.stack([table, values], axis=-1), self._horizon, start, place)
+        return FittedQ(
+            np.ascontiguousarray(np.stack([table, values], axis=-1)), self._horizon, start, place
+        )
 
     def _backups(self, target: Floats, levels: int) -> Iterator[tuple[int, Floats]]:
         """(k, Q̂ₖ) for at least k < `levels`, and last for the horizon if it can be reached."""

@@ -39,11 +39,14 @@ class Heaviest:
 def heaviest(rows: Rows, policy: str, metric: Metric) -> Heaviest:
     batch, episodes = rows.source.batch, rows.episodes
     final, by_row = episodes.last(rows.weights(policy).logarithms), not batch.has("episode")
-    rank = np.round(final, _DIGITS)
-    # Sorting is quicker than selecting when most weights tie, as tables make them.
-    chosen = np.flatnonzero(rank >= np.sort(rank)[max(0, len(rank) - KEPT_EPISODES)])
+    # The least of five blocks' maxima is a floor, and is far quicker to find than the top five.
+    blocks = np.array_split(final, min(KEPT_EPISODES, len(final)))
+    near = np.flatnonzero(final >= min(block.max() for block in blocks) - 10.0**-_DIGITS)
+    rank = np.round(final[near], _DIGITS)
+    is_top = rank >= np.sort(rank)[max(0, len(rank) - KEPT_EPISODES)]
+    chosen, rank = near[is_top], rank[is_top]
     ties = (chosen * 0 if by_row else batch.hashes[chosen] >> np.uint64(11)).astype(float)
-    best = _best(rank[chosen], ties)
+    best = _best(rank, ties)
     chosen = chosen[best]
     keys = batch.frame.select(ROW) if by_row else batch.keys("episode")
     facts = [final[chosen], rows.returns(metric)[chosen], episodes.lengths[chosen], ties[best]]

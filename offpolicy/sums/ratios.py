@@ -58,14 +58,16 @@ class Ratios:
 
         total = each([term.b for term in terms])
         centre = divide(each([term.a for term in terms]), total)
-        residuals = [t.a - per_unit(centre[:, k], segment) * t.b for k, t in enumerate(terms)]
+        residuals = [per_unit(centre[:, k], segment) * term.b for k, term in enumerate(terms)]
+        for term, expected in zip(terms, residuals, strict=True):
+            np.subtract(term.a, expected, out=expected)
         return cls(
             a_shift=np.stack([term.a_shift for term in terms], axis=1),
             b_shift=np.stack([term.b_shift for term in terms], axis=1),
             centre=centre,
             total=total,
             gram=_gram([*residuals, *(term.b for term in terms)], segment, segments),
-            cubes=each([term.b * term.b * term.b for term in terms]),
+            cubes=np.stack([_cubes(term.b, segment, segments) for term in terms], axis=1),
             peak=np.stack([max_by(segment, term.b, segments, 0.0) for term in terms], axis=1),
             units=sum_by(segment, None, segments),
         )
@@ -131,6 +133,12 @@ class Ratios:
 def per_unit(by_segment: Floats, segment: Ints) -> Floats:
     """A segment's value for each of its units; a single value is left to broadcast."""
     return by_segment if len(by_segment) == 1 else by_segment.take(segment)
+
+
+def _cubes(values: Floats, segment: Ints, segments: int) -> Floats:
+    if segments == 1:
+        return np.array([np.einsum("i,i,i", values, values, values)])
+    return sum_by(segment, values * values * values, segments)
 
 
 def _gram(columns: Sequence[Floats], segment: Ints, segments: int) -> Floats:
