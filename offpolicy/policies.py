@@ -1,5 +1,17 @@
 """The ways to give a policy, and to make one from a model or from action values."""
 
+from offpolicy.policy.deterministic import always, chosen, matched
+from offpolicy.policy.per_action import probabilities, scores
 from offpolicy.tabular.value_policies import epsilon_greedy, greedy, softmax, uniform
 
-__all__ = ["epsilon_greedy", "greedy", "softmax", "uniform"]
+__all__ = [
+    "always",
+    "chosen",
+    "epsilon_greedy",
+    "greedy",
+    "matched",
+    "probabilities",
+    "scores",
+    "softmax",
+    "uniform",
+]

@@ -6,7 +6,9 @@ It imports no Polars, since the command reads it for `--help`.
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-ValueKind: TypeAlias = Literal["key", "number", "flag", "counter", "time", "date", "anything"]
+ValueKind: TypeAlias = Literal[
+    "key", "number", "numbers", "flag", "counter", "time", "date", "anything"
+]
 
 CLOCK = "clock"
 """The role of the column that dates each row. It is worked on as microseconds since 1970, UTC."""
@@ -70,6 +72,11 @@ ROLES = LOG_ROLES | {
     "cluster": Role("key", constant=True),
     "group": Role("key", constant=True),
     "target": Role("number"),
+    "matched": Role("number"),
+    # The policies that read these three tell what is wrong with a missing value.
+    "chosen": Role("key", nullable=True),
+    "probabilities": Role("numbers", nullable=True),
+    "scores": Role("numbers", nullable=True),
     "q_hat": Role("number"),
     "v_hat": Role("number"),
     CLOCK: Role(

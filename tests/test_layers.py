@@ -21,7 +21,7 @@ LAYERS = [
     {"commands", "converters", "policies"},
     {"evaluation"},
     {"tabular"},
-    {"report", "estimators"},
+    {"report", "estimators", "audits"},
     {"learners"},
     {"inference"},
     {"sums"},

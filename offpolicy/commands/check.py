@@ -8,9 +8,11 @@ import numpy as np
 import polars as pl
 
 from offpolicy.errors import counted
+from offpolicy.evaluation.passes import audit
 from offpolicy.logs import Batch, Batches, Column, Logs, LogSource, as_logs
 from offpolicy.logs.rules.findings import BrokenRulesError, Findings, Violation
 from offpolicy.logs.sources.reader import Reader
+from offpolicy.policy.kinds import AsLogged
 from offpolicy.policy.names import Policies, named_policies
 from offpolicy.policy.probabilities import Probabilities
 from offpolicy.policy.weighting import Weighting
@@ -25,9 +27,11 @@ class Check(Result):
     """What `check` found.
 
     Attributes:
-        problems: One row for each broken rule, with its count, an example and the fix.
+        problems: One row for each broken rule, with its count, an example and the fix. A test of
+            the probabilities is about the whole log, and has only its message.
         profile: The range and the mean of each numeric role, and of the episodes' lengths.
         ok: Whether no rule is broken.
+        notes: What is no fault of the log, but would keep `evaluate` from answering.
     """
 
     problems: pl.DataFrame
@@ -36,25 +40,30 @@ class Check(Result):
     files: int
     episodes: int
     steps: int
+    notes: tuple[str, ...] = ()
 
     def summary(self) -> str:
         size = f"{counted(self.episodes, 'episode')} and {counted(self.steps, 'step')}"
-        if self.ok:
-            return f"The log breaks no rule. It has {size}."
-        return f"The log breaks {counted(self.problems.height, 'rule')}. It has {size}."
+        broken = "no rule" if self.ok else counted(self.problems.height, "rule")
+        unplaced = self.problems.filter(pl.col("row").is_null())["message"]
+        return "\n\n".join([f"The log breaks {broken}. It has {size}.", *unplaced, *self.notes])
 
     def shown(self) -> dict[str, pl.DataFrame]:
-        problems = {} if self.ok else {"problems": self.problems.drop("message")}
-        return problems | {"profile": self.profile}
+        problems = self.problems.filter(pl.col("row").is_not_null()).drop("message")
+        return ({"problems": problems} if problems.height else {}) | {"profile": self.profile}
 
 
 def check(logs: LogSource, policies: Policies = None) -> Check:
     """Hold every role that the log has, and the policies if any are given, to all the rules.
 
+    If it keeps them, its probabilities are put to the tests that `evaluate` makes.
     Broken rules are listed in the result. Only what stops the log from being read is raised.
     """
     logs = as_logs(logs)
-    weighting = Weighting.of(logs, named_policies(policies))
+    targets = named_policies(policies)
+    if not targets and (logs.behavior is not None or logs.present("propensity", "log_propensity")):
+        targets = {"the logger": AsLogged()}
+    weighting = Weighting.of(logs, targets)
     total, profiles = Findings(), []
     with Batches(logs, [*_columns(logs), *weighting.columns]) as batches:
         work = partial(_look, weighting=weighting)
@@ -64,12 +73,21 @@ def check(logs: LogSource, policies: Policies = None) -> Check:
                 profiles += figures
                 total.add(broken)
         problems = _problems(total.in_order(), batches.reader)
+    objections = audit(logs, targets) if targets and problems.is_empty() else []
+    faults = [(o.rule, o.column, o.message) for o in objections if o.kind != "suit"]
+    unplaced = pl.DataFrame(
+        faults, dict.fromkeys(("rule", "column", "message"), pl.String), orient="row"
+    )
+    problems = pl.concat([problems, unplaced], how="diagonal")
+    notes = tuple(objection.message for objection in objections if objection.kind == "suit")
     profile = _merged(profiles)
     episodes, steps = profile.select("count", "total").row(0)
     profile = profile.select(
         "role", "column", "lowest", "highest", mean=pl.col("total") / pl.col("count")
     )
-    return Check(problems, profile, problems.is_empty(), len(logs.parts), episodes, int(steps))
+    return Check(
+        problems, profile, problems.is_empty(), len(logs.parts), episodes, int(steps), notes
+    )
 
 
 def _columns(logs: Logs) -> list[Column]:

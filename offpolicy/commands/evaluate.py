@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable
 from concurrent.futures import Executor
+from typing import Literal
 
 from offpolicy.estimators import Estimator, EstimatorName
 from offpolicy.evaluation.options import (
     Options,
     Predictions,
     named_estimators,
+    planned_size,
     predictions_by_policy,
+    stated_range,
 )
 from offpolicy.evaluation.passes import assess
 from offpolicy.evaluation.results.result import Evaluation
@@ -25,10 +28,13 @@ def evaluate(
     estimators: EstimatorName | Iterable[EstimatorName | Estimator] | None = None,
     confidence: float = 0.95,
     by: Sources | None = None,
-    cluster: Sources | None = None,
+    cluster: Sources | Literal[False] | None = None,
     q_hat: Predictions = None,
     v_hat: Predictions = None,
     clip: float | None = None,
+    reward_range: tuple[float | None, float | None] | None = None,
+    horizon: int | None = None,
+    sequential: bool | int = False,
     executor: Executor | None = None,
 ) -> Evaluation:
     """Estimate what policies would have earned, from a log of what another policy did.
@@ -42,10 +48,16 @@ def evaluate(
             suit the log but magic.
         confidence: The intervals' level.
         by: Columns, constant within an episode, whose values each get their own result.
-        cluster: Columns that group episodes which are not independent, such as a user's.
+        cluster: Columns that group episodes which are not independent, such as a user's. By
+            default a column with a name like `user_id`; False takes all as independent.
         q_hat: Your prediction of the return after each logged action; by policy if a mapping.
         v_hat: The mean of that prediction under the policy; by policy if a mapping.
         clip: A cap on the weights. The intervals widen by what it removes.
+        reward_range: The lowest and the highest return that an episode can have, so that the
+            intervals allow for outcomes that the log has not shown.
+        horizon: Ask for the return of the first so many steps. Episodes may be cut off sooner.
+        sequential: Give intervals that hold however often a growing log is looked at. A number
+            is the planned count of episodes, at which they are tightest; keep it between looks.
         executor: Where to work on the batches, such as a Dask client's; by default, threads.
     """
     logs, targets = as_logs(logs), named_policies(policies)
@@ -54,8 +66,11 @@ def evaluate(
         estimators=named_estimators(estimators),
         confidence=confidence,
         by=as_list(by),
-        cluster=as_list(cluster),
+        cluster=None if cluster is None else as_list(None if cluster is False else cluster),
         predictions=predictions_by_policy(list(targets), q_hat, v_hat),
         clip=clip,
+        reward_range=stated_range(reward_range),
+        horizon=horizon,
+        planned=planned_size(sequential),
     )
     return assess(logs, targets, options, executor).evaluation

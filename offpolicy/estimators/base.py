@@ -13,6 +13,26 @@ OVERFLOW = "The weights are too large for this estimate to be a number."
 
 
 @dataclass(frozen=True)
+class Forms:
+    """The logger's mean and three estimates of a policy's value, with all their covariances.
+
+    Attributes:
+        robust: The model's own estimate.
+        by_state: The same with V̂ for Q̂, whose noise from the logged actions is the logger's too.
+        sampled: The same with no model.
+    """
+
+    logged: Estimate
+    robust: Estimate
+    by_state: Estimate
+    sampled: Estimate
+
+    def for_lift(self) -> Estimate:
+        """The mixture whose gap to the logger varies least: `by_state` for a small change."""
+        return self.by_state.blended(self.robust, self.logged).blended(self.sampled, self.logged)
+
+
+@dataclass(frozen=True)
 class Estimator:
     """A formula for a policy's value, and the sums that it needs.
 
@@ -24,6 +44,8 @@ class Estimator:
         undefined: The reason to give where it has no value.
         needs_model: Whether it needs predictions of Q̂ and V̂. Its sums then wait for the fit.
         by_default: The logs on which it is shown if no estimator is named.
+        beside_logger: For a model's estimator, the forms that give a lift over a logger that
+            has no model.
     """
 
     name: str
@@ -33,3 +55,4 @@ class Estimator:
     undefined: str = NO_WEIGHT
     needs_model: bool = False
     by_default: Literal["all", "multi-step", "none"] = "all"
+    beside_logger: Callable[[Sums, Case], Forms] | None = None

@@ -5,8 +5,10 @@ It is the model's value, corrected by `wpdis` of the errors dₜ = rₜ + γ V̂
 
 from typing import Any
 
-from offpolicy.estimators.base import Estimator
-from offpolicy.estimators.wpdis import step_means
+import numpy as np
+
+from offpolicy.estimators.base import Estimator, Forms
+from offpolicy.estimators.wpdis import per_decision, step_means
 from offpolicy.inference.estimate import Partials, bucket_mean, ratio_estimates
 from offpolicy.inference.trust import STEP_WEIGHTS
 from offpolicy.sums.clusters import UnitSums
@@ -36,10 +38,44 @@ def one_step_errors(rows: Rows, policies: tuple[str, ...], metric: Metric) -> Un
     return episodes.ratios(terms)
 
 
+@statistic
+def step_advantages(rows: Rows, policy: str, metric: Metric) -> Scaled:
+    """Σ wₜ(Q̂ − V̂) by step and bucket, which has a mean of 0."""
+    return rows.weights(policy).step_sums(np.subtract(*rows.predictions(policy, metric)))
+
+
+@statistic
+def one_step_forms(rows: Rows, policy: str, metric: Metric) -> UnitSums:
+    """The means of r and V̂, and the weighted ones of r − Q̂, r − V̂ and r."""
+    episodes, (shift, weights), rewards = (
+        rows.episodes,
+        rows.final_weights(policy),
+        rows.rewards(metric),
+    )
+    q_hat, v_hat = rows.predictions(policy, metric)
+    means = [episodes.mean_term(episodes.counted(each)) for each in (rewards, v_hat)]
+    weighted = (weights * each for each in (rewards - q_hat, rewards - v_hat, rewards))
+    return episodes.ratios([*means, *(Term(each, weights, shift, shift) for each in weighted)])
+
+
 def _statistics(case: Case) -> list[Statistic[Any]]:
+    own = case.policy, case.metric
     if case.one_step:
-        return [one_step_errors(case.modelled, case.metric)]
-    return [weight_powers(case.policy), step_errors(case.policy, case.metric)]
+        return [one_step_errors(case.modelled, case.metric), one_step_forms(*own)]
+    return [weight_powers(case.policy), step_errors(*own), step_advantages(*own)]
+
+
+def _forms(sums: Sums, case: Case) -> Forms:
+    if case.one_step:
+        wanted = one_step_forms(case.policy, case.metric)
+        logged, start, by_pair, by_state, sampled = ratio_estimates(sums, wanted, case.clustered)
+        return Forms(logged, start.plus(by_pair), start.plus(by_state), sampled)
+    robust, advantages = (
+        wdr_parts(sums, case).total(),
+        sums[step_advantages(case.policy, case.metric)],
+    )
+    logged, sampled = per_decision(sums, case.logged), per_decision(sums, case)
+    return Forms(logged, robust, robust.plus(step_means(sums, case, advantages).total()), sampled)
 
 
 def wdr_parts(sums: Sums, case: Case) -> Partials:
@@ -60,4 +96,5 @@ WDR = Estimator(
     estimate=lambda sums, case: wdr_parts(sums, case).total(),
     trust=STEP_WEIGHTS,
     needs_model=True,
+    beside_logger=_forms,
 )

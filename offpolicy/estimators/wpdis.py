@@ -11,7 +11,7 @@ import numpy as np
 from offpolicy.estimators.base import Estimator
 from offpolicy.estimators.wis import WIS
 from offpolicy.inference import calibration
-from offpolicy.inference.estimate import Estimate, Partials, bucket_mean
+from offpolicy.inference.estimate import Estimate, Partials, bucket_mean, self_normalised
 from offpolicy.inference.trust import STEP_WEIGHTS, step_stakes
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.sums.episodes import discounts
@@ -47,12 +47,12 @@ def _statistics(case: Case) -> list[Statistic[Any]]:
     return [weight_powers(case.policy), step_rewards(case.policy, case.metric)]
 
 
-def _estimate(sums: Sums, case: Case) -> Estimate | None:
+def per_decision(sums: Sums, case: Case) -> Estimate:
     if case.one_step:
-        return WIS.estimate(sums, case)
+        return self_normalised(sums, case)
     if case.policy == LOGGED:
         return bucket_mean(sums, sums[logged_returns(case.metric)]).total()
     return step_means(sums, case, sums[step_rewards(case.policy, case.metric)]).total()
 
 
-WPDIS = Estimator("wpdis", _statistics, _estimate, STEP_WEIGHTS, by_default="multi-step")
+WPDIS = Estimator("wpdis", _statistics, per_decision, STEP_WEIGHTS, by_default="multi-step")

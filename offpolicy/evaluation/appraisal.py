@@ -9,10 +9,18 @@ from offpolicy.arrays import Flags, Floats, divide
 from offpolicy.estimators import MEAN, WDR, WIS, WPDIS, Estimator
 from offpolicy.evaluation.plan import Plan
 from offpolicy.inference import calibration
-from offpolicy.inference.estimate import Estimate
+from offpolicy.inference.choices import choice_statistics, mass_unseen
+from offpolicy.inference.estimate import Estimate, z_limit
 from offpolicy.inference.interval import Interval, normal_width
-from offpolicy.inference.support import Unseen, lost_by_clipping, unseen_mass
-from offpolicy.inference.training import was_learned_here
+from offpolicy.inference.ranges import allowed_range, plausible_range
+from offpolicy.inference.sequential import error_rate_of_one_look
+from offpolicy.inference.support import (
+    Unseen,
+    forgone_share,
+    is_checked,
+    lost_by_clipping,
+    unseen_mass,
+)
 from offpolicy.inference.trust import Trust, TrustKind, logged_trust, plain_trust
 from offpolicy.inference.verdict import Evidence, Verdict, judge
 from offpolicy.policy.kinds import LOGGED
@@ -25,6 +33,8 @@ class Appraisal:
 
     Attributes:
         unseen_actions: The policy's probability on unseen actions, if it has any in a logged state.
+        returns: The range of returns that intervals allow for, and `allowed` that of any value.
+        model_fault: Why a model does not lead, though there is one.
         shown: The estimators that the policy is reported by.
         headline: The one of them to read.
         sampling: The one by which it is compared with a policy that has no model.
@@ -32,13 +42,20 @@ class Appraisal:
 
     def __init__(self, sums: Sums, case: Case, plan: Plan, unseen: Unseen | None) -> None:
         self.sums, self.case, self.plan, self.unseen_actions = sums, case, plan, unseen
-        self.name, self.alpha = case.policy, 1 - plan.options.confidence
-        self.returns = common.observed_range(sums, case.metric)
+        self.name, self.alpha = case.policy, self.error_rate(1)
+        self.returns, self.allowed = plausible_range(sums, case), allowed_range(sums, case)
         self._estimates: dict[Estimator, Estimate | None] = {}
         self._trusts: dict[TrustKind, Trust] = {}
         self._intervals: dict[tuple[Estimator, float], Interval] = {}
         self._verdicts: dict[Estimator, list[tuple[Verdict, str | None]]] = {}
+        self.model_fault = self._model_fault()
         self.shown, self.headline, self.sampling = self._route()
+
+    def error_rate(self, intervals: int) -> float:
+        """The error rate of each of so many intervals that are to hold together."""
+        alpha, planned = (1 - self.plan.options.confidence) / intervals, self.plan.options.planned
+        episodes = common.episode_counts(self.sums).sum()
+        return error_rate_of_one_look(alpha, episodes, planned) if planned else alpha
 
     def estimate(self, estimator: Estimator) -> Estimate | None:
         """None if the estimator cannot serve this policy."""
@@ -52,7 +69,9 @@ class Appraisal:
         if self.name == LOGGED:
             return logged_trust(self.sums, self.case)
         if estimator.trust not in self._trusts:
-            own = estimator.trust.of(self.sums, self.case, self._z_floor)
+            # After clipping, any shortfall of the mean weight counts.
+            z_floor = np.where(self.clipped > 0, np.inf, -self.z_limit)
+            own = estimator.trust.of(self.sums, self.case, z_floor)
             miss = np.max([own.miss, np.nan_to_num(self.unseen), self.clipped], axis=0)
             self._trusts[estimator.trust] = replace(own, miss=miss)
         return self._trusts[estimator.trust]
@@ -71,8 +90,16 @@ class Appraisal:
         ends = [own.estimate.value, leading.estimate.value]
         lower = np.fmin.reduce([own.lower, leading.lower, *ends])
         upper = np.fmax.reduce([own.upper, leading.upper, *ends])
-        known = self.answered(self.headline) & np.isfinite(own.estimate.value)
-        return np.where(known, lower, np.nan), np.where(known, upper, np.nan)
+        known = self.answered(self.headline) & self.is_allowed(own.estimate.value)
+        lower, upper = np.where(known, np.clip([lower, upper], *self.allowed), np.nan)
+        return lower, upper
+
+    def is_allowed(self, value: Floats) -> Flags:
+        """Where a value is one that the rewards allow, but for rounding."""
+        low, high = self.allowed
+        slack = 1e-9 * np.abs(self.returns).max(axis=0)
+        is_allowed: Flags = (low - slack <= value) & (value <= high + slack)
+        return is_allowed
 
     def answered(self, estimator: Estimator) -> Flags:
         return np.array([verdict != "insufficient" for verdict, _ in self.verdicts(estimator)])
@@ -85,11 +112,30 @@ class Appraisal:
     @cached_property
     def unseen(self) -> Floats:
         """The chance that an episode meets an unseen action; NaN if that cannot be known."""
+        is_table = self.name != LOGGED and self.name in self.plan.weighting.tables
+        unseen = np.full(len(self.sums), 0.0 if is_table else np.nan)
         if self.unseen_actions:
             met = self.sums[unseen_mass(self.name, self.unseen_actions)].values
-            return np.minimum(met / common.sample_size(self.sums, self.case), 1.0)
-        is_known = self.name != LOGGED and self.name in self.plan.weighting.tables
-        return np.full(len(self.sums), 0.0 if is_known else np.nan)
+            unseen = np.minimum(met / common.sample_size(self.sums, self.case), 1.0)
+        if (by_row := mass_unseen(self.sums, self.case, self.plan.weighting)) is not None:
+            unseen = np.fmax(unseen, by_row)
+        return np.where(self._forgone > 0, np.fmax(unseen, self._forgone), unseen)
+
+    @cached_property
+    def has_checked_support(self) -> bool:
+        weighting = self.plan.weighting
+        return bool(choice_statistics(weighting, self.case)) or is_checked(
+            self.sums, self.name, weighting
+        )
+
+    @property
+    def z_limit(self) -> float:
+        """The standard errors past which a mean weight other than 1 counts as missed mass."""
+        return calibration.Z_LIMIT_WITH_SUPPORT if self.has_checked_support else calibration.Z_LIMIT
+
+    @cached_property
+    def _forgone(self) -> Floats:
+        return forgone_share(self.sums, self.case)
 
     @cached_property
     def clipped(self) -> Floats:
@@ -100,13 +146,6 @@ class Appraisal:
         lost = lost / common.sample_size(self.sums, self.case)
         return divide(lost, lost + plain_trust(self.sums, self.case, lost).mean_weight)
 
-    @property
-    def _z_floor(self) -> Floats:
-        """The z below which a mean weight under 1 counts as missed; any does after clipping."""
-        knows_support = self.name in self.plan.weighting.tables
-        limit = calibration.Z_LIMIT_WITH_SUPPORT if knows_support else calibration.Z_LIMIT
-        return np.where(self.clipped > 0, np.inf, -limit)
-
     def _judged(self, estimator: Estimator) -> list[tuple[Verdict, str | None]]:
         sums, case, plan = self.sums, self.case, self.plan
         trust, interval = self.trust(estimator), self.interval(estimator, self.alpha)
@@ -114,7 +153,12 @@ class Appraisal:
         mismatched = np.zeros(len(sums), dtype=bool)
         if estimator.needs_model:
             mismatched = plan.learners[self.name].contradicted(sums, case)
+        objections = np.full(len(sums), None)
+        for objection in reversed(plan.objections(sums, case)):
+            objections[np.broadcast_to(objection.where, len(sums))] = objection.message
         columns = {
+            "objection": objections,
+            "forgone": self._forgone,
             "units": common.final_ratios(sums, case).units,
             "ess": trust.ess,
             "miss": trust.miss,
@@ -128,19 +172,44 @@ class Appraisal:
             "constant": highest - lowest <= 1e-14 * np.abs(highest) + 1e-100,
         }
         unit = "cluster" if case.clustered else "episode"
-        learned_here = was_learned_here(sums, plan.weighting, self.name)
         estimated = plan.estimated and self.name != LOGGED
         return [
             judge(
                 Evidence(
                     **dict(zip(columns, row, strict=True)),
                     unit=unit,
-                    learned_here=learned_here,
+                    one_step=case.one_step,
                     estimated=estimated,
                 )
             )
             for row in zip(*(column.tolist() for column in columns.values()), strict=True)
         ]
+
+    def _model_fault(self) -> str | None:
+        leads = self.name != LOGGED and WDR in self.plan.estimators(self.case)
+        if not (leads and self.name in self.case.modelled and WDR.beside_logger):
+            return None
+        sums, case, learner = self.sums, self.case, self.plan.learners[self.name]
+        if learner.contradicted(sums, case).any():
+            return None
+        forms, matters = WDR.beside_logger(sums, case), self.trust(WDR).ess >= calibration.LEAST_ESS
+        if (matters & np.isfinite(forms.robust.value) & ~self.is_allowed(forms.robust.value)).any():
+            return "its model's estimate lies outside what the rewards allow"
+        if not matters.any() or (learner.is_cross_fitted and not case.one_step):
+            return None
+        is_noisy = forms.robust.std_error > calibration.MOST_NOISE * forms.sampled.std_error
+        if not learner.is_cross_fitted and is_noisy[matters].all():
+            return "its predictions add more noise than they remove. Check their units"
+        gap = forms.robust.minus(forms.sampled)
+        chance = z_limit(len(sums)) * gap.std_error + 1e-9 * np.ptp(self.returns, axis=0)
+        if not ((matters & (np.abs(gap.value) > chance)).any() or learner.is_suspect(sums, case)):
+            return None
+        if learner.is_cross_fitted:
+            return "the state does not look as if it was known before the action"
+        return (
+            "its predictions fail their tests. Check that q_hat and v_hat are not swapped, and "
+            "were fitted on other rows"
+        )
 
     def _route(self) -> tuple[list[Estimator], Estimator, Estimator]:
         """The estimators to show, the headline, and the best one that needs no model."""
@@ -152,7 +221,7 @@ class Appraisal:
             suited = self.plan.defaults(self.case)
             shown = [estimator for estimator in suited if self.estimate(estimator)]
         sampling = next((each for each in (natural, WPDIS, WIS) if each in shown), None)
-        if WDR in shown and self.estimate(WDR):
+        if WDR in shown and self.estimate(WDR) and not self.model_fault:
             return shown, WDR, sampling or natural
         if sampling is None:
             # In place of a `wdr` that cannot be had, the best that can.

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from offpolicy.arrays import Floats, divide
-from offpolicy.estimators import WDR
+from offpolicy.estimators import Estimator
 from offpolicy.evaluation.appraisal import Appraisal
-from offpolicy.inference.interval import difference_bounds
+from offpolicy.inference import calibration
+from offpolicy.inference.interval import Interval, difference_bounds
+from offpolicy.policy.kinds import LOGGED
 from offpolicy.sums.common import final_ratios
 
 # Propensities stored in 32 bits make equal policies differ by about this much.
@@ -19,36 +21,34 @@ _ROUNDING = 1e-6
 def compare_all(policies: Sequence[Appraisal]) -> list[dict[str, Any]]:
     """A block of rows, one for each segment, for every pair; the logger is the first policy.
 
-    The error rate is divided among all of them (Bonferroni), so the intervals hold together.
+    The comparisons with the logger share one error rate (Bonferroni), so they hold together. Those
+    among the other policies share another.
     """
-    pairs = list(combinations(policies, 2))
-    alpha = policies[0].alpha / max(1, len(pairs) * len(policies[0].sums))
-    return [_compare(new, old, alpha) for old, new in pairs]
-
-
-def _disagreement(one: Appraisal, other: Appraisal, difference: Floats) -> Floats:
-    """How much two policies' shares of the weight differ, from 0 for equal ones up to 1."""
-    a, b = one.case.position, other.case.position
-    shares = final_ratios(one.sums, one.case).share_products
-    size = shares[:, a, a] + shares[:, b, b]
-    distance = np.sqrt(np.maximum(1 - divide(2 * shares[:, a, b], size), 0))
-    lowest, highest = one.returns
-    negligible = _ROUNDING * (highest - lowest) + _ROUNDING**2 * np.abs(highest)
-    equal = (distance <= _ROUNDING) & (np.abs(difference) <= negligible)
-    return np.where(equal, 0.0, np.maximum(distance, _ROUNDING))
+    logged, *targets = policies
+    blocks = []
+    for pairs in ([(logged, new) for new in targets], list(combinations(targets, 2))):
+        alpha = logged.error_rate(max(1, len(pairs) * len(logged.sums)))
+        blocks += [_compare(new, old, alpha) for old, new in pairs]
+    return blocks
 
 
 def _compare(new: Appraisal, old: Appraisal, alpha: float) -> dict[str, Any]:
-    estimator = WDR if new.headline is WDR and old.estimate(WDR) else new.sampling
-    ours, theirs = new.interval(estimator, alpha), old.interval(estimator, alpha)
-    holds = np.all([p.answered(e) for p in (new, old) for e in (estimator, p.headline)], axis=0)
+    estimator, ours, theirs = _sides(new, old, alpha)
+    holds = new.answered(estimator) & new.answered(new.headline) & old.answered(old.headline)
+    if old.name != LOGGED:
+        holds &= old.answered(estimator)
     paired = ours.estimate.minus(theirs.estimate)
-    disagreement = _disagreement(new, old, paired.value)
+    disagreement, gap, gap_error = _weights_apart(new, old, paired.value)
     difference, error = np.where(disagreement > 0, [paired.value, paired.std_error], 0.0)
-    lower, upper = np.where(holds, difference_bounds(ours, theirs, disagreement), np.nan)
+    bounds = np.array(difference_bounds(ours, theirs, disagreement))
+    bounds = _allowing_for_gap(bounds, error, gap, gap_error, new, old, estimator)
+    # No difference can take the policy out of what the rewards allow.
+    low, high = new.allowed
+    baselines = np.clip([theirs.lower, theirs.upper], *old.allowed)
+    difference = np.clip(difference, low - theirs.estimate.value, high - theirs.estimate.value)
+    lower, upper = np.where(holds, np.clip(bounds, low - baselines[1], high - baselines[0]), np.nan)
     # Relative to the baseline's size, so that a gain on negative returns is positive too.
-    sizes = np.abs([theirs.lower, theirs.upper])
-    sizes[:, ~(theirs.lower * theirs.upper > 0)] = np.nan
+    sizes = np.where(baselines[0] * baselines[1] > 0, np.abs(baselines), np.nan)
     return {
         "policy": new.name,
         "baseline": old.name,
@@ -58,9 +58,79 @@ def _compare(new: Appraisal, old: Appraisal, alpha: float) -> dict[str, Any]:
         "lower": lower,
         "upper": upper,
         "relative": divide(difference, np.abs(theirs.estimate.value), np.nan),
-        "relative_lower": (lower / sizes).min(axis=0),
-        "relative_upper": (upper / sizes).max(axis=0),
-        "decision": np.where(
-            lower > 0, "better", np.where(upper < 0, "worse", "undecided")
-        ).tolist(),
+        "relative_lower": (np.maximum(lower, low - baselines) / sizes).min(axis=0),
+        "relative_upper": (np.minimum(upper, high - baselines) / sizes).max(axis=0),
+        "decision": np.where(lower > 0, "better", np.where(upper < 0, "worse", "undecided")),
     }
+
+
+def _sides(new: Appraisal, old: Appraisal, alpha: float) -> tuple[Estimator, Interval, Interval]:
+    """The estimator that both sides can use, and their intervals by it."""
+    leader = new.headline
+    if old.name != LOGGED:
+        estimator = leader if leader is old.headline else new.sampling
+        return estimator, new.interval(estimator, alpha), old.interval(estimator, alpha)
+    ours, theirs = new.estimate(leader), old.estimate(leader)
+    if theirs is None and leader.beside_logger:
+        forms = leader.beside_logger(new.sums, new.case)
+        ours, theirs = forms.for_lift(), forms.logged
+    assert ours
+    assert theirs
+    # The episodes in which the two differ most may show a tail that the whole log hides.
+    sides = ((ours, new), (theirs, old))
+    return leader, *(Interval.of(e, p.trust(leader), new.returns, alpha) for e, p in sides)  # type: ignore[return-value]
+
+
+def _weights_apart(one: Appraisal, other: Appraisal, difference: Floats) -> tuple[Floats, ...]:
+    """How two policies' weights differ.
+
+    First their shares' distance, from 0 for equal ones up to 1. Then the logarithm of the first's
+    mean weight over the other's, which is 0 for policies that the log supports, and its error.
+    """
+    a, b, ratios = one.case.position, other.case.position, final_ratios(one.sums, one.case)
+    shares = ratios.share_products
+    size = shares[:, a, a] + shares[:, b, b]
+    apart = np.maximum(size - 2 * shares[:, a, b], 0)
+    distance = np.sqrt(divide(apart, size, 1.0))
+    lowest, highest = one.returns
+    negligible = _ROUNDING * (highest - lowest) + _ROUNDING**2 * np.abs(highest)
+    equal = (distance <= _ROUNDING) & (np.abs(difference) <= negligible)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        totals = np.log(ratios.total[:, [a, b]]) + ratios.b_shift[:, [a, b]]
+        gap = np.nan_to_num(totals[:, 0] - totals[:, 1], posinf=0, neginf=0)
+    return np.where(equal, 0.0, np.maximum(distance, _ROUNDING)), gap, np.sqrt(apart)
+
+
+def _allowing_for_gap(
+    bounds: Floats,
+    error: Floats,
+    gap: Floats,
+    gap_error: Floats,
+    new: Appraisal,
+    old: Appraisal,
+    estimator: Estimator,
+) -> Floats:
+    """The bounds, widened for the mass that the policy with the lower mean weight may miss.
+
+    A gap between the two can be plain where neither mean is plainly off 1, and then it counts.
+    If that policy's support cannot be checked, no decision may rest even on a slight one, unless
+    the mean weight is too noisy to say anything about a lift of this size.
+    """
+    for policy, sign in ((new, 1), (old, -1)):
+        if policy.name == LOGGED:
+            continue
+        estimate = policy.estimate(estimator)
+        assert estimate
+        share = -np.expm1(-np.abs(gap))
+        z = np.where(share > calibration.ROUNDED_PROPENSITIES, divide(share, gap_error), 0.0)
+        is_short = sign * gap < 0
+        # How far the difference would fall, and rise, if that mass lay at an end of the range.
+        ends = np.array(policy.returns)[::sign] - estimate.value
+        reach = np.maximum(share - policy.trust(estimator).miss, 0) * sign * ends
+        if old.name != LOGGED:
+            bounds = bounds + np.where(is_short & (z > policy.z_limit), reach, 0.0)
+        if not policy.has_checked_support:
+            is_evidence = np.abs(reach) <= calibration.SHORTFALL_REACH * z * error
+            is_evidence &= is_short | ((z > calibration.Z_EXCESS) & (old.name == LOGGED))
+            bounds = np.where(is_evidence & (bounds * (bounds + reach) < 0), bounds + reach, bounds)
+    return bounds

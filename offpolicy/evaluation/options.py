@@ -1,11 +1,14 @@
 """What an evaluation is asked, checked before any row is read."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral, Real
 from typing import TypeAlias
 
 from offpolicy.errors import OptionError, require_choice, require_unit_interval
 from offpolicy.estimators import ESTIMATORS, Estimator
+from offpolicy.inference.sequential import PLANNED_BY_DEFAULT
 from offpolicy.logs import ColumnSource
 
 Predictions: TypeAlias = ColumnSource | Mapping[str, ColumnSource] | None
@@ -13,15 +16,21 @@ Predictions: TypeAlias = ColumnSource | Mapping[str, ColumnSource] | None
 
 @dataclass(frozen=True)
 class Options:
-    """The options of `evaluate`; `predictions` holds Q̂ and V̂ by policy."""
+    """The options of `evaluate`; `predictions` holds Q̂ and V̂ by policy.
+
+    `cluster` is None to look for a user's id, and `planned` is the size of a sequential look.
+    """
 
     gamma: float = 1.0
     estimators: Sequence[Estimator] = ()
     confidence: float = 0.95
     by: Sequence[ColumnSource] = ()
-    cluster: Sequence[ColumnSource] = ()
+    cluster: Sequence[ColumnSource] | None = None
     predictions: Mapping[str, tuple[ColumnSource, ColumnSource]] = field(default_factory=dict)
     clip: float | None = None
+    reward_range: tuple[float, float] = (-math.inf, math.inf)
+    horizon: int | None = None
+    planned: int | None = None
 
     def __post_init__(self) -> None:
         require_unit_interval("gamma", self.gamma)
@@ -33,6 +42,30 @@ class Options:
             raise OptionError(
                 f"clip caps weights whose mean is 1: give 1 or more, not {self.clip}."
             )
+        for name, number in (("horizon", self.horizon), ("sequential", self.planned)):
+            if number is not None and (
+                isinstance(number, bool) or not isinstance(number, Integral) or number < 1
+            ):
+                raise OptionError(f"{name} must be a whole number of 1 or more, not {number!r}.")
+
+
+def stated_range(given: Iterable[float | None] | None) -> tuple[float, float]:
+    """The bounds of a return. One that is not known is None or infinite."""
+    ends = [None, None] if given is None else list(given) if isinstance(given, Iterable) else []
+    if len(ends) == 2 and all(end is None or isinstance(end, Real) for end in ends):
+        low, high = (
+            -math.inf if ends[0] is None else ends[0],
+            math.inf if ends[1] is None else ends[1],
+        )
+        if low < high:
+            return float(low), float(high)
+    raise OptionError(
+        f"reward_range takes the lowest and the highest return, such as (0, 1), not {given!r}."
+    )
+
+
+def planned_size(sequential: bool | int) -> int | None:
+    return None if sequential is False else PLANNED_BY_DEFAULT if sequential is True else sequential
 
 
 def named_estimators(given: str | Estimator | Iterable[str | Estimator] | None) -> list[Estimator]:

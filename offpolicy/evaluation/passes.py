@@ -6,19 +6,27 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
+from offpolicy.audits import Objection
+from offpolicy.audits.cuts import FollowUp, follow_up
+from offpolicy.audits.strata import time_sample
 from offpolicy.cache.memo import Reuse
+from offpolicy.errors import OptionError, PolicyError
+from offpolicy.estimators import WIS
 from offpolicy.evaluation.appraisal import Appraisal
 from offpolicy.evaluation.open_episodes import activity
 from offpolicy.evaluation.options import Options
 from offpolicy.evaluation.plan import Plan
 from offpolicy.evaluation.results.conclusion import conclude
 from offpolicy.evaluation.results.result import Evaluation
+from offpolicy.evaluation.users import Placeholders
 from offpolicy.evaluation.work import Work
+from offpolicy.inference import calibration
 from offpolicy.inference.support import unseen_actions, unseen_mass
 from offpolicy.logs import Batches, Logs
+from offpolicy.logs.columns import ROW
 from offpolicy.parallel import ordered_map
-from offpolicy.policy.weighting import TargetSource
-from offpolicy.sums.common import step_counts
+from offpolicy.policy.weighting import TargetSource, is_counted
+from offpolicy.sums.common import observed_range, step_counts
 from offpolicy.sums.heaviest import Heaviest
 from offpolicy.sums.rows import Predictor
 from offpolicy.sums.statistic import Case, Statistic, Summary, Sums
@@ -51,30 +59,82 @@ def assess(
 ) -> Assessment:
     """Add up what needs no fit, fit, add up the rest, and conclude."""
     plan = Plan.of(logs, targets, options, executor)
-    numbers = [metric.column for metric in plan.metrics]
-    numbers += [column.name for learner in plan.learners.values() for column in learner.columns]
-    work = Work(plan.weighting, options.gamma, options.clip, numbers)
     with Batches(logs, plan.columns, executor) as batches:
-        steps = sum(task.rows for task in batches.tasks) if logs.window else batches.reader.rows
-        sums, reused = _first_pass(
-            batches, work, plan.first_statistics(plan.cases(steps, plan.bandit))
-        )
-        if logs.window:
-            # Only now is it known how many rows the window holds, which sets the size of samples.
-            steps = int(step_counts(sums).sum())
-            wanted = plan.first_statistics(plan.cases(steps, plan.bandit))
-            if not all(each in sums for each in wanted):
-                sums, reused = _first_pass(batches, work, wanted)
+        plan, work, sums, steps, reused = _unfitted(batches, plan)
+        for case in plan.cases(steps, sums.horizon == 1):
+            _refuse_bad_input(sums, plan, case)
         appraisals = _appraised(batches, work, plan, sums, steps)
         evaluation = conclude(plan, appraisals, batches.reader.file_of)
         running = sums[activity()].running(batches.tasks.newest) if logs.window else None
         return Assessment(evaluation, running, len(batches.tasks), reused)
 
 
-def _first_pass(batches: Batches, work: Work, wanted: list[Statistic[Any]]) -> tuple[Sums, int]:
+def audit(logs: Logs, targets: Mapping[str, TargetSource]) -> list[Objection]:
+    """Every objection that an evaluation of these policies would meet, each once."""
+    plan = Plan.of(logs, targets, Options(estimators=[WIS]), None)
+    with Batches(logs, plan.columns) as batches:
+        plan, _, sums, steps, _ = _unfitted(batches, plan)
+    cases = plan.cases(steps, sums.horizon == 1)
+    found = (objection for case in cases for objection in plan.objections(sums, case))
+    return list({objection.message: objection for objection in found}.values())
+
+
+def _unfitted(batches: Batches, plan: Plan) -> tuple[Plan, Work, Sums, int, int]:
+    """The sums that need no fit, the log's rows, and the batches that a cache has spared."""
+    plan, work = _surveyed(batches, plan, Work.of(plan))
+    steps = sum(task.rows for task in batches.tasks) if plan.has_window else batches.reader.rows
+    by_position = any(clock.name == ROW for clock in plan.setting.clocks)
+    cases = plan.cases(steps, plan.bandit)
+    wanted = plan.first_statistics(cases)
+    sums, reused = _first_pass(batches, work, wanted, by_position)
+    # Only now is it known how many rows a window holds, which sets the size of samples.
+    steps = int(step_counts(sums).sum()) if plan.has_window else steps
+    placeholders = Placeholders.of(sums, cases) if plan.guesses_users else None
+    if placeholders and placeholders.share > 1 - calibration.LARGEST_USER:
+        plan, work = replace(plan, clusters=[]), replace(work, clusters=[])
+    elif placeholders:
+        work = replace(work, placeholders=placeholders)
+    wanted = plan.first_statistics(plan.cases(steps, plan.bandit))
+    if placeholders or not all(each in sums for each in wanted):
+        sums, reused = _first_pass(batches, work, wanted, by_position)
+    return plan, work, sums, steps, reused
+
+
+def _surveyed(batches: Batches, plan: Plan, work: Work) -> tuple[Plan, Work]:
+    """The same, knowing what only some questions need first: the cuts, and the span of time."""
+    setting = plan.setting
+    clocks = [setting.hints.time.name] if plan.estimated and setting.hints.time else []
+    # The order of the rows stands in for time where a counted logger has no time role.
+    clocks += [ROW] * (plan.estimated and is_counted(batches.logs) and not batches.logs.has("time"))
+    is_cut = setting.horizon is not None and setting.has_end_flags
+    wanted: list[Statistic[Any]] = [*map(time_sample, clocks), *[follow_up()] * is_cut]
+    if not wanted:
+        return plan, work
+    sums, _ = _first_pass(batches, work, wanted, by_position=ROW in clocks)
+    found = tuple(filter(None, (sums[time_sample(name)].clock(name) for name in clocks)))
+    plan = replace(plan, setting=replace(setting, clocks=found))
+    return plan, replace(work, follow_up=FollowUp.of(sums) if is_cut else None)
+
+
+def _refuse_bad_input(sums: Sums, plan: Plan, case: Case) -> None:
+    lowest, highest = observed_range(sums, case.metric)
+    (low, high), slack = case.metric.bounds, 1e-9 * max(-lowest.min(), highest.max())
+    if lowest.min() < low - slack or highest.max() > high + slack:
+        raise OptionError(
+            f"The log has returns from {lowest.min():.6g} to {highest.max():.6g}, outside the "
+            f"reward_range of {low:g} to {high:g}. Give the bounds of a whole episode's return."
+        )
+    for objection in plan.objections(sums, case):
+        if objection.kind == "ambiguous":
+            raise PolicyError(objection.message)
+
+
+def _first_pass(
+    batches: Batches, work: Work, wanted: list[Statistic[Any]], by_position: bool
+) -> tuple[Sums, int]:
     facts = "first pass", work.facts, [each.facts for each in wanted]
     # A bandit's likeness to the log that a policy was learned from goes by its row numbers.
-    by_position = batches.logs.bandit and any(t.trained_on for t in work.weighting.tables.values())
+    by_position |= batches.logs.bandit and any(t.trained_on for t in work.weighting.tables.values())
     summary, reused = batches.reduce(
         replace(work, statistics=wanted).summary,
         Summary.merge,

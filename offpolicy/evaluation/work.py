@@ -1,17 +1,23 @@
 """The work on one batch: from its rows to a summary of the statistics that are wanted."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from offpolicy.arrays import Floats, Ints
-from offpolicy.hashing import stable_hash
+from offpolicy.arrays import Floats, Hashes, Ints
+from offpolicy.audits.cuts import FollowUp
+from offpolicy.evaluation.plan import Plan
+from offpolicy.evaluation.users import Placeholders
+from offpolicy.hashing import mix, stable_hash
 from offpolicy.keys import KeyIndex
 from offpolicy.logs import Batch
+from offpolicy.logs.hints import hint
 from offpolicy.policy.probabilities import Probabilities
 from offpolicy.policy.weighting import Weighting
 from offpolicy.sums.episodes import Episodes
@@ -28,7 +34,7 @@ class Kept:
 
     episodes: Episodes
     segments: pl.DataFrame
-    numbers: dict[str, Floats]
+    numbers: dict[str, NDArray[Any]]
     pairs: list[Ints]
     log_weights: dict[str, Floats]
 
@@ -38,21 +44,39 @@ class Work:
     """A pass over the log. It travels to workers.
 
     Attributes:
-        numbers: The names of the columns that metrics and predictors read.
+        inputs: By name, what makes the arrays that metrics and predictors read.
+        clusters: The names of the columns that tie episodes together.
+        placeholders: The values of those that tie nothing together.
+        follow_up: What weighs the episodes that reach the horizon, if others are cut before it.
         statistics: What is added up.
     """
 
     weighting: Weighting
     gamma: float
     cap: float | None
-    numbers: Sequence[str]
+    horizon: int | None
+    inputs: Mapping[str, Callable[[Batch], NDArray[Any]]]
+    clusters: Sequence[str]
+    placeholders: Placeholders | None = None
+    follow_up: FollowUp | None = None
     statistics: Sequence[Statistic[Any]] = ()
     predictors: Mapping[tuple[str, Metric], Predictor] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Work":
+        inputs: dict[str, Callable[[Batch], NDArray[Any]]]
+        inputs = {metric.column: methodcaller("numbers", metric.column) for metric in plan.metrics}
+        for learner in plan.learners.values():
+            inputs |= learner.inputs
+        options, clusters = plan.options, [column.name for column in plan.clusters]
+        return cls(plan.weighting, options.gamma, options.clip, options.horizon, inputs, clusters)
 
     @property
     def facts(self) -> object:
         """All that a batch's rows depend on besides the batch, as plain data."""
-        return self.weighting.facts, self.gamma, self.cap, self.numbers
+        unknown = self.placeholders and (self.placeholders.keys, self.placeholders.bits)
+        settings = self.gamma, self.cap, self.horizon, self.clusters, self.follow_up, unknown
+        return self.weighting.facts, list(self.inputs), settings
 
     def summary(self, batch: Batch) -> Summary:
         return reduce(Summary.merge, map(self._summary, map(self._rows, self._parts(batch))))
@@ -89,24 +113,39 @@ class Work:
         return (batch.part(first, first + size) for first in range(0, len(batch.starts), size))
 
     def _rows(self, batch: Batch) -> Rows:
+        batch = batch if self.horizon is None else batch.head(self.horizon)
         probabilities = Probabilities(batch, self.weighting)
         by = batch.firsts(batch.keys("by")) if batch.has("by") else pl.DataFrame()
         segments = KeyIndex.of(by).keys
-        unit = batch.hashes if batch.has("episode") else None
-        if batch.has("cluster"):
-            unit = stable_hash(batch.firsts(batch.keys("cluster")))
-        weighted = batch.has("sample_weight")
+        segment = segment_codes(by, segments, len(batch.starts))
+        weights = (
+            batch.first(batch.numbers("sample_weight")) if batch.has("sample_weight") else None
+        )
+        if self.follow_up:
+            followed = self.follow_up.weights(segments, segment, batch.lengths, batch.truncated)
+            weights = followed if weights is None else weights * followed
         episodes = Episodes(
             starts=batch.starts,
             size=len(batch),
             gamma=self.gamma,
             buckets=buckets_for(segments.height, batch.longest, len(self.weighting.targets)),
-            segment=segment_codes(by, segments, len(batch.starts)),
+            segment=segment,
             segments=max(1, segments.height),
-            unit=unit,
-            clustered=batch.has("cluster"),
-            sample_weight=batch.first(batch.numbers("sample_weight")) if weighted else None,
+            unit=self._units(batch),
+            clustered=bool(self.clusters),
+            sample_weight=weights,
         )
-        numbers = {name: batch.numbers(name) for name in self.numbers}
+        numbers = {name: make(batch) for name, make in self.inputs.items()}
         pairs = [batch.once(index.codes_of).pairs for index in self.weighting.indexes]
         return Rows(episodes, segments, numbers, pairs, self.cap, probabilities)
+
+    def _units(self, batch: Batch) -> Hashes | None:
+        """Each episode's cluster. One whose user is unknown is a cluster of its own."""
+        if not self.clusters:
+            return batch.hashes if batch.has("episode") else None
+        keys = batch.firsts(pl.DataFrame([hint(batch, name).alias(name) for name in self.clusters]))
+        is_unknown = keys.to_series().is_null().to_numpy()
+        units = stable_hash(keys)
+        if self.placeholders:
+            is_unknown = is_unknown | self.placeholders.among(units)
+        return np.where(is_unknown, mix(batch.hashes), units) if is_unknown.any() else units

@@ -39,3 +39,28 @@ Z_MISMATCH = 5
 """The standard errors past which V̂ is not the policy's mean of Q̂."""
 ROUNDED_PREDICTIONS = 1e-3
 """The share of the range of returns by which rounding can move that mean."""
+
+FALSE_ALARMS = 1e-3
+"""The share of sound logs on which one test may fire."""
+PROPENSITY_SLACK = 0.025
+"""Propensities that are off by less than this share widen an interval, and do not withhold it."""
+MOST_CUT = 0.05
+"""The discounted share of the episodes that may be cut off before the longest ends."""
+LEAST_EXPLAINED = 0.1
+"""The share of a one-step reward's variance that the state must explain to earn a model."""
+LEAST_ERROR = (1e-4, 0.1)
+"""The share of the variance that honest predictions leave: of any returns, and of 0s and 1s."""
+TAIL_GROWTH = ((0, 0.375), (0, 1.5))
+"""From one episode's share of the variance to how much the range of returns grows."""
+MOST_PULL = 2.0
+"""The largest w − 1 by which an episode's return counts in that share."""
+FAR_END = ((5, 8), (0, 1))
+"""From an end's distance from the mean, in standard deviations, to its part of that growth."""
+SHORTFALL_REACH = 3.0
+"""How many of the lift's standard errors one of the mean weight's may cost a decision."""
+Z_EXCESS = 2.0
+"""The standard errors past which no decision may rest on a mean weight above 1 either."""
+LARGEST_USER = 0.03
+"""The share of the episodes past which a value of a guessed user column may be no user."""
+MOST_NOISE = 2.0
+"""The multiple of the error without predictions past which the user's are set aside."""

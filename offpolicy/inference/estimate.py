@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from offpolicy.arrays import Floats, divide
+from offpolicy.inference import calibration
 from offpolicy.sums.clusters import UnitSums
 from offpolicy.sums.common import counts, weighted_returns
 from offpolicy.sums.statistic import Case, Statistic, Sums, derived
@@ -38,6 +40,23 @@ class Estimate:
 
     def minus(self, other: "Estimate") -> "Estimate":
         return Estimate(self.value - other.value, self.influence - other.influence, self.freedom)
+
+    def plus(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value + other.value, self.influence + other.influence, self.freedom)
+
+    def blended(self, other: "Estimate", baseline: "Estimate") -> "Estimate":
+        """The mixture with another estimate of one value whose gap to `baseline` varies least."""
+        step = other.minus(self)
+        is_defined = np.isfinite(step.value + step.std_error)
+        value, influence = (
+            np.where(is_defined, step.value, 0.0),
+            np.where(is_defined[:, None], step.influence, 0.0),
+        )
+        gain = np.einsum("gi,gi->g", baseline.influence - self.influence, influence)
+        share = np.clip(
+            np.nan_to_num(divide(gain, np.einsum("gi,gi->g", influence, influence))), 0, 1
+        )
+        return self.plus(Estimate(share * value, share[:, None] * influence))
 
     def correlation(self, other: "Estimate") -> Floats:
         product = np.einsum("gi,gi->g", self.influence, other.influence)
@@ -70,6 +89,11 @@ class Partials:
 
     def total(self) -> Estimate:
         return Estimate(self.values.sum(axis=1), self.influences.sum(axis=1), self.freedom)
+
+
+def z_limit(tests: int) -> float:
+    """The standard errors that chance passes, either way, in few logs with so many tests."""
+    return -float(ndtri(calibration.FALSE_ALARMS / (2 * tests)))
 
 
 def mean_of(sums: UnitSums) -> Estimate:

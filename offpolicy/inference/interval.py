@@ -1,10 +1,10 @@
 """Intervals that allow for the heavy episode that the log has not shown yet."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import betaincinv, ndtri, stdtrit
+from scipy.special import betainccinv, ndtri, stdtrit
 
 from offpolicy.arrays import Floats, divide
 from offpolicy.inference.estimate import Estimate
@@ -55,10 +55,11 @@ class Interval:
         with np.errstate(invalid="ignore", over="ignore"):
             span = high - low
             error = divide(estimate.std_error, span) * _few_buckets(estimate.freedom, alpha)
-            below = reach_in_range(divide(high - value, span), error, trust, alpha, span)
-            above = reach_in_range(divide(value - low, span), error, trust, alpha, span)
-            farthest = np.maximum(high - value, value - low)
-        return cls(estimate, below, above, _quantile(estimate, alpha), trust.leverage * farthest)
+            down, up = (replace(trust, leverage=trust.leverage * side) for side in trust.sides)
+            below = reach_in_range(divide(high - value, span), error, down, alpha, span)
+            above = reach_in_range(divide(value - low, span), error, up, alpha, span)
+            pulls = down.leverage * (value - low), up.leverage * (high - value)
+        return cls(estimate, below, above, _quantile(estimate, alpha), np.maximum(*pulls))
 
     @property
     def lower(self) -> Floats:
@@ -116,7 +117,7 @@ def reach_in_range(
     shape = divide(mean * (1 - mean), variance)
     is_normal = shape * np.minimum(mean, 1 - mean) > _NORMAL_SHAPE
     usable = np.where(is_normal | (shape <= 0), 1.0, shape)
-    quantile = betaincinv(mean * usable, (1 - mean) * usable, 1 - alpha / 2)
+    quantile = betainccinv(mean * usable, (1 - mean) * usable, alpha / 2)
     quantile = np.where(is_normal, mean - ndtri(alpha / 2) * np.sqrt(variance), quantile)
     quantile = np.maximum(np.where((mean >= 1) | (shape <= 0), 1.0, quantile), position)
     room = 1 - quantile

@@ -11,9 +11,11 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Flags, Floats, Ints, divide, max_by, sum_by
+from offpolicy.inference import calibration
 from offpolicy.inference.trust import step_stakes
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.policy.weighting import Weighting
+from offpolicy.sums.common import sample_size
 from offpolicy.sums.episodes import bounded_exp
 from offpolicy.sums.pair_counts import pair_counts
 from offpolicy.sums.rows import Rows
@@ -68,10 +70,51 @@ def unseen_mass(rows: Rows, policy: str, unseen: Unseen) -> Total:
     return episodes.by_segment(episodes.counted(episodes.total(at_risk * reach)))
 
 
+@statistic
+def forgone(rows: Rows, policy: str) -> Total:
+    """By step, Σ wₜ₋₁ · (1 − π) over the rows in which the logger had no choice."""
+    episodes, source = rows.episodes, rows.source
+    forced = rows.shared(
+        "forced", lambda: np.flatnonzero(np.abs(source.propensity - 1) <= _ROUNDING / 10)
+    )
+    size = episodes.segments * episodes.longest
+    if not len(forced):
+        return Total(np.zeros((episodes.segments, episodes.longest)))
+    episode = episodes.starts.searchsorted(forced, side="right") - 1
+    step = forced - episodes.starts[episode]
+    reach = np.where(step > 0, bounded_exp(rows.weights(policy).uncapped[forced - 1]), 1.0)
+    others = 1 - source.of(policy)[forced]
+    mass = reach * episodes.counts[episode] * np.where(others > _ROUNDING, others, 0.0)
+    cell = episodes.segment[episode] * episodes.longest + step
+    return Total(sum_by(cell, mass, size).reshape(episodes.segments, -1))
+
+
+def forgone_share(sums: Sums, case: Case) -> Floats:
+    """The chance that an episode departs from a logger that is deterministic there."""
+    if forgone(case.policy) not in sums:
+        return np.zeros(len(sums))
+    at_stake: Floats = (sums[forgone(case.policy)].values * step_stakes(sums, case.logged)).sum(
+        axis=1
+    )
+    return np.minimum(at_stake / sample_size(sums, case), 1.0)
+
+
+def is_checked(sums: Sums, policy: str, weighting: Weighting) -> bool:
+    """Whether the policy is a table, and no state's propensities add up to more than 1."""
+    if policy not in weighting.tables or weighting.shares_logger_index(policy):
+        return policy in weighting.tables
+    visits, _, negated = sums[pair_counts(weighting.place_of(policy))].counted
+    lowest = np.where(visits > 0, -negated, 0.0)
+    totals = np.bincount(weighting.tables[policy].index.state_of, lowest)
+    return bool(totals.max() <= 1 + calibration.ROUNDED_PROPENSITIES)
+
+
 def support_statistics(
-    weighting: Weighting, policy: str, cap: float | None
+    weighting: Weighting, policy: str, cap: float | None, density: bool
 ) -> list[Statistic[Any]]:
     wanted: list[Statistic[Any]] = [] if cap is None else [lost_by_clipping(policy)]
+    if not density:
+        wanted.append(forgone(policy))
     if policy in weighting.tables:
         wanted += [largest_log_ratio(policy), pair_counts(weighting.place_of(policy))]
     return wanted

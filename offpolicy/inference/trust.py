@@ -10,19 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from offpolicy.arrays import Floats, divide
+from offpolicy.arrays import Floats, divide, max_by
 from offpolicy.inference import calibration
 from offpolicy.inference.estimate import self_normalised
 from offpolicy.inference.long_episodes import (
     final_weight_sums,
+    has_horizon,
     have_unequal_lengths,
     last_steps,
     unlogged_leverage,
 )
 from offpolicy.sums import common
 from offpolicy.sums.episodes import discounts
-from offpolicy.sums.statistic import Case, Statistic, Sums, derived
+from offpolicy.sums.rows import Metric, Rows
+from offpolicy.sums.statistic import Case, Statistic, Sums, derived, statistic
 from offpolicy.sums.step_weights import step_weights, weight_powers
+from offpolicy.sums.totals import Total
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Trust:
         z: The standard errors by which the mean weight differs from 1.
         miss: The share of the target's probability for which the log shows no outcome.
         stepwise: Whether these are the worst over the steps, and not the final weights' alone.
+        sides: The shares of the leverage that a unit at the low and at the high end can have.
     """
 
     ess: Floats
@@ -44,6 +48,7 @@ class Trust:
     z: Floats
     miss: Floats
     stepwise: bool = False
+    sides: tuple[Floats | float, Floats | float] = (1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -66,8 +71,11 @@ def plain_trust(sums: Sums, case: Case, z_floor: Floats) -> Trust:
     with np.errstate(divide="ignore"):
         log_mean = np.log(total / ratios.total[:, 0]) + ratios.b_shift[:, own]
     leverage = divide(ratios.cubes[:, own], total**3 * squares, 1.0)
-    mean, z = _mean_and_z(log_mean, spread * divide(ratios.units, ratios.units - 1))
-    return Trust(divide(1.0, squares), leverage, mean, z, _missed(mean, z, leverage, z_floor))
+    mean, z = _mean_and_z(
+        log_mean, spread * divide(ratios.units, ratios.units - 1), shares[:, 0, 0]
+    )
+    missed = _missed(mean, z, leverage, z_floor)
+    return Trust(divide(1.0, squares), leverage, mean, z, missed, sides=_sides(sums, case))
 
 
 @derived
@@ -97,12 +105,12 @@ def step_trust(sums: Sums, case: Case, z_floor: Floats) -> Trust:
     final = plain_trust(sums, case, z_floor)
     if case.one_step:
         return final
-    weights, stakes = step_weights(sums, case.policy), step_stakes(sums, case.logged)
+    weights, stakes = step_weights(sums, case.policy), _remaining_stakes(sums, case.logged)
     counts, logged = sums[common.counts()].by_bucket, logged_trust(sums, case.logged)
     total, buckets = counts.sum(axis=1, keepdims=True), counts.shape[1]
     deviations = weights.shares - (counts / total)[:, None, :]
     spread = np.einsum("gtb,gtb->gt", deviations, deviations) * buckets / (buckets - 1)
-    mean, z = _mean_and_z(weights.log_total - np.log(total), spread)
+    mean, z = _mean_and_z(weights.log_total - np.log(total), spread, 1 / logged.ess[:, None])
 
     def by_unit(by_episode: Floats, of_final: Floats) -> Floats:
         return np.minimum(by_episode * np.maximum(of_final / by_episode[:, -1], 1.0)[:, None], 1.0)
@@ -122,12 +130,25 @@ def step_trust(sums: Sums, case: Case, z_floor: Floats) -> Trust:
     )
 
 
+@statistic
+def ranges_to_go(rows: Rows, metric: Metric) -> tuple[Total, Total]:
+    """By step, minus the lowest return from there on, and the highest."""
+    episodes, returns = rows.episodes, rows.returns_to_go(metric)
+    cell, shape = episodes.by_step.cell, episodes.by_step.shape[:2]
+    low, high = (max_by(cell, x, shape[0] * shape[1]).reshape(shape) for x in (-returns, returns))
+    return Total(low, "max"), Total(high, "max")
+
+
 def _final_statistics(case: Case) -> list[Statistic[Any]]:
     return [] if case.one_step else [final_weight_sums(case.policy, case.metric)]
 
 
 def _step_statistics(case: Case) -> list[Statistic[Any]]:
-    return [] if case.one_step else [*_final_statistics(case), weight_powers(case.policy)]
+    return (
+        []
+        if case.one_step
+        else [*_final_statistics(case), weight_powers(case.policy), ranges_to_go(case.metric)]
+    )
 
 
 FINAL_WEIGHTS = TrustKind(_final_statistics, final_trust)
@@ -149,6 +170,30 @@ def step_stakes(sums: Sums, case: Case) -> Floats:
     return np.maximum(discounts(case.gamma, sums.horizon), share)
 
 
+@derived
+def _remaining_stakes(sums: Sums, case: Case) -> Floats:
+    """The stakes, but where a horizon shows, no more than the range of what is left to earn."""
+    stakes, lengths = step_stakes(sums, case), sums[common.lengths()].values
+    # An episode that has ended has 0 left.
+    floor = np.where(lengths.cumsum(axis=1) > lengths, 0.0, -np.inf)
+    negated, highest = (np.maximum(end.values, floor) for end in sums[ranges_to_go(case.metric)])
+    spans = np.maximum(highest + negated, 0) * discounts(case.gamma, sums.horizon)
+    remaining = np.maximum.accumulate(spans[:, ::-1], axis=1)[:, ::-1]
+    shares = divide(remaining, remaining[:, :1], 1.0)
+    return np.where(has_horizon(sums)[:, None], np.minimum(stakes, shares), stakes)
+
+
+def _sides(sums: Sums, case: Case) -> tuple[Floats, Floats]:
+    """If only returns of 0 were sampled down, a unit at another end lacks their sample weight."""
+    rewarded, unrewarded = (each.values for each in sums[common.sampling(case.metric)])
+    logged = common.final_ratios(sums, case)
+    heavy = divide(logged.cubes[:, 0], logged.total[:, 0] ** 2 * logged.share_products[:, 0, 0])
+    are_apart = (rewarded > 0) & (rewarded < -unrewarded) & np.isfinite(unrewarded)
+    share = np.where(are_apart & (not case.clustered), np.minimum(divide(rewarded, heavy), 1), 1.0)
+    lowest, highest = common.observed_range(sums, case.metric)
+    return np.where(lowest < 0, share, 1.0), np.where(highest > 0, share, 1.0)
+
+
 def _long_episode(sums: Sums, case: Case, final: Trust) -> Floats:
     mean = self_normalised(sums, case.logged)
     lowest, highest = common.observed_range(sums, case.metric)
@@ -157,15 +202,19 @@ def _long_episode(sums: Sums, case: Case, final: Trust) -> Floats:
     return unlogged_leverage(sums, case, final.leverage, np.nan_to_num(tail))
 
 
-def _mean_and_z(log_mean: Floats, relative_variance: Floats) -> tuple[Floats, Floats]:
+def _mean_and_z(log_mean: Floats, variance: Floats, per_unit: Floats) -> tuple[Floats, Floats]:
+    """`variance` is relative. Unseen zeros could explain a mean above 1, so theirs is added."""
     with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
-        mean = np.exp(log_mean)
-        z = -np.expm1(-log_mean) / np.sqrt(relative_variance)
+        mean, excess = np.exp(log_mean), -np.expm1(-log_mean)
+        z = excess / np.sqrt(variance + np.maximum(excess, 0) * per_unit)
     z[np.abs(mean - 1) < calibration.ROUNDED_PROPENSITIES] = 0.0
     return np.minimum(mean, np.finfo(np.float64).max), z
 
 
 def _missed(mean: Floats, z: Floats, leverage: Floats, z_floor: Floats) -> Floats:
-    """1 − mean weight, where chance does not explain it or heavy weights may be lacking."""
-    counts = (z < z_floor) | (leverage > calibration.HEAVY_LEVERAGE)
-    return np.where(counts, np.maximum(1 - mean, 0.0), 0.0)
+    """The mean weight's distance from 1, if it is beyond chance or heavy weights may lack."""
+    is_short = (z < z_floor) | (leverage > calibration.HEAVY_LEVERAGE)
+    shortfall = np.where(is_short, np.maximum(1 - mean, 0.0), 0.0)
+    return np.where(
+        z > -np.minimum(z_floor, -calibration.Z_LIMIT), 1 - 1 / np.maximum(mean, 1), shortfall
+    )

@@ -8,23 +8,31 @@ from offpolicy.inference import calibration
 
 Verdict: TypeAlias = Literal["ok", "caution", "insufficient"]
 
+_DETERMINISTIC = (
+    " That includes rows with a propensity of 1, where the logger tried nothing else. If it "
+    "explores in some rows, log its probability of the action before that coin is tossed: the "
+    "mixture of both branches."
+)
+
 
 @dataclass(frozen=True)
 class Evidence:
     """What the verdict on one policy in one segment rests on.
 
     Attributes:
+        objection: What an audit has found against the answer.
         units: How many independent units there are, and `unit` what they are called.
         widening: The interval's width over the textbook interval's.
         unseen: The target's probability on actions that the log cannot speak for.
+        forgone: The part of that which lies in rows with a propensity of 1.
         clipped: The share of the weight that clipping removed.
         weightless: Whether every final weight is 0.
         mismatched: Whether the user's V̂ contradicts their Q̂.
         constant: Whether all returns are equal.
-        learned_here: Whether the policy was learned from these episodes.
         estimated: Whether the propensities are estimates.
     """
 
+    objection: str | None
     units: float
     unit: str
     ess: float
@@ -33,12 +41,13 @@ class Evidence:
     mean_weight: float
     widening: float
     unseen: float
+    forgone: float
     clipped: float
     weightless: bool
     mismatched: bool
     constant: bool
-    learned_here: bool
     estimated: bool
+    one_step: bool
 
 
 def judge(evidence: Evidence) -> tuple[Verdict, str | None]:
@@ -50,37 +59,24 @@ def judge(evidence: Evidence) -> tuple[Verdict, str | None]:
 
 
 def _lacking(e: Evidence) -> list[str]:
-    reasons = [reason] if (reason := _bad_input(e) or _too_little(e)) else []
+    reasons = [reason] if (reason := e.objection or _too_little(e)) else []
     if e.constant:
-        reasons.append("All returns are equal, so the log does not show how much they can vary.")
+        reasons.append(
+            "All returns are equal, so the log does not show how much they can vary. If you know, "
+            "give --reward-range (reward_range=)."
+        )
     return reasons
 
 
-def _bad_input(e: Evidence) -> str | None:
-    if e.learned_here:
-        return (
-            "The policy was learned from these episodes, so this value flatters it. Hold episodes "
-            "out with `offpolicy split` (op.split): learn on one part and evaluate on the other."
-        )
-    if e.z > 2 * calibration.Z_LIMIT and e.mean_weight > 1 / (1 - calibration.MOST_MISSED):
-        return (
-            f"The mean weight is {e.mean_weight:.3g}, and true probabilities cannot take it above "
-            "1. Check the propensities, and that the policy's probabilities sum to 1."
-        )
+def _too_little(e: Evidence) -> str | None:
     if e.mismatched and not e.unseen:
         return (
             "v_hat is not the mean of q_hat under this policy, which biases the estimate. Give, "
             "for each row, the sum over all actions of the policy's probability times q_hat."
         )
-    return None
-
-
-def _too_little(e: Evidence) -> str | None:
     if e.unseen > calibration.MOST_MISSED:
-        return (
-            f"{_percent(e.unseen)} of the policy's probability is on actions that the log does "
-            "not show. Log a policy that tries them, or check that both spell the actions alike."
-        )
+        fix = " Log a policy that tries them, or check that both spell the actions alike."
+        return f"{_unseen(e)}.{_DETERMINISTIC if e.forgone else fix}"
     if e.clipped > calibration.MOST_MISSED:
         return f"Clipping removed {_percent(e.clipped)} of the weight. Raise the cap."
     if e.weightless:
@@ -99,14 +95,18 @@ def _too_little(e: Evidence) -> str | None:
 
 
 def _remedy(e: Evidence) -> str:
-    enough = e.units * calibration.LEAST_ESS / e.ess
-    needed = f"That takes about {float(f'{enough:.2g}'):,.0f} {e.unit}s or more"
-    if e.ess > 0.99 * e.units:
+    """A number only where the effective sample grows in step with the log.
+
+    Over several steps, and where weights miss much of the mass or rest on a few episodes, a larger
+    log brings heavier weights.
+    """
+    enough = float(f"{e.units * calibration.LEAST_ESS / e.ess:.2g}")
+    needed = f"That takes about {enough:,.0f} {e.unit}s or more"
+    if e.ess > 0.99 * e.units and e.miss <= calibration.MOST_MISSED:
         return f"{needed}."
-    # Weights that miss most of the mass, or rest on one episode, say little about the true need.
-    if e.miss > 0.5 or e.ess < 2:
-        return f"That takes many times more {e.unit}s, or a policy closer to the logger."
-    return f"{needed}, or a policy closer to the logger."
+    if e.one_step and e.miss <= calibration.MOST_MISSED and 3 * e.ess >= calibration.LEAST_ESS:
+        return f"{needed}, or a policy closer to the logger."
+    return f"Evaluate a policy closer to the logger, or log more {e.unit}s, perhaps far more."
 
 
 def _doubts(e: Evidence) -> list[str]:
@@ -114,12 +114,11 @@ def _doubts(e: Evidence) -> list[str]:
     if e.estimated:
         reasons.append(
             "The propensities are estimated, which assumes that the logger acted on nothing "
-            "but the logged state. The log cannot confirm that."
+            "but what they were estimated from. The log cannot confirm that."
         )
     if e.unseen > 0:
         reasons.append(
-            f"{_percent(e.unseen)} of the policy's probability is on actions that the log does "
-            "not show; the interval allows for them."
+            f"{_unseen(e)}; the interval allows for them.{_DETERMINISTIC * (e.forgone > 0)}"
         )
     if e.clipped > 0:
         reasons.append(
@@ -127,7 +126,7 @@ def _doubts(e: Evidence) -> list[str]:
         )
     if abs(e.z) > calibration.Z_LIMIT and not reasons:
         reasons.append(
-            f"The mean weight is {e.mean_weight:.3g}, further from 1 than chance explains: check "
+            f"The mean weight is {e.mean_weight:.4g}, further from 1 than chance explains: check "
             "the propensities, and that the logger tries every action of the policy."
         )
     if e.widening > calibration.MOST_WIDENING and not reasons:
@@ -136,6 +135,12 @@ def _doubts(e: Evidence) -> list[str]:
             "error, so the interval is widened. More data would narrow it."
         )
     return reasons
+
+
+def _unseen(e: Evidence) -> str:
+    return (
+        f"{_percent(e.unseen)} of the policy's probability is on actions that the log does not show"
+    )
 
 
 def _percent(share: float) -> str:

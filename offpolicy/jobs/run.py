@@ -128,7 +128,7 @@ def _assessed(spec: Job, logs: Logs, executor: Executor | None) -> Assessment:
         estimators=named_estimators(spec.estimators),
         confidence=spec.confidence,
         by=spec.by,
-        cluster=spec.cluster,
+        cluster=spec.cluster or None,
         predictions=predictions_by_policy(list(targets), spec.q_hat, spec.v_hat),
         clip=spec.clip,
     )

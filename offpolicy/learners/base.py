@@ -1,13 +1,15 @@
 """What a learner is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from operator import methodcaller
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from offpolicy.arrays import Flags
-from offpolicy.logs import Column
+from offpolicy.logs import Batch, Column
 from offpolicy.sums.rows import Predictor
 from offpolicy.sums.statistic import Case, Statistic, Sums
 
@@ -15,10 +17,18 @@ from offpolicy.sums.statistic import Case, Statistic, Sums
 class Learner(ABC):
     """Fits predictors to what the first pass collects. One learner may serve several policies."""
 
+    is_cross_fitted: ClassVar[bool] = True
+    """Whether its predictions are sure not to have seen their rows."""
+
     @property
     def columns(self) -> Sequence[Column]:
         """The columns that it and its predictors read, besides the rewards and the pairs."""
         return ()
+
+    @property
+    def inputs(self) -> Mapping[str, Callable[[Batch], NDArray[Any]]]:
+        """By name, what makes each array that its predictors will find in `Rows.numbers`."""
+        return {c.name: methodcaller("numbers", c.name) for c in self.columns}
 
     @abstractmethod
     def statistics(self, case: Case) -> list[Statistic[Any]]:
@@ -34,6 +44,10 @@ class Learner(ABC):
     def contradicted(self, sums: Sums, case: Case) -> Flags:
         """The segments in which the log shows that the predictions are not what they claim."""
         return np.zeros(len(sums), dtype=bool)
+
+    def is_suspect(self, sums: Sums, case: Case) -> bool:
+        """Whether the predictions look swapped, or fitted on the rows that they predict."""
+        return False
 
     def markov_sample(self, case: Case) -> float | None:
         """If it takes the state to be Markov, the share of the log that it is fitted on."""

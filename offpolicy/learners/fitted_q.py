@@ -67,17 +67,17 @@ class LoggedModel:
         rows, size = transitions.whole(), len(state_of)
         self._state_of, self._firsts, self._horizon = state_of, run_starts(state_of), horizon
         cut = np.flatnonzero(rows.following == -horizon)
-        visits, rewards = (_left_out(rows.cell, x, size) for x in (None, rows.reward))
-        last_visits, last_rewards = (
-            _left_out(rows.cell[cut], x, size) for x in (None, rows.reward[cut])
-        )
+        amounts = rows.weight, rows.reward if rows.weight is None else rows.weight * rows.reward
+        visits, rewards = (_left_out(rows.cell, x, size) for x in amounts)
+        last_visits, last_rewards = (_left_out(rows.cell[cut], _of(x, cut), size) for x in amounts)
         counts = visits[FOLDS] + _PRIOR[FOLDS]
         self._frequencies = counts / np.add.reduceat(counts, self._firsts).take(state_of)
         usual = self._smoothed(rewards, visits)
         self._last = (last_rewards + _PRIOR * usual) / (last_visits + _PRIOR)
         self._visits, self._rewards = visits - last_visits, rewards - last_rewards
-        moves = rows.following >= 0
-        self._follow = _follower(rows.cell[moves], rows.following[moves], size, len(self._firsts))
+        moves = np.flatnonzero(rows.following >= 0)
+        steps = rows.cell[moves], rows.following[moves], _of(rows.weight, moves)
+        self._follow = _follower(*steps, size, len(self._firsts))
 
     def under(self, target: Floats, place: int) -> FittedQ:
         """Q̂ₖ₊₁(s, a) = the mean of r + γ Σ π(a′|s′) Q̂ₖ(s′, a′) over logged steps from (s, a)."""
@@ -140,6 +140,10 @@ def _geometric_sum(rate: Floats, terms: int) -> Floats:
     return rate * divide(np.expm1(terms * logarithm), np.expm1(logarithm), terms)
 
 
+def _of(values: Floats | None, rows: Ints) -> Floats | None:
+    return None if values is None else values[rows]
+
+
 def _left_out(cell: Ints, values: Floats | None, size: int) -> Floats:
     return _complements(sum_by(cell, values, FOLDS * size).reshape(FOLDS, size))
 
@@ -150,19 +154,24 @@ def _complements(by_fold: Floats) -> Floats:
     return total
 
 
-def _follower(cell: Ints, following: Ints, size: int, states: int) -> Callable[[Floats], Floats]:
+def _follower(
+    cell: Ints, following: Ints, weight: Floats | None, size: int, states: int
+) -> Callable[[Floats], Floats]:
     """The function from V̂ to each pair's sum of V̂(s′) over its moves, column by column."""
     if size * states <= _SMALL_MODEL:
-        counts = sum_by(cell * states + following, None, FOLDS * size * states)
+        counts = sum_by(cell * states + following, weight, FOLDS * size * states)
         dense = _complements(counts.reshape(FOLDS, size, states))
         return lambda values: np.einsum("fps,fs->fp", dense, values)
     from scipy.sparse import csr_array
 
-    keys = np.sort(cell << 16 | following)
+    unsorted = cell << 16 | following
+    keys = np.sort(unsorted)
     starts = run_starts(keys)
+    data = np.diff(starts, append=len(cell)).astype(np.float64)
+    if weight is not None:
+        data = np.add.reduceat(weight[np.argsort(unsorted)], starts)
     keys = keys[starts]
     pointers = keys.searchsorted(np.arange(FOLDS * size + 1) << 16).astype(np.int32)
-    data = np.diff(starts, append=len(cell)).astype(np.float64)
     moves = csr_array((data, (keys & 0xFFFF).astype(np.int32), pointers), (FOLDS * size, states))
     others = 1 - np.eye(FOLDS + 1, FOLDS)
 

@@ -17,29 +17,34 @@ MOST_STATES, MOST_PAIRS = 1 << 16, 1 << 18
 
 @dataclass(frozen=True, eq=False)
 class TabularQ(Learner):
-    """Serves the tables whose index has this place. On one step it fits only if `is_asked_for`."""
+    """Serves the tables whose index has this place.
+
+    On one step it fits only if that `is_asked_for`, or if the state predicts the reward.
+    """
 
     weighting: Weighting
     place: int
     is_asked_for: bool
 
     def statistics(self, case: Case) -> list[Statistic[Any]]:
-        one_step = [reward_totals(self.place, case.metric)] if self.is_asked_for else []
-        return one_step if case.one_step else [*one_step, self._transitions(case)]
+        return [self._totals(case), *[self._transitions(case)] * (not case.one_step)]
 
     def fit(self, sums: Sums, case: Case) -> Callable[[str], Predictor] | None:
         state_of, tables = self.weighting.indexes[self.place].state_of, self.weighting.tables
         model: LoggedModel | RewardMeans
         if not case.one_step:
             model = LoggedModel(sums[self._transitions(case)], state_of, sums.horizon, case.gamma)
-        elif self.is_asked_for:
-            model = RewardMeans(sums[reward_totals(self.place, case.metric)], state_of, case.metric)
         else:
-            return None
+            model = RewardMeans(sums[self._totals(case)], state_of, case.metric)
+            if not (self.is_asked_for or model.state_predicts()):
+                return None
         return lambda policy: model.under(tables[policy].probabilities, self.place)
 
     def markov_sample(self, case: Case) -> float:
         return 1.0 if case.one_step else 0.5 ** self._halvings(case)
+
+    def _totals(self, case: Case) -> Statistic[Any]:
+        return reward_totals(self.place, len(self.weighting.indexes[self.place]), case.metric)
 
     def _halvings(self, case: Case) -> int:
         return halvings_for(case.steps, len(self.weighting.indexes[self.place]))

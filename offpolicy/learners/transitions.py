@@ -20,11 +20,15 @@ _STEPS_PER_PAIR = 128
 
 @dataclass(frozen=True)
 class TransitionBlock:
-    """By row: fold · pairs + pair, the next state or else −(the episode's length), the reward."""
+    """By row: fold · pairs + pair, the next state or else −(the episode's length), the reward.
+
+    `weight` holds the sample weights, unless all are 1.
+    """
 
     cell: NDArray[Any]
     following: NDArray[Any]
     reward: Floats
+    weight: Floats | None
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,12 @@ class Transitions:
         return replace(self, blocks=self.blocks + other.blocks)
 
     def whole(self) -> TransitionBlock:
+        weights = [block.weight for block in self.blocks if block.weight is not None]
         return TransitionBlock(
             np.concatenate([block.cell for block in self.blocks], dtype=np.int64),
             np.concatenate([block.following for block in self.blocks]),
             np.concatenate([block.reward for block in self.blocks]),
+            np.concatenate(weights) if weights else None,
         )
 
 
@@ -52,8 +58,9 @@ def transitions(rows: Rows, place: int, metric: Metric, halvings: int) -> Transi
     following = np.roll(codes.states[chosen], -1).astype(np.int32)
     following[lengths.cumsum() - 1] = -lengths
     cell = np.repeat(folds(episodes)[kept] * len(index), lengths) + codes.pairs[chosen]
-    reward = rows.rewards(metric)[chosen]
-    return Transitions((TransitionBlock(cell.astype(np.int32), following, reward),))
+    reward, weight = rows.rewards(metric)[chosen], episodes.sample_weight
+    weight = None if weight is None else np.repeat(weight[kept], lengths)
+    return Transitions((TransitionBlock(cell.astype(np.int32), following, reward, weight),))
 
 
 def halvings_for(steps: int, pairs: int) -> int:

@@ -20,11 +20,15 @@ Outcome = TypeVar("Outcome")
 
 @dataclass(frozen=True, eq=False)
 class Batch(Spans):
-    """Rows under their `Column.name`, and the position at which each episode starts."""
+    """Rows under their `Column.name`, and the position at which each episode starts.
+
+    `whole` is the batch of the same episodes in full, if these are only their first steps.
+    """
 
     frame: pl.DataFrame
     columns: Sequence[Column]
     starts: Ints
+    whole: "Batch | None" = None
 
     def __len__(self) -> int:
         return self.frame.height
@@ -83,6 +87,14 @@ class Batch(Spans):
     def firsts(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The first row of each episode."""
         return rows if self.is_one_step else take(rows, self.starts)
+
+    def head(self, steps: int) -> "Batch":
+        """Each episode's first steps. One that has so many has come to its end."""
+        lengths = np.minimum(self.lengths, steps)
+        rows = self.frame if self.longest <= steps else self.frame.filter(self.steps < steps)
+        first = Batch(rows, self.columns, lengths.cumsum() - lengths, self)
+        vars(first)["truncated"] = self.truncated & (self.lengths < steps)
+        return first
 
     def part(self, first: int, stop: int) -> "Batch":
         """The batch of a range of the episodes."""

@@ -64,6 +64,8 @@ def working_type(column: Column, stored: dict[pl.DataType, str]) -> pl.DataType:
                 f"{file}: column {column.label!r} has type {dtype}, which cannot serve as "
                 f"{column.role}. Name another column, or derive one with an expression."
             )
+    if column.kind == "numbers":
+        return pl.List(pl.Float64) if any(dtype.is_nested() for dtype in stored) else pl.Float64()
     if column.kind in _FIXED_TYPES:
         return _FIXED_TYPES[column.kind]
     if pl.Object() in stored:
@@ -108,6 +110,8 @@ def _number_as_key(value: pl.Expr, stored: pl.DataType) -> pl.Expr:
 def _fits(kind: ValueKind, dtype: pl.DataType) -> bool:
     if kind == "anything":
         return True
+    if kind == "numbers" and isinstance(dtype, pl.List | pl.Array):
+        return _fits("number", dtype.inner)  # type: ignore[arg-type]
     if dtype.is_nested():
         return False
     return kind in ("key", "time") or not (dtype.is_temporal() or dtype == pl.Binary)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Protocol, TypeAlias
 
 import polars as pl
@@ -52,6 +53,7 @@ class Logs:
     filters: tuple[EpisodeFilter, ...] = ()
     window: Window | None = None
     cache: Cache | None = None
+    estimated: bool = False
 
     @cached_property
     def names(self) -> list[str]:
@@ -175,10 +177,11 @@ def scan_logs(
     state: Sources | None = None,
     action: ColumnSource | None = None,
     reward: ColumnSource | None = None,
-    propensity: ColumnSource | None = None,
-    log_propensity: ColumnSource | None = None,
+    propensity: ColumnSource | float | None = None,
+    log_propensity: ColumnSource | float | None = None,
     density: bool = False,
     behavior: BehaviorSource | None = None,
+    estimated: bool = False,
     terminated: ColumnSource | None = None,
     truncated: ColumnSource | None = None,
     next_state: Sources | None = None,
@@ -200,10 +203,11 @@ def scan_logs(
         state: One or more discrete columns.
         action: The action that the logger took.
         reward: The reward that followed: a finite number or a Boolean.
-        propensity: The logger's probability of that action.
+        propensity: The logger's probability of that action; a number if it is always the same.
         log_propensity: Its natural logarithm, in place of `propensity`.
         density: Propensities and targets are densities, and may exceed 1.
-        behavior: The logger's policy table, or "estimate" to count it from the log.
+        behavior: The logger as a table or from `policies`, or "estimate" to count it from the log.
+        estimated: The propensities are someone's estimates, and were not logged.
         terminated: True on the last row of an episode that ended by itself.
         truncated: True on the last row of an episode that was cut off.
         next_state: The state that followed, in as many columns as `state`.
@@ -213,11 +217,16 @@ def scan_logs(
     """
     arguments = locals()
     require_running_polars()
+    arguments |= {
+        role: _column_or_constant(arguments[role]) for role in ("propensity", "log_propensity")
+    }
     roles = {role: given for role in LOG_ROLES if (given := as_list(arguments[role]))}
     _check_roles(roles, bandit, batch_rows)
     expected = [s for role in LOG_ROLES for s in roles.get(role, [role]) if isinstance(s, str)]
     found = as_source(source)
-    return Logs(found, found.parts(expected), roles, bandit, density, behavior, batch_rows, scratch)
+    estimated = estimated or (isinstance(behavior, str) and behavior == "estimate")
+    settings = roles, bandit, density, behavior, batch_rows, scratch
+    return Logs(found, found.parts(expected), *settings, estimated=estimated)
 
 
 def as_logs(source: LogSource) -> Logs:
@@ -231,6 +240,10 @@ def as_list(sources: Sources | None) -> list[ColumnSource]:
     if sources is None:
         return []
     return [sources] if isinstance(sources, str | pl.Expr) else list(sources)
+
+
+def _column_or_constant(source: ColumnSource | float | None) -> ColumnSource | None:
+    return pl.lit(float(source)) if isinstance(source, Real | float | int) else source
 
 
 def _check_roles(

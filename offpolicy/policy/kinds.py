@@ -3,10 +3,15 @@
 from abc import ABC, abstractmethod
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
 
 from offpolicy.arrays import Floats
+from offpolicy.errors import OptionError
 from offpolicy.logs import Batch, Column, ColumnSource, Logs
 from offpolicy.logs.rules.findings import Violation
+from offpolicy.policy.actions import Actions
 from offpolicy.policy.table import Policy
 
 LOGGED = "logged"
@@ -52,9 +57,27 @@ class Binding:
         self.columns.append(replace(column, index=sum(c.role == role for c in self.columns)))
         return self.columns[-1]
 
+    @cached_property
+    def logged_actions(self) -> Actions:
+        """The actions of the episodes that are asked about. Batches will hold the action."""
+        self.columns += self.logs.columns("action")
+        return Actions.of(self.logs, self.executor)
+
+    @cached_property
+    def all_actions(self) -> Actions:
+        """The actions of the log before any split, so that a policy is the same on each part."""
+        if not self.logs.filters:
+            return self.logged_actions
+        return Actions.of(replace(self.logs, filters=()), self.executor)
+
 
 class PolicyKind(ABC):
     """A way to give a policy, other than as a table."""
+
+    @property
+    def name(self) -> str:
+        """What results call it if the user does not name it."""
+        return "target"
 
     @abstractmethod
     def bind(self, binding: Binding) -> Target | Policy:
@@ -69,3 +92,27 @@ class ProbabilityColumn(Target):
 
     def probability(self, batch: Batch) -> Floats:
         return batch.numbers(self.column.name)
+
+
+def refuse_densities(logs: Logs, policy: str) -> None:
+    if logs.density:
+        raise OptionError(
+            f"With --density the actions are continuous, but {policy} gives probabilities to "
+            "separate actions. Give the target's density of the logged action as a column, with "
+            "--target."
+        )
+
+
+@dataclass(frozen=True)
+class AsLogged(PolicyKind, Target):
+    """The logger as a target, whose ratios are all 1."""
+
+    def bind(self, binding: Binding) -> Target:
+        return self
+
+    def probability(self, batch: Batch) -> Floats:
+        return np.full(len(batch), np.nan)
+
+    @property
+    def follows_logger(self) -> bool:
+        return True

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import TypeAlias
 
-import polars as pl
-
 from offpolicy.errors import OptionError, listed
-from offpolicy.policy.kinds import LOGGED
+from offpolicy.policy.arguments import name_of
+from offpolicy.policy.kinds import LOGGED, PolicyKind
 from offpolicy.policy.weighting import TargetSource
 
 MOST_POLICIES = 200
@@ -29,9 +28,7 @@ def named_policies(policies: Policies) -> dict[str, TargetSource]:
 def default_name(policy: TargetSource) -> str:
     if isinstance(policy, str | os.PathLike):
         return PurePath(policy).name.removesuffix(".gz").rpartition(".")[0] or "target"
-    if isinstance(policy, pl.Expr) and policy.meta.is_column_selection(allow_aliasing=True):
-        return policy.meta.output_name(raise_if_undetermined=False) or "target"
-    return "target"
+    return policy.name if isinstance(policy, PolicyKind) else name_of(policy, "target")
 
 
 def unique_names(policies: Sequence[tuple[str, TargetSource]]) -> dict[str, TargetSource]:

@@ -60,6 +60,11 @@ class PairIndex:
     def __len__(self) -> int:
         return len(self.state_of)
 
+    def labels_of(self, pair: int) -> dict[str, object]:
+        """The state and the action of a listed pair, by their columns."""
+        state = self.states.keys.row(int(self.state_of[pair]), named=True) if self.state else {}
+        return state | self.actions.keys.row(int(self.action_of[pair]), named=True)
+
     def codes_of(self, batch: Batch) -> Codes:
         return self.codes(pl.DataFrame([*batch.keys("state"), *batch.keys("action")]))
 
@@ -69,12 +74,11 @@ class PairIndex:
             states, actions, cells = self._cells(rows)
         except KeyTypeError as error:
             raise PolicyError(f"{self.label} does not fit the log. {error}") from None
-        if self._sparse is None:
-            return Codes(states, actions, cells)
-        pairs = self._sparse.positions(cells)
-        unlisted = np.flatnonzero(pairs == MISSING)
-        pairs[unlisted] = self._sparse.positions(states[unlisted] * self._width)
-        return Codes(states, actions, pairs)
+        return Codes(states, actions, self._pairs(states, cells))
+
+    def pairs_of(self, states: Ints, actions: Ints) -> Ints:
+        """The pairs of states and actions that are given by their codes."""
+        return self._pairs(states, states * self._width + actions + 1)
 
     def probabilities(self, policy: Policy) -> Floats:
         """π for every pair, and NaN in the states that the policy lacks."""
@@ -84,6 +88,14 @@ class PairIndex:
         probabilities = by_state.take(self.state_of)
         probabilities[codes.pairs] = policy.table[PROBABILITY].to_numpy()
         return probabilities
+
+    def _pairs(self, states: Ints, cells: Ints) -> Ints:
+        if self._sparse is None:
+            return cells
+        pairs = self._sparse.positions(cells)
+        unlisted = np.flatnonzero(pairs == MISSING)
+        pairs[unlisted] = self._sparse.positions(states[unlisted] * self._width)
+        return pairs
 
     def _cells(self, rows: pl.DataFrame) -> tuple[Ints, Ints, Ints]:
         states = self.states.codes(columns_of(rows, self.state), rows.height)

@@ -62,7 +62,7 @@ class Probabilities:
 
     def _against(self, logger: Target) -> list[Violation]:
         batch, name = self.batch, in_a_sentence(logger.label)
-        fix = "Give the table of the policy that really wrote this log."
+        fix = "Give the policy that really wrote this log."
         never = policy_rule("impossible_action", f"has probability 0 in {name}", fix)
         found = violations(batch, never, ("state", "action"), self.propensity == 0)
         if batch.has("propensity") or batch.has("log_propensity"):

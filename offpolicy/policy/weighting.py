@@ -11,7 +11,15 @@ import polars as pl
 from offpolicy.errors import LogError, OptionError
 from offpolicy.logs import Column, Logs
 from offpolicy.policy.counting import estimated_logger, logged_keys
-from offpolicy.policy.kinds import LOGGED, Binding, PolicyKind, ProbabilityColumn, Target
+from offpolicy.policy.deterministic import Matched
+from offpolicy.policy.kinds import (
+    LOGGED,
+    Binding,
+    PolicyKind,
+    ProbabilityColumn,
+    Target,
+    refuse_densities,
+)
 from offpolicy.policy.lookup import Table, indexed, read_policy
 from offpolicy.policy.pairs import PairIndex
 from offpolicy.policy.table import Policy, PolicySource
@@ -50,9 +58,14 @@ class Weighting:
         states = None
         if most_states and widths and logs.has("state") and max(widths) < len(logs.labels("state")):
             states = _discrete_states(logs, most_states, executor)
-        if is_estimated(logs):
-            _refuse_densities(logs)
+        if is_counted(logs):
+            refuse_densities(logs, "a logger that is counted from the log")
             bound[LOGGED] = estimated_logger(logs, executor)
+        elif isinstance(logs.behavior, Matched):
+            raise OptionError(
+                f"{logs.behavior!r} cannot be the logger, which took every logged action. Give "
+                "the logger with policies.chosen or policies.probabilities, or give propensities."
+            )
         elif logs.behavior is not None:
             bound[LOGGED] = _bound(cast("TargetSource", logs.behavior), binding)
         tables = indexed({n: p for n, p in bound.items() if isinstance(p, Policy)}, states, binding)
@@ -87,7 +100,7 @@ class Weighting:
         return {n: t.facts for n, t in self.targets.items()}, self.logger and self.logger.facts
 
 
-def is_estimated(logs: Logs) -> bool:
+def is_counted(logs: Logs) -> bool:
     """Whether the logger is to be estimated from the log's counts."""
     return isinstance(logs.behavior, str) and logs.behavior == "estimate"
 
@@ -97,16 +110,8 @@ def _bound(source: TargetSource, binding: Binding) -> Target | Policy:
         return source.bind(binding)
     if isinstance(source, pl.Expr):
         return ProbabilityColumn(binding.column("target", source))
-    _refuse_densities(binding.logs)
+    refuse_densities(binding.logs, "a policy table")
     return read_policy(binding.logs, source)
-
-
-def _refuse_densities(logs: Logs) -> None:
-    if logs.density:
-        raise OptionError(
-            "With --density the actions are continuous, which no policy table can list. "
-            "Give the target's density of the logged action as a column, with --target."
-        )
 
 
 def _discrete_states(logs: Logs, most: int, executor: Executor | None) -> pl.DataFrame | None:
@@ -131,7 +136,7 @@ def _key_columns(logs: Logs, tables: Mapping[str, Table]) -> list[Column]:
 def _propensity_columns(logs: Logs) -> list[Column]:
     named = [role for role in ("propensity", "log_propensity") if role in logs.roles]
     if logs.behavior is not None:
-        if named and is_estimated(logs):
+        if named and is_counted(logs):
             raise OptionError("Give either propensities or --behavior estimate, not both.")
         return logs.columns(*named)
     only_logarithms = logs.has("log_propensity") and not logs.has("propensity")

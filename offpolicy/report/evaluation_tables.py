@@ -1,6 +1,6 @@
 """The tables and figures of an evaluation: all that its page is made from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -24,6 +24,8 @@ class EvaluationTables(Plotted):
     truncated_share: float
     by: tuple[str, ...]
     notes: tuple[str, ...]
+    horizon: int | None = field(default=None, kw_only=True)
+    planned: int | None = field(default=None, kw_only=True)
 
     @property
     def headlines(self) -> pl.DataFrame:

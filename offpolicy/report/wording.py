@@ -60,8 +60,8 @@ def value_sentence(estimate: Row, confidence: float) -> str:
     value = amount(estimate["value"], estimate["upper"] - estimate["lower"])
     sentence = f"{subject} {value} per episode ({100 * confidence:g}% interval {span(estimate)})."
     if estimate["verdict"] == "caution":
-        return f"{sentence} Verdict: caution. {estimate['reason']}"
-    return sentence if is_logged else f"{sentence} Verdict: ok."
+        return f"{sentence} Evidence for this estimate: caution. {estimate['reason']}"
+    return sentence if is_logged else f"{sentence} Evidence for this estimate: ok."
 
 
 def segments_sentence(comparisons: Sequence[Row], by: Sequence[str]) -> str:
@@ -95,12 +95,12 @@ def verdicts_sentence(estimates: Sequence[Row]) -> str:
         if rows := [row for row in estimates if row["verdict"] == verdict]:
             example = "" if len({row["reason"] for row in rows}) == 1 else "For example: "
             where = counted(len(rows), "segment")
-            sentences.append(f"Verdict: {verdict} in {where}. {example}{rows[0]['reason']}")
-    return " ".join(sentences) or "Verdict: ok in every segment."
+            sentences.append(f"Evidence: {verdict} in {where}. {example}{rows[0]['reason']}")
+    return " ".join(sentences) or "Evidence for these estimates: ok in every segment."
 
 
 def overlap_note(names: Sequence[str]) -> str:
     return (
-        f"Assumes that the logger could take every action of {listed(names)}. Only its policy "
-        "table (--behavior) lets that be checked in full."
+        f"Assumes that the logger could take every action of {listed(names)}. That is checked in "
+        "full only if the policy and the logger (--behavior) give every action's probability."
     )

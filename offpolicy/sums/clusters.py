@@ -39,7 +39,7 @@ class ClusterSums:
 
     @classmethod
     def of(cls, terms: Sequence[Term], segment: Ints, cluster: Hashes) -> Self:
-        keys = segment << _HASH_BITS | (cluster >> np.uint64(64 - _HASH_BITS)).view(np.int64)
+        keys = segment << _HASH_BITS | unit_keys(cluster)
         values = np.stack([*(term.a for term in terms), *(term.b for term in terms)], axis=1)
         shifts = np.stack([*(t.a_shift for t in terms), *(t.b_shift for t in terms)], axis=1)
         return cls((ClusterBlock(keys, values, shifts),))._combined()
@@ -59,6 +59,14 @@ class ClusterSums:
             for block in self.blocks
         )
         return replace(self, blocks=blocks)
+
+    def denominators(self) -> tuple[Ints, Floats]:
+        """For each unit of each segment, its key without the segment, and every Σb in full."""
+        (block,) = self._combined().blocks
+        size, scales = block.values.shape[1] // 2, np.exp(np.minimum(block.shifts, 500.0))
+        return block.keys % (1 << _HASH_BITS), (block.values * scales[block.keys >> _HASH_BITS])[
+            :, size:
+        ]
 
     @cached_property
     def ratios(self) -> Ratios:
@@ -84,6 +92,11 @@ class ClusterSums:
         if len(starts) > 1 << most:
             return replace(self, blocks=(block,), bits=pooled_bits)._combined()
         return replace(self, blocks=(block,), bits=bits)
+
+
+def unit_keys(cluster: Hashes, bits: int = _HASH_BITS) -> Ints:
+    """The leading bits of each cluster's hash."""
+    return (cluster >> np.uint64(64 - _HASH_BITS)).view(np.int64) & -1 << _HASH_BITS - bits
 
 
 UnitSums: TypeAlias = Ratios | ClusterSums

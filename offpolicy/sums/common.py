@@ -33,8 +33,34 @@ def counts(rows: Rows) -> Scaled:
 @statistic
 def extremes(rows: Rows, metric: Metric) -> tuple[Total, Total]:
     """Minus the lowest return, and the highest."""
-    returns = rows.returns(metric)
-    return rows.episodes.largest(-returns), rows.episodes.largest(returns)
+    returns, weights = rows.returns(metric), rows.episodes.sample_weight
+    sides = (
+        x if weights is None else np.where(weights > 0, x, -np.inf) for x in (-returns, returns)
+    )
+    negated, highest = map(rows.episodes.largest, sides)
+    return negated, highest
+
+
+@statistic
+def return_powers(rows: Rows, metric: Metric) -> tuple[Total, ...]:
+    """The episodes whose return is not 0, and the sums of G, |G| and G²."""
+    episodes, returns = rows.episodes, rows.returns(metric)
+    powers = returns != 0, returns, np.abs(returns), returns * returns
+    return tuple(episodes.by_segment(episodes.counted(each)) for each in powers)
+
+
+@statistic
+def sampling(rows: Rows, metric: Metric) -> tuple[Total, Total]:
+    """The highest sample weight of a return other than 0, and minus the lowest of a return of 0."""
+    episodes = rows.episodes
+    if episodes.sample_weight is None:
+        return (nothing := Total(np.full(episodes.segments, -np.inf), "max")), nothing
+    weights, is_zero = episodes.sample_weight, rows.returns(metric) == 0
+    sides = (
+        np.where(is_zero, -np.inf, weights),
+        np.where(is_zero & (weights > 0), -weights, -np.inf),
+    )
+    return episodes.largest(sides[0]), episodes.largest(sides[1])
 
 
 @statistic
@@ -61,6 +87,7 @@ def log_statistics(case: Case) -> list[Statistic[Any]]:
         lengths(),
         cuts(),
         extremes(case.metric),
+        sampling(case.metric),
         weighted_returns(case.policies, case.metric),
     ]
     return wanted if case.one_step else [*wanted, counts(), reward_sizes(case.metric)]

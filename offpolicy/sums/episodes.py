@@ -95,6 +95,15 @@ class Episodes(Spans):
             by_row *= self._discounts
         return by_row
 
+    def errors(self, rewards: Floats, q_hat: Floats, v_hat: Floats) -> Floats:
+        """dₜ = rₜ + γ V̂(sₜ₊₁) − Q̂(sₜ, aₜ). V̂ is 0 after an episode's last row, even if cut off."""
+        errors = rewards - q_hat
+        if not self.is_one_step:
+            following = self.gamma * v_hat
+            following[self.starts] = 0
+            errors[:-1] += following[1:]
+        return errors
+
     def counted(self, by_episode: Floats) -> Floats:
         """Each episode's value times its sample weight."""
         return by_episode if self.sample_weight is None else by_episode * self.sample_weight

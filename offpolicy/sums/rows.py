@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from scipy.special import xlogy
 
 from offpolicy.arrays import Floats, Ints
@@ -23,10 +24,14 @@ Shared = TypeVar("Shared")
 
 @dataclass(frozen=True)
 class Metric:
-    """An outcome that policies are judged by: its name, and its rewards' column in a batch."""
+    """An outcome that policies are judged by: its name, and its rewards' column in a batch.
+
+    `bounds` are the lowest and highest possible return, as far as the user has stated them.
+    """
 
     name: str
     column: str
+    bounds: tuple[float, float] = (-np.inf, np.inf)
 
 
 class Predictor(Protocol):
@@ -96,7 +101,7 @@ class Rows:
 
     Attributes:
         segments: The `by` values of the batch's segments, sorted; no columns without `by`.
-        numbers: The columns that metrics and predictors read, by their names in a batch.
+        numbers: The rewards and the learners' inputs, by name.
         pairs: For each index of the policy tables, each row's state-action pair.
         cap: The cap on the weights.
         probabilities: The batch itself and its ratios. Rows that a cache has kept lack them, and
@@ -106,7 +111,7 @@ class Rows:
 
     episodes: Episodes
     segments: pl.DataFrame
-    numbers: Mapping[str, Floats]
+    numbers: Mapping[str, NDArray[Any]]
     pairs: Sequence[Ints]
     cap: float | None
     probabilities: Probabilities | None
@@ -165,18 +170,12 @@ class Rows:
         return self._own(policy, metric, lambda: self.predictors[policy, metric].predict(self))
 
     def errors(self, policy: str, metric: Metric) -> Floats:
-        """dₜ = rₜ + γ V̂(sₜ₊₁) − Q̂(sₜ, aₜ). V̂ is 0 after an episode's last row, even if cut off."""
-
-        def errors() -> Floats:
-            q_hat, v_hat = self.predictions(policy, metric)
-            errors = self.rewards(metric) - q_hat
-            if not self.episodes.is_one_step:
-                following = self.episodes.gamma * v_hat
-                following[self.episodes.starts] = 0
-                errors[:-1] += following[1:]
-            return errors
-
-        return self._own(policy, ("errors", metric), errors)
+        """dₜ = rₜ + γ V̂(sₜ₊₁) − Q̂(sₜ, aₜ)."""
+        return self._own(
+            policy,
+            ("errors", metric),
+            lambda: self.episodes.errors(self.rewards(metric), *self.predictions(policy, metric)),
+        )
 
     def shared(self, key: Hashable, compute: Callable[[], Shared]) -> Shared:
         """`compute()`, which is kept for as long as these rows are."""

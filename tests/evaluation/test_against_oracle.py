@@ -46,7 +46,8 @@ def test_exact_errors_and_diagnostics_equal_their_loops(case, gamma, batch_rows)
     assert found["mean_weight"] == close(weights.mean())
     if weights.any():
         assert row(result, "wis")["std_error"] == close(oracle.norm(oracle.wis(episodes, gamma)[1]))
-        assert found["ess"] == close(weights.sum() ** 2 / (weights**2).sum())
+        by_wis = op.evaluate(log, policy, gamma=gamma, estimators="wis").diagnostics["ess"][1]
+        assert by_wis == close(weights.sum() ** 2 / (weights**2).sum())
         assert found["max_weight_share"] == close(weights.max() / weights.sum())
 
 
@@ -72,7 +73,7 @@ def test_bucket_errors_are_near_the_exact_ones(seed, estimator):
 @pytest.mark.parametrize("bandit", [True, False])
 def test_the_bandit_interval_equals_its_loop(seed, bandit):
     log, _, _ = example(seed, episodes=150, longest=1, spread=5.0)
-    found = row(op.evaluate(op.scan_logs(log, bandit=bandit), TARGET, confidence=0.9))
+    found = row(op.evaluate(op.scan_logs(log.drop("state"), bandit=bandit), TARGET, confidence=0.9))
     assert found["estimator"] == "wis"
     expected = oracle.wis_interval(oracle.episodes_of(log), 1.0, 0.9)
     assert (found["lower"], found["upper"]) == close(expected)

@@ -27,7 +27,7 @@ def test_a_target_equal_to_the_logger_has_a_lift_of_exactly_zero(knows_logger):
     log, _, logger = example()
     result = op.evaluate(op.scan_logs(log, behavior=logger if knows_logger else None), logger)
     lift = result.comparisons.row(0, named=True)
-    assert lift["estimator"] == ("wdr" if knows_logger else "wpdis")
+    assert lift["estimator"] == "wdr"
     assert (lift["difference"], lift["lower"], lift["upper"]) == (0, 0, 0)
     assert lift["decision"] == "undecided"
 
@@ -45,10 +45,11 @@ def test_every_pair_is_compared_and_more_pairs_widen_the_intervals():
     alone = op.evaluate(log, {"p3": policies["p3"]}).comparisons.row(0, named=True)
     together = op.evaluate(log, policies).comparisons
     assert together["decision"].to_list() == ["worse"] * 2 + ["better"] * 8
-    assert together["estimator"].to_list() == ["wpdis"] * 4 + ["wdr"] * 6
+    assert together["estimator"].to_list() == ["wdr"] * 10
     first = together.row(0, named=True)
     widening = (first["upper"] - first["lower"]) / (alone["upper"] - alone["lower"])
-    assert widening == pytest.approx(2.807 / 1.960, rel=0.02)
+    # The four comparisons with the logger are a family of their own.
+    assert widening == pytest.approx(2.498 / 1.960, rel=0.02)
 
 
 def test_an_insufficient_side_decides_nothing():

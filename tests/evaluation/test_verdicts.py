@@ -8,14 +8,17 @@ import offpolicy as op
 from tests.samples import TARGET, close, example, log_of, row, table
 
 LOG, POLICY, LOGGER = example(episodes=2000)
+STATELESS = pl.col("reward") - pl.col("state")
 LAST_STEP = pl.col("step") == pl.col("step").max().over("episode")
 
 
 @pytest.mark.parametrize(
     ("log", "policy", "options", "headline"),
     [
-        (op.scan_logs(LOG, bandit=True), POLICY, {}, "wis"),
-        (LOG.filter(step=0), POLICY, {}, "wis"),
+        (op.scan_logs(LOG, bandit=True, reward=STATELESS), POLICY, {}, "wis"),
+        (LOG.filter(step=0).with_columns(STATELESS), POLICY, {}, "wis"),
+        (op.scan_logs(LOG, bandit=True), POLICY, {}, "wdr"),
+        (LOG.filter(step=0), TARGET, {}, "wdr"),
         (LOG, POLICY, {}, "wdr"),
         (LOG, table([[0.5, 0.5]]).drop("state"), {}, "wdr"),
         (LOG.drop("state"), table([[0.5, 0.5]]).drop("state"), {}, "wpdis"),
@@ -82,7 +85,7 @@ def test_hidden_mass_widens_the_interval(knows_logger, steps):
     assert result.unsupported_states.rows() == [(0, "target", log.height, close(0.05))]
     assert row(result)["verdict"] == "caution"
     assert row(result)["upper"] - row(result)["value"] > 0.05 * 2
-    assert any("Assumes" in note for note in result.notes) != knows_logger
+    assert any("Assumes that the logger" in note for note in result.notes) != knows_logger
 
 
 def test_an_action_missing_from_one_segment_is_unseen_there():
@@ -202,7 +205,7 @@ def test_weights_that_no_true_probabilities_give_decide_nothing():
     wrong = pl.when(action=0).then(pl.col("propensity") / 10).otherwise("propensity")
     result = op.evaluate(op.scan_logs(LOG, bandit=True, propensity=wrong), POLICY)
     assert row(result)["verdict"] == "insufficient"
-    assert "Check the propensities" in row(result)["reason"]
+    assert "as often as its propensities allow" in row(result)["reason"]
     assert result.comparisons["decision"].to_list() == ["undecided"]
 
 

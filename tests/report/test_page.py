@@ -85,7 +85,7 @@ def test_an_insufficient_estimate_shows_no_number():
     for page in (cases.page("insufficient"), f"<body>{result._repr_html_()}</body>"):
         shown = [float(n) for n in re.findall(r"-?\d+\.\d{2,}", words(page))]
         assert not [n for n in numbers if any(abs(n - other) < 0.006 for other in shown)]
-    assert "That takes about" in words(cases.page("insufficient"))
+    assert "closer to the logger" in words(cases.page("insufficient"))
 
 
 def test_bars_lie_where_their_numbers_say():

@@ -31,6 +31,8 @@ class Evaluation(EvaluationTables):
         unsupported_states: Where a policy takes actions that the log cannot speak for.
         by: The names of the segment columns in these tables.
         notes: The assumptions and doubts that apply to the whole result.
+        horizon: The number of first steps that the returns are of, if it was stated.
+        planned: If the intervals are sequential, the episodes at which they are tightest.
     """
 
     def report(self, path: FilePath, **options: Any) -> None:
@@ -69,6 +71,13 @@ class Evaluation(EvaluationTables):
             f"From {counted(self.episodes, 'episode')} and {counted(self.steps, 'step')}, "
             f"with gamma = {self.gamma:g}."
         )
+        if self.horizon:
+            basis += f" Returns are those of the first {counted(self.horizon, 'step')}."
+        if self.planned:
+            basis += (
+                " The intervals are sequential: they hold however often the log is looked at, "
+                f"and are planned for {counted(self.planned, 'episode')}."
+            )
         return "\n\n".join([*self.answers(), " ".join([basis, *self.notes])])
 
     def shown(self) -> dict[str, pl.DataFrame]:

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtri
 
 from offpolicy.arrays import Flags, Floats
 from offpolicy.estimators import MODEL, WIS, Estimator
 from offpolicy.evaluation.appraisal import Appraisal
 from offpolicy.evaluation.comparisons import compare_all
 from offpolicy.evaluation.results.frames import by_segment
+from offpolicy.inference.estimate import z_limit
 from offpolicy.learners.tabular import MOST_PAIRS, MOST_STATES
 from offpolicy.sums import common
 
@@ -19,7 +19,7 @@ NOT_MARKOV = (
     "The fitted model disagrees with the headline beyond chance, so the state may not be Markov: "
     "it may hide something that affects the outcome. The headline does not assume that it is."
 )
-_FALSE_ALARMS = 0.001
+_OUTSIDE = "By chance this estimate lies outside what the rewards allow. Read the headline."
 _NO_Q = (
     f"It needs predictions, or a policy table of at most {MOST_STATES:,} states and "
     f"{MOST_PAIRS:,} pairs."
@@ -65,7 +65,7 @@ def _diagnostics_block(policy: Appraisal) -> dict[str, Any]:
         "policy": policy.name,
         "episodes": episodes,
         "steps": common.step_counts(sums),
-        "ess": final.ess,
+        "ess": policy.trust(policy.headline).ess,
         "mean_weight": np.where(final.mean_weight < 1e308, final.mean_weight, np.nan),
         "max_weight_share": np.where(share > 0, share, np.nan),
         "unseen": policy.unseen,
@@ -85,6 +85,8 @@ def _estimate_block(policy: Appraisal, estimator: Estimator) -> dict[str, Any]:
     stands = defined | (~policy.answered(policy.headline) & leads)
     verdicts, reasons = np.array(policy.verdicts(policy.headline), dtype=object).T
     verdicts[~stands], reasons[~stands] = "insufficient", estimator.undefined
+    is_outside = defined & policy.answered(policy.headline) & ~policy.is_allowed(estimate.value)
+    verdicts[is_outside], reasons[is_outside] = "insufficient", _OUTSIDE
     if estimator is MODEL:
         reasons[_model_disagrees(policy, estimate.value)] = NOT_MARKOV
     lower, upper = policy.bounds(estimator)
@@ -109,7 +111,7 @@ def _model_disagrees(policy: Appraisal, model: Floats) -> Flags:
         return np.zeros(len(model), dtype=bool)
     headline = policy.interval(policy.headline, policy.alpha).estimate
     lower, upper = policy.bounds(policy.headline)
-    z = -float(ndtri(_FALSE_ALARMS / (2 * len(policy.case.policies) * len(model))))
+    z = z_limit(len(policy.case.policies) * len(model))
     is_far = np.abs(model - headline.value) > z * headline.std_error / np.sqrt(sample)
     disagrees: Flags = is_far & ((model < lower) | (model > upper))
     return disagrees

@@ -18,7 +18,7 @@ from offpolicy.sums.totals import rescaling
 MOST_STATES_LISTED = 100
 
 
-def ess_by_step(policies: Sequence[Appraisal], segments: pl.DataFrame) -> pl.DataFrame:
+def effective_sizes(policies: Sequence[Appraisal], segments: pl.DataFrame) -> pl.DataFrame:
     """The effective number of episodes behind each step, finished ones included."""
     ess = np.stack([_step_ess(p) for p in policies], axis=1) if policies else np.empty((1, 0, 0))
     segment, policy, step = np.indices(ess.shape).reshape(3, -1)

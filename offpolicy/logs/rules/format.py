@@ -16,6 +16,7 @@ _ROUNDING = 1e-6
 _LEAST_PROPENSITY = 1e-308
 # Above this, sums of cubes are no longer floats.
 _LARGEST = 1e50
+# A policy holds its own columns to its own rules.
 _DROP = "Correct these rows, or filter out their whole episodes."
 _REUSED_IDS = (
     "Episode ids that are reused, for example across days, are the usual cause: add the day to "

@@ -135,7 +135,7 @@ def test_safe_learns_nothing_from_the_held_out_rows():
 def test_safe_keeps_the_loggers_probability_on_untried_actions(source):
     chances = {"a": 0.499, "b": 0.499, "c": 0.002}
     groups = [(s, a, 0.499, clicks(100 if a == "a" else 600, 1000)) for s in "st" for a in "ab"]
-    log = bandit(*groups, *[("t", "c", 0.002, [0] * 20)] * (source is not None))
+    log = bandit(*groups, *[("t", "c", 0.002, [0] * 6)] * (source is not None))
     table = pl.DataFrame({"action": list(chances), "probability": list(chances.values())})
     logs = op.scan_logs(log, behavior=table if source == "table" else None)
     policy = op.learn(logs, method="safe").policy

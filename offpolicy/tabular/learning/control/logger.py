@@ -7,7 +7,7 @@ import polars as pl
 
 from offpolicy.arrays import Flags, Floats, Ints, sum_by
 from offpolicy.policy.lookup import Table
-from offpolicy.policy.rounding import NOISE
+from offpolicy.policy.rounding import NOISE, unexplained
 from offpolicy.tabular.experience.replay_buffer import ReplayBuffer, shares, sums_to_one
 from offpolicy.tabular.learning.control.action_values import policy_table
 from offpolicy.tabular.learning.control.untried_actions import untried_rows
@@ -46,7 +46,10 @@ class Logger:
                 np.minimum.at(low, steps.code, steps.factor)
                 np.maximum.at(high, steps.code, steps.factor)
         varies = np.bincount(state, high - low > NOISE * high) > 0
-        is_fixed, total = ~varies & exact, sum_by(state, high, states)
+        total = sum_by(state, high, states)
+        # Propensities that sum to more than 1 were not all on offer in the same rows.
+        varies |= (total > 1) & unexplained(high, state, total)
+        is_fixed = ~varies & exact
         is_whole = sums_to_one(buffer.pairs, state, high) if table is None else total > 1 - NOISE
         untried = np.where(is_fixed & ~is_whole, 1 - total, 0.0)
         rows, named = untried_rows(buffer.pairs, state, high, untried, table)

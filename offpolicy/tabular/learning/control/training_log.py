@@ -15,7 +15,7 @@ from offpolicy.logs.ordering import in_order
 from offpolicy.logs.scratch import Scratch
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.policy.probabilities import Probabilities
-from offpolicy.policy.weighting import Weighting, is_estimated
+from offpolicy.policy.weighting import Weighting, is_counted
 from offpolicy.tabular.experience.reading import (
     Tally,
     require_matching_successors,
@@ -60,7 +60,7 @@ def training_log(logs: Logs, *, propensities: bool) -> Iterator[TrainingLog]:
         buffer, tally, trained_on = in_order(batches, prepare, record, "Reading episodes")
         if not buffer.complete.any():
             raise without_transitions(logs)
-        given = None if is_estimated(logs) else weighting
+        given = None if is_counted(logs) else weighting
         logger = Logger.of(
             buffer, exact=given is not None, table=given.tables.get(LOGGED) if given else None
         )

@@ -10,6 +10,7 @@ from offpolicy.errors import LogError, OptionError, require_choice, require_unit
 from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import write_table
 from offpolicy.logs import LogSource, as_logs
+from offpolicy.policy.deterministic import Always
 from offpolicy.policy.kinds import PolicyKind
 from offpolicy.policy.lookup import read_policy
 from offpolicy.policy.weighting import TargetSource, Weighting
@@ -79,8 +80,8 @@ def values(
 
     Args:
         logs: The result of `scan_logs`, or anything that it takes.
-        policy: The policy whose values are wanted, as a table or as an expression for its
-            probability of the logged action. By default the logged policy.
+        policy: The policy whose values are wanted, as a table, from `policies`, or as an
+            expression for its probability of the logged action. By default the logged policy.
         method: mc, batch-mc, batch-td, or one of the online methods mc-incremental, td, n-step
             and td-lambda. `td` with `n` is n-step, with `lambda_` td-lambda, and `mc` with
             `alpha`, `initial` or `curve` is mc-incremental.
@@ -118,6 +119,8 @@ def values(
     # `initial` may be replaced: that is how a table is kept up to date.
     require_output(out, [logs, policy, reference])
     known = None
+    if isinstance(policy, Always):
+        policy = policy.table(logs)
     if method == "batch-td" and policy is not None and not isinstance(policy, pl.Expr | PolicyKind):
         known = read_policy(logs, policy)
     question = Question(

@@ -1,0 +1,12 @@
+"""Tests of what an answer takes for granted. One that fails withholds the answer, and says why."""
+
+from offpolicy.audits.base import Audit, Objection, Setting
+from offpolicy.audits.cuts import CUTS
+from offpolicy.audits.propensities import PROPENSITIES
+from offpolicy.audits.target_column import TARGET_COLUMN
+from offpolicy.audits.training import TRAINING
+
+__all__ = ["AUDITS", "CUTS", "Audit", "Objection", "Setting"]
+
+AUDITS = (TARGET_COLUMN, TRAINING, PROPENSITIES, CUTS)
+"""Of several objections, the first is told."""

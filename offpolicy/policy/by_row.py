@@ -1,0 +1,117 @@
+"""Targets whose columns give the probability of every action, row by row."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from offpolicy.arrays import Flags, Floats, Ints, sum_by
+from offpolicy.keys import KeyIndex
+from offpolicy.logs import Batch, Column
+from offpolicy.logs.rules.findings import Rule, Violation, violations
+from offpolicy.policy.actions import Actions
+from offpolicy.policy.kinds import Target
+
+_MOST_SHOWN = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """A number for some of the actions in each row, stored row after row.
+
+    Attributes:
+        actions: Distinct actions, in the log's type. A row has entries for consecutive ones.
+        first: For each row, the position among `actions` of its first entry.
+        lengths: For each row, how many entries it has.
+    """
+
+    actions: pl.Series
+    first: Ints
+    lengths: Ints
+    numbers: Floats
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @cached_property
+    def rows(self) -> Ints:
+        """Each entry's row."""
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    @property
+    def codes(self) -> Ints:
+        """Each entry's position among `actions`."""
+        return np.arange(len(self.numbers)) + np.repeat(self.first - self.starts, self.lengths)
+
+    def codes_of(self, actions: pl.Series) -> Ints:
+        """The position of each of these among `actions`, or MISSING."""
+        return KeyIndex(self.actions.to_frame()).codes(actions.to_frame())
+
+    def at(self, rows: Ints | slice, codes: Ints) -> Floats:
+        """The number that each of these rows has for the action with that code, or else 0."""
+        offsets = codes - self.first[rows]
+        found = self.numbers.take(self.starts[rows] + offsets, mode="clip")
+        return np.where((offsets >= 0) & (offsets < self.lengths[rows]), found, 0.0)
+
+    def total(self, by_entry: Floats | Flags) -> Floats:
+        """Each row's sum."""
+        return sum_by(self.rows, by_entry.astype(np.float64, copy=False), len(self.lengths))
+
+
+@dataclass(frozen=True, eq=False)
+class ByRow(Target):
+    """π(a | row) is the row's entry for a, plus `even` if a is among the `explored` actions.
+
+    So exploring among very many actions takes no array of rows × actions.
+
+    Attributes:
+        logged: The actions of the episodes that are evaluated.
+    """
+
+    logged: Actions
+
+    @abstractmethod
+    def read(self, batch: Batch) -> Entries | list[Violation]:
+        """The probabilities, or the rules whose breach leaves them undefined."""
+
+    @property
+    def explored(self) -> Actions:
+        """The actions that exploration chooses among. Every logged action is one of them."""
+        return self.logged
+
+    @property
+    def even(self) -> float:
+        return 0.0
+
+    def entries(self, batch: Batch) -> Entries:
+        found = batch.once(self.read)
+        assert isinstance(found, Entries), "a batch that the policy does not fit is refused first"
+        return found
+
+    def probability(self, batch: Batch) -> Floats:
+        entries = self.entries(batch)
+        return entries.at(slice(None), entries.codes_of(batch.frame["action"])) + self.even
+
+    def violations(self, batch: Batch) -> list[Violation]:
+        found = batch.once(self.read)
+        return [] if isinstance(found, Entries) else found
+
+
+def broken_in(
+    batch: Batch, rule: Rule, columns: Sequence[Column], broken: Flags
+) -> list[Violation]:
+    """The violation of a rule by these columns together, whose lists are shown as text."""
+    if not broken.any():
+        return []
+    lists = [column.name for column in columns if batch.frame[column.name].dtype.is_nested()]
+    items = pl.col(lists).list.head(_MOST_SHOWN).cast(pl.List(pl.String))
+    text = items.list.eval(pl.element().fill_null("null")).list.join(", ")
+    roles = tuple(column.role for column in columns)
+    shown = [*(column for column in batch.columns if column.role not in roles), *columns]
+    return violations(
+        Batch(batch.frame.with_columns(text), shown, batch.starts), rule, roles, broken
+    )
