@@ -52,10 +52,10 @@ LOG_ROLES = {
     "reward": Role("number", "Column of the reward received"),
     "propensity": Role(
         "number",
-        "Column of the logger's probability of the action",
+        "Column of the logger's probability of the action, or a number if it never varies",
         how_to_name="Name the logger's probability of each action with --propensity "
-        "(propensity=) or --log-propensity, give its policy table with --behavior FILE, or count "
-        "it from the log with --behavior estimate.",
+        "(propensity=; a number if it never varies) or --log-propensity, give its policy table "
+        "with --behavior FILE, or count it from the log with --behavior estimate.",
     ),
     "log_propensity": Role("number", "Column of the propensity's natural logarithm"),
     "terminated": Role("flag", "Column that is true where an episode ended by itself"),
@@ -66,6 +66,9 @@ LOG_ROLES = {
     ),
 }
 """The roles that describe a log: each is an argument of `scan_logs`, a flag and a job's key."""
+
+CONSTANT_ROLES = ("propensity", "log_propensity")
+"""The roles that a number may play, in place of a column."""
 
 ROLES = LOG_ROLES | {
     "by": Role("key", several=True, nullable=True, constant=True),

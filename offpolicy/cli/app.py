@@ -1,6 +1,7 @@
 """The commands, and the exit codes that their failures map to."""
 
 import gc
+import re
 import sys
 from collections.abc import Sequence
 from io import TextIOWrapper
@@ -17,6 +18,7 @@ from offpolicy.urls import shown_path
 from offpolicy.version import __version__
 
 FAULT, BAD_INPUT, INTERRUPTED = 1, 2, 130
+_IS_VALUE = re.compile(r"-?\d[\d_,.e]*|true|false", re.IGNORECASE).fullmatch
 
 # Each is the function of that name in the module of that name.
 COMMANDS = {
@@ -48,13 +50,21 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit code."""
     try:
         with showing_progress():
-            return app(arguments, print_error=False, exit_on_error=False) or 0
+            return app(_completed(arguments), print_error=False, exit_on_error=False) or 0
     except (InputError, CycloptsError) as error:
         return _fail(error, BAD_INPUT, arguments)
     except (OSError, MemoryError) as error:
         return _fail(error, FAULT, arguments)
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _completed(arguments: Sequence[str]) -> list[str]:
+    """A `--sequential` that no number follows gets a value, or it would take a log's name."""
+    return [
+        "--sequential=true" if word == "--sequential" and not _IS_VALUE(following) else word
+        for word, following in zip(arguments, [*arguments[1:], ""], strict=False)
+    ]
 
 
 def _fail(error: Exception, code: int, arguments: Sequence[str]) -> int:

@@ -7,34 +7,40 @@ from cyclopts import Parameter
 import offpolicy as op
 from offpolicy.cli.flags import (
     DEFAULT_COLUMNS,
+    NO_POLICIES,
     Format,
     Gamma,
     LogFlags,
+    PolicyFlags,
     Sources,
-    Tables,
-    Targets,
     passed_on,
 )
 from offpolicy.cli.output import emit
+from offpolicy.errors import OptionError
 
 
 def evaluate(
     logs: Sources,
     /,
     *,
-    policy: Tables = None,
-    target: Targets = None,
     gamma: Gamma = 1.0,
     estimators: Annotated[list[str] | None, Parameter(name="--estimator")] = None,
     confidence: float = 0.95,
     by: list[str] | None = None,
     cluster: list[str] | None = None,
+    no_cluster: bool = False,
     q_hat: list[str] | None = None,
     v_hat: list[str] | None = None,
     clip: float | None = None,
+    reward_range: Annotated[
+        tuple[float, float] | None, Parameter(allow_leading_hyphen=True)
+    ] = None,
+    horizon: int | None = None,
+    sequential: str | None = None,
     report: str | None = None,
     scheduler: str | None = None,
     format: Format = "table",
+    policies: PolicyFlags = NO_POLICIES,
     columns: LogFlags = DEFAULT_COLUMNS,
 ) -> None:
     """Estimate what policies would have earned.
@@ -43,32 +49,54 @@ def evaluate(
         estimators: ois, wis, pdis, wpdis, dr, wdr, model or magic; repeat for several.
         confidence: The level of the intervals.
         by: A column whose values each get their own result; repeat for several.
-        cluster: A column that groups episodes which are not independent, such as the user.
+        cluster: A column that groups episodes which are not independent, such as the user. By
+            default, one with a name like user_id.
+        no_cluster: Episodes are independent, whatever columns the log has.
         q_hat: A column of your prediction for the logged action, as COLUMN or NAME=COLUMN.
         v_hat: A column of that prediction's mean under the policy, as COLUMN or NAME=COLUMN.
         clip: A cap on the weights. The intervals widen by what it removes.
+        reward_range: LOW HIGH, the bounds of an episode's return; -inf or inf if one is unknown.
+        horizon: Ask for the return of the first so many steps.
+        sequential: Give intervals that hold however often a growing log is looked at. A number
+            may follow, the planned count of episodes; keep it between looks.
         report: An HTML file to write, with the decision, the evidence and its limits.
         scheduler: The address of a Dask scheduler, whose workers are to read the log.
     """
-    options = passed_on(locals(), "policy", "target", "report", "scheduler")
+    options = passed_on(locals(), "no_cluster", "report", "scheduler")
     from offpolicy.cli.policies import typed_columns, typed_policies
     from offpolicy.parallel import connected
 
+    if no_cluster and cluster:
+        raise OptionError("Give either --cluster or --no-cluster, not both.")
+    options |= {"cluster": False if no_cluster else cluster, "sequential": _plan(sequential)}
     if report is not None:
+        from offpolicy.report.inputs import as_stated
         from offpolicy.report.page import require_report_path
 
         require_report_path(report, [logs, columns.behavior])
     scanned = columns.scan(logs)
-    policies = typed_policies(scanned, policy, target)
+    targets = typed_policies(scanned, vars(policies))
     with connected(scheduler) as executor:
         options |= {
             "q_hat": typed_columns("--q-hat", q_hat),
             "v_hat": typed_columns("--v-hat", v_hat),
         }
-        result = op.evaluate(scanned, policies, executor=executor, **options)
+        result = op.evaluate(scanned, targets, executor=executor, **options)
         if report is not None:
-            inputs = {"Cluster": cluster, "Q-hat": q_hat, "V-hat": v_hat, "Clip": clip}
+            stated = {"Cluster": options["cluster"], "Q-hat": q_hat, "V-hat": v_hat, "Clip": clip}
+            inputs = as_stated(stated | {"reward_range": reward_range})
             op.write_report(
-                result, report, logs=scanned, policies=policies, inputs=inputs, executor=executor
+                result, report, logs=scanned, policies=targets, inputs=inputs, executor=executor
             )
     emit(result, format)
+
+
+def _plan(text: str | None) -> bool | int:
+    if text is None or text.lower() in ("true", "false"):
+        return text is not None and text.lower() == "true"
+    try:
+        return int(text)
+    except ValueError:
+        raise OptionError(
+            f"--sequential stands alone, or takes a whole number such as 50000, not {text!r}."
+        ) from None

@@ -15,16 +15,38 @@ Format: TypeAlias = Annotated[OutputFormat, Parameter(help="How to print the res
 Sources: TypeAlias = Annotated[list[str], Parameter(help="Files, folders, globs or URLs.")]
 
 Gamma: TypeAlias = Annotated[float, Parameter(help="The discount for each step.")]
-Tables: TypeAlias = Annotated[
-    list[str] | None, Parameter(help="A policy table, as FILE or NAME=FILE; repeat for several.")
-]
-Targets: TypeAlias = Annotated[
-    list[str] | None,
-    Parameter(
-        help="A column of a policy's probability of the logged action, as COLUMN or NAME=COLUMN; "
-        "repeat for several."
-    ),
-]
+
+
+@Parameter(name="*", group="Policies (repeat a flag for several)")
+@dataclass(frozen=True, kw_only=True)
+class PolicyFlags:
+    """The policies of a command.
+
+    Args:
+        policy: A policy table, as [NAME=]FILE.
+        target: A column of a policy's probability of the logged action, as [NAME=]COLUMN.
+        always: The policy that takes one action everywhere, as [NAME=]ACTION.
+        chosen: A column of the actions that a policy takes, as [NAME=]COLUMN.
+        matched: A column that is 1 where a policy would take the logged action, as [NAME=]COLUMN.
+        probabilities: A policy's probability of an action, as [NAME:]ACTION=COLUMN for each.
+            COLUMN may be a number, or rest for what is left. A list column is [NAME:]COLUMN.
+        scores: Likewise, the scores of a policy that takes the highest.
+        epsilon: The chance that --chosen or --scores acts at random, as [NAME=]NUMBER.
+        temperature: Makes --scores a softmax, as [NAME=]NUMBER.
+    """
+
+    policy: list[str] | None = None
+    target: list[str] | None = None
+    always: list[str] | None = None
+    chosen: list[str] | None = None
+    matched: list[str] | None = None
+    probabilities: list[str] | None = None
+    scores: list[str] | None = None
+    epsilon: list[str] | None = None
+    temperature: list[str] | None = None
+
+
+NO_POLICIES = PolicyFlags()
 
 
 def _role_flag(role: Role) -> object:
@@ -45,16 +67,30 @@ class LogFlags(make_dataclass("RoleFlags", _ROLE_FLAGS, frozen=True, kw_only=Tru
         bandit: Make every row its own episode.
         density: Propensities are densities, and may exceed 1.
         behavior: The logger's policy table, or 'estimate' to count it from the log.
+        behavior_always: The logger, as --always gives a policy.
+        behavior_chosen: The logger, as --chosen gives a policy.
+        behavior_probabilities: The logger, as --probabilities gives a policy.
+        behavior_scores: The logger, as --scores gives a policy.
+        behavior_epsilon: The chance that such a logger acts at random.
+        behavior_temperature: Makes --behavior-scores a softmax.
+        estimated: The propensities are someone's estimates, and were not logged.
     """
 
     bandit: bool = False
     density: bool = False
     behavior: str | None = None
+    behavior_always: str | None = None
+    behavior_chosen: str | None = None
+    behavior_probabilities: list[str] | None = None
+    behavior_scores: list[str] | None = None
+    behavior_epsilon: float | None = None
+    behavior_temperature: float | None = None
+    estimated: bool = False
 
     def scan(self, sources: list[str]) -> "Logs":
-        from offpolicy.logs import scan_logs
+        from offpolicy.cli.policies import typed_logs
 
-        return scan_logs(sources, **asdict(self))
+        return typed_logs(sources, asdict(self))
 
 
 DEFAULT_COLUMNS = LogFlags()
@@ -62,4 +98,5 @@ DEFAULT_COLUMNS = LogFlags()
 
 def passed_on(flags: dict[str, Any], *own: str) -> dict[str, Any]:
     """A command's flags as options of its Python call, but for those that it handles itself."""
-    return {name: flags[name] for name in flags.keys() - {"format", "columns", "logs", *own}}
+    handled = {"format", "columns", "logs", "policies", *own}
+    return {name: flags[name] for name in flags.keys() - handled}

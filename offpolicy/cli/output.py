@@ -66,4 +66,8 @@ def _as_text(result: "Result") -> str:
         console.print(Text(f"\n{name.replace('_', ' ').capitalize()}", style="bold"), table)
         if frame.height > _MOST_ROWS:
             console.print(f"... {frame.height - _MOST_ROWS:,} more rows: see --format json or csv")
+        if "verdict" in frame.columns:
+            console.print(
+                "A verdict rates the evidence, not the policy: a worse one can be ok too."
+            )
     return console.end_capture()

@@ -1,35 +1,127 @@
 """Policies and their columns, as they are typed on the command line."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import polars as pl
 
-from offpolicy.errors import OptionError
+from offpolicy.errors import OptionError, require_choice
 from offpolicy.logs import Logs
 from offpolicy.policy.names import default_name, unique_names
 from offpolicy.policy.weighting import TargetSource
+from offpolicy.policy.written import KINDS, PER_ACTION, Written, keywords, written_logs
+
+_Flags: TypeAlias = Mapping[str, list[str] | None]
+
+_OPTIONS = ("epsilon", "temperature")
+_LOGGER = "behavior_"
 
 
-def typed_policies(
-    logs: Logs, tables: list[str] | None, targets: list[str] | None
-) -> dict[str, TargetSource]:
-    """The policies of `--policy [NAME=]FILE` and `--target [NAME=]COLUMN`."""
+def typed_policies(logs: Logs, flags: _Flags) -> dict[str, TargetSource]:
+    """The policies of a command's flags, by name."""
     policies: list[tuple[str, TargetSource]] = []
-    for text in tables or []:
+    for text in flags["policy"] or []:
         name, path = (None, text) if Path(text).exists() else _named(text)
         policies.append((name or default_name(path), path))
-    for text in targets or []:
+    for text in flags["target"] or []:
         name, column = (None, text) if text in logs.names else _named(text)
         policies.append((name or column, logs.column_named(column, "target")))
+    forms = [each for kind in KINDS for each in _forms(logs, kind, flags[kind] or [])]
+    for option in _OPTIONS:
+        for text in flags[option] or []:
+            forms = _with_option(logs, forms, option, text)
+    for name, form in forms:
+        policy = form.on(logs)
+        policies.append((name or policy.name, policy))
     return unique_names(policies)
 
 
-def one_policy(logs: Logs, table: str | None, target: str | None) -> TargetSource | None:
+def one_policy(logs: Logs, flags: _Flags) -> TargetSource | None:
     """The policy of a command that takes at most one."""
-    if table and target:
+    if flags["policy"] and flags["target"]:
         raise OptionError("Give either --policy or --target, not both.")
-    policies = typed_policies(logs, [table] if table else None, [target] if target else None)
+    if len(policies := typed_policies(logs, flags)) > 1:
+        raise OptionError(f"This command takes one policy, not {len(policies)}.")
     return next(iter(policies.values()), None)
+
+
+def typed_logs(sources: list[str], flags: dict[str, Any]) -> Logs:
+    """The log of the column flags, among which `--behavior-KIND` describes the logger."""
+    own = {name: flags.pop(name) for name in list(flags) if name.startswith(_LOGGER)}
+    given = {name.removeprefix(_LOGGER): value for name, value in own.items() if value is not None}
+    options = {name: given.pop(name) for name in _OPTIONS if name in given}
+    behavior = flags.pop("behavior")
+    if len(given) + (behavior is not None) > 1:
+        raise OptionError("A log has one logger. Give only one of the --behavior flags for it.")
+    for option in options:
+        if not any(option in keywords(kind) for kind in given):
+            raise OptionError(f"--behavior-{option} needs {_takers(option, '--behavior-')}.")
+    for kind, value in given.items():
+        argument = _per_action(f"behavior-{kind}", value) if kind in PER_ACTION else value
+        behavior = Written(kind, argument, options)
+    return written_logs(sources, behavior, **flags)
+
+
+def _forms(logs: Logs, kind: str, texts: list[str]) -> Iterator[tuple[str | None, Written]]:
+    """The policies of one kind's flag, with their names if they have any."""
+    if kind not in PER_ACTION:
+        for text in texts:
+            name, argument = (None, text) if text in logs.names else _named(text)
+            yield name, Written(kind, argument)
+        return
+    by_name: dict[str | None, list[str]] = {}
+    for text in texts:
+        is_named = ":" in text.partition("=")[0] and text not in logs.names
+        name, entry = text.split(":", 1) if is_named else (None, text)
+        by_name.setdefault(name, []).append(entry)
+    for name, entries in by_name.items():
+        yield name, Written(kind, _per_action(kind, entries))
+
+
+def _per_action(flag: str, entries: Sequence[str]) -> str | dict[str, str]:
+    """One list column, or ACTION=COLUMN for each action."""
+    if len(entries) == 1 and "=" not in entries[0]:
+        return entries[0]
+    columns = dict(entry.split("=", 1) for entry in entries if "=" in entry)
+    if len(columns) < len(entries):
+        raise OptionError(
+            f"Give --{flag} ACTION=COLUMN once for each action, or once with a list column."
+            + " To tell several policies apart, put NAME: before each." * (flag in PER_ACTION)
+        )
+    return columns
+
+
+def _with_option(
+    logs: Logs, forms: list[tuple[str | None, Written]], option: str, text: str
+) -> list[tuple[str | None, Written]]:
+    """The forms with `--option [NAME=]NUMBER`, which without a name is for all that take it."""
+    wanted, number = _named(text)
+    try:
+        value = float(number)
+    except ValueError:
+        raise OptionError(f"--{option} takes NUMBER or NAME=NUMBER, not {text!r}.") from None
+    takers = {
+        place: name or replace(form, options={}).on(logs).name
+        for place, (name, form) in enumerate(forms)
+        if option in keywords(form.kind)
+    }
+    if not takers:
+        raise OptionError(f"--{option} needs {_takers(option, '--')}.")
+    if wanted:
+        require_choice(f"policy for --{option}", wanted, list(takers.values()))
+    forms = list(forms)
+    for place in (place for place, name in takers.items() if wanted in (None, name)):
+        name, form = forms[place]
+        if option in form.options:
+            raise OptionError(f"{takers[place]!r} gets --{option} twice. Give it once.")
+        forms[place] = name, replace(form, options={**form.options, option: value})
+    return forms
+
+
+def _takers(option: str, prefix: str) -> str:
+    return " or ".join(prefix + kind for kind in KINDS if option in keywords(kind))
 
 
 def typed_columns(flag: str, texts: list[str] | None) -> str | dict[str, str | pl.Expr] | None:

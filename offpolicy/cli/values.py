@@ -5,7 +5,16 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import offpolicy as op
-from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, Gamma, LogFlags, Sources, passed_on
+from offpolicy.cli.flags import (
+    DEFAULT_COLUMNS,
+    NO_POLICIES,
+    Format,
+    Gamma,
+    LogFlags,
+    PolicyFlags,
+    Sources,
+    passed_on,
+)
 from offpolicy.cli.output import emit
 
 
@@ -15,8 +24,6 @@ def values(
     *,
     method: str = "mc",
     of: str = "state",
-    policy: str | None = None,
-    target: str | None = None,
     gamma: Gamma = 1.0,
     visit: str | None = None,
     weighting: str | None = None,
@@ -31,15 +38,16 @@ def values(
     reference: str | None = None,
     out: str | None = None,
     format: Format = "table",
+    policies: PolicyFlags = NO_POLICIES,
     columns: LogFlags = DEFAULT_COLUMNS,
 ) -> None:
     """Estimate the value of each state, or of each state and action.
 
+    The values are those of the policy that is given, or else the logger's.
+
     Args:
         method: mc, batch-mc, batch-td, or online: mc-incremental, td, n-step or td-lambda.
         of: state or action.
-        policy: The table of the policy whose values are wanted; by default the logger's are.
-        target: In its place, a column of that policy's probability of the logged action.
         visit: first or every, for Monte Carlo.
         weighting: weighted or ordinary importance sampling, for Monte Carlo.
         drop_truncated: Let Monte Carlo leave out incomplete returns, however many there are.
@@ -53,12 +61,12 @@ def values(
         reference: A table of true values, to give the curve an error.
         out: A file to write the table to.
     """
-    options = passed_on(locals(), "policy", "target")
+    options = passed_on(locals())
     from offpolicy.cli.policies import one_policy
 
     scanned = columns.scan(logs)
     options |= {"initial": _number_or_path(initial), "curve": False if curve is None else curve}
-    emit(op.values(scanned, one_policy(scanned, policy, target), **options), format)
+    emit(op.values(scanned, one_policy(scanned, vars(policies)), **options), format)
 
 
 def _number_or_path(text: str | None) -> float | str | None:

@@ -5,18 +5,11 @@ from concurrent.futures import Executor
 from typing import Literal
 
 from offpolicy.estimators import Estimator, EstimatorName
-from offpolicy.evaluation.options import (
-    Options,
-    Predictions,
-    named_estimators,
-    planned_size,
-    predictions_by_policy,
-    stated_range,
-)
+from offpolicy.evaluation.options import KEYWORDS, Options, Predictions
 from offpolicy.evaluation.passes import assess
 from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.logs import LogSource, as_logs
-from offpolicy.logs.scan import Sources, as_list
+from offpolicy.logs.scan import Sources
 from offpolicy.policy.names import Policies, named_policies
 
 
@@ -60,17 +53,7 @@ def evaluate(
             is the planned count of episodes, at which they are tightest; keep it between looks.
         executor: Where to work on the batches, such as a Dask client's; by default, threads.
     """
+    arguments = locals()
     logs, targets = as_logs(logs), named_policies(policies)
-    options = Options(
-        gamma=gamma,
-        estimators=named_estimators(estimators),
-        confidence=confidence,
-        by=as_list(by),
-        cluster=None if cluster is None else as_list(None if cluster is False else cluster),
-        predictions=predictions_by_policy(list(targets), q_hat, v_hat),
-        clip=clip,
-        reward_range=stated_range(reward_range),
-        horizon=horizon,
-        planned=planned_size(sequential),
-    )
+    options = Options.of(list(targets), **{name: arguments[name] for name in KEYWORDS})
     return assess(logs, targets, options, executor).evaluation

@@ -53,8 +53,8 @@ class Appraisal:
 
     def error_rate(self, intervals: int) -> float:
         """The error rate of each of so many intervals that are to hold together."""
-        alpha, planned = (1 - self.plan.options.confidence) / intervals, self.plan.options.planned
-        episodes = common.episode_counts(self.sums).sum()
+        options, episodes = self.plan.options, int(common.episode_counts(self.sums).sum())
+        alpha, planned = (1 - options.confidence) / intervals, options.planned_for(episodes)
         return error_rate_of_one_look(alpha, episodes, planned) if planned else alpha
 
     def estimate(self, estimator: Estimator) -> Estimate | None:

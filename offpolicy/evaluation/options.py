@@ -3,15 +3,24 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from inspect import signature
 from numbers import Integral, Real
-from typing import TypeAlias
+from typing import Literal, Self, TypeAlias
 
 from offpolicy.errors import OptionError, require_choice, require_unit_interval
 from offpolicy.estimators import ESTIMATORS, Estimator
 from offpolicy.inference.sequential import PLANNED_BY_DEFAULT
 from offpolicy.logs import ColumnSource
+from offpolicy.logs.scan import Sources, as_list
 
 Predictions: TypeAlias = ColumnSource | Mapping[str, ColumnSource] | None
+
+
+@dataclass(frozen=True)
+class TimesTheLog:
+    """A planned size that is a multiple of the log's episodes, which only reading it tells."""
+
+    factor: int
 
 
 @dataclass(frozen=True)
@@ -30,7 +39,44 @@ class Options:
     clip: float | None = None
     reward_range: tuple[float, float] = (-math.inf, math.inf)
     horizon: int | None = None
-    planned: int | None = None
+    planned: int | TimesTheLog | None = None
+
+    @classmethod
+    def of(
+        cls,
+        policies: Sequence[str] = (),
+        *,
+        gamma: float = 1.0,
+        estimators: str | Estimator | Iterable[str | Estimator] | None = None,
+        confidence: float = 0.95,
+        by: Sources | None = None,
+        cluster: Sources | Literal[False] | None = None,
+        q_hat: Predictions = None,
+        v_hat: Predictions = None,
+        clip: float | None = None,
+        reward_range: Iterable[float | None] | None = None,
+        horizon: int | None = None,
+        sequential: bool | int | TimesTheLog = False,
+    ) -> Self:
+        """From the keywords of `evaluate`, which are a job's keys too."""
+        planned = PLANNED_BY_DEFAULT if sequential is True else sequential
+        return cls(
+            gamma=gamma,
+            estimators=named_estimators(estimators),
+            confidence=confidence,
+            by=as_list(by),
+            cluster=None if cluster is None else as_list(None if cluster is False else cluster),
+            predictions=predictions_by_policy(policies, q_hat, v_hat),
+            clip=clip,
+            reward_range=stated_range(reward_range),
+            horizon=horizon,
+            planned=None if sequential is False else planned,
+        )
+
+    def planned_for(self, episodes: int) -> int | None:
+        """The planned size, on a log of so many episodes."""
+        planned = self.planned
+        return planned.factor * episodes if isinstance(planned, TimesTheLog) else planned
 
     def __post_init__(self) -> None:
         require_unit_interval("gamma", self.gamma)
@@ -42,11 +88,15 @@ class Options:
             raise OptionError(
                 f"clip caps weights whose mean is 1: give 1 or more, not {self.clip}."
             )
-        for name, number in (("horizon", self.horizon), ("sequential", self.planned)):
+        for name, number in (("horizon", self.horizon), ("sequential", self.planned_for(1))):
             if number is not None and (
                 isinstance(number, bool) or not isinstance(number, Integral) or number < 1
             ):
                 raise OptionError(f"{name} must be a whole number of 1 or more, not {number!r}.")
+
+
+KEYWORDS = frozenset(signature(Options.of).parameters) - {"policies"}
+"""The keywords of `evaluate` that make its `Options`."""
 
 
 def stated_range(given: Iterable[float | None] | None) -> tuple[float, float]:
@@ -62,10 +112,6 @@ def stated_range(given: Iterable[float | None] | None) -> tuple[float, float]:
     raise OptionError(
         f"reward_range takes the lowest and the highest return, such as (0, 1), not {given!r}."
     )
-
-
-def planned_size(sequential: bool | int) -> int | None:
-    return None if sequential is False else PLANNED_BY_DEFAULT if sequential is True else sequential
 
 
 def named_estimators(given: str | Estimator | Iterable[str | Estimator] | None) -> list[Estimator]:

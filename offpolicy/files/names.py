@@ -8,16 +8,24 @@ from offpolicy.errors import FileError, listed
 
 # What a column with an empty header cell is called, before its position.
 UNNAMED = "Unnamed: "
+# Only between letters, since -1 is not 1, nor 1_2 the same as 12.
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W\d_])")
 
 
 def folded(name: str) -> str:
-    """A column name without letter case and outer spaces."""
+    """A column name without letter case, outer spaces, and what stands between its words."""
+    return _BETWEEN_WORDS.sub("", _caseless(name))
+
+
+def _caseless(name: str) -> str:
     return name.strip().casefold()
 
 
 def find_column(name: str, columns: Iterable[str], table: str = "A table") -> str | None:
-    """The column called `name`: exactly, or else ignoring letter case and outer spaces."""
-    matches = [column for column in columns if folded(column) == folded(name)]
+    """The column called `name`: exactly, or else but for letter case, or else as `folded`."""
+    wanted = folded(name)
+    matches = [column for column in columns if folded(column) == wanted]
+    matches = [column for column in matches if _caseless(column) == _caseless(name)] or matches
     if name in matches:
         return name
     if len(matches) > 1 and len({match.strip() for match in matches}) == 1:

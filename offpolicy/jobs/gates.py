@@ -13,19 +13,24 @@ from offpolicy.policy.kinds import LOGGED
 
 _SCHEMA = {"policy": pl.String, "gate": pl.String, "found": pl.String, "passed": pl.Boolean}
 _FIGURES = {"lift_above": "lift", "value_above": "lower", "ess_above": "ess"}
+_IS_WITHHELD, _NO_ANSWER = pl.col("verdict") == "insufficient", "too little evidence"
 
 _Check: TypeAlias = tuple[list[str], str, pl.Expr, pl.Expr]
 """The policies that it applies to, its name, what was found, and whether that passes."""
 
 
 def gate_outcomes(job: Job, result: Evaluation, coverage: Coverage | None) -> pl.DataFrame:
-    """One row for each condition, policy and segment. What cannot be judged has not passed."""
+    """One row for each condition, policy and segment. A withheld estimate passes none."""
     segments, evidence = _evidence(result)
     tables = [beside(segments.clear(), pl.DataFrame(schema=_SCHEMA), "by")]
     for policies, name, found, passed in _checks(job, coverage):
         is_meant = evidence["policy"].is_in(policies)
         keys = segments.filter(is_meant) if result.by else segments
-        rows = evidence.filter(is_meant).with_columns(gate=pl.lit(name), found=found, passed=passed)
+        rows = evidence.filter(is_meant).with_columns(
+            gate=pl.lit(name),
+            found=pl.when(passed & _IS_WITHHELD).then(pl.lit(_NO_ANSWER)).otherwise(found),
+            passed=passed & ~_IS_WITHHELD,
+        )
         tables.append(beside(keys, rows.select(*_SCHEMA), "by"))
     return pl.concat(tables)
 
@@ -35,7 +40,7 @@ def _checks(job: Job, coverage: Coverage | None) -> Iterator[_Check]:
     gated: set[str] = set()
     own_freshness: set[str] = set()
     for gate in job.gates:
-        policies = [gate.policy] if gate.policy else [*job.policies, *job.targets]
+        policies = [gate.policy] if gate.policy else job.policy_names
         gated.update(policies)
         own_freshness.update(policies if gate.newest_within_days is not None else [])
         for condition, wanted in gate.conditions.items():
@@ -58,7 +63,7 @@ def _evidence(result: Evaluation) -> tuple[pl.DataFrame, pl.DataFrame]:
     )
     assert headlines["policy"].equals(lifts["policy"])
     figures = headlines.select("policy", "verdict", "lower").with_columns(
-        lift=lifts["lower"], ess=diagnostics["ess"]
+        lift=lifts["lower"], ess=diagnostics["ess"], decision=lifts["decision"]
     )
     return headlines[:, : len(result.by)] if result.by else pl.DataFrame(), figures
 
@@ -69,9 +74,10 @@ def _test(condition: str, wanted: Any, coverage: Coverage | None) -> tuple[pl.Ex
         return pl.lit(str(coverage.silent_days)), pl.lit(coverage.silent_days <= wanted)
     verdict = pl.col("verdict")
     if condition == "least_verdict":
-        return verdict, verdict.is_in(["ok", wanted])
+        but = pl.when(decision="worse").then(pl.lit(", but the policy is worse"))
+        return verdict + but.otherwise(pl.lit("")), verdict.is_in(["ok", wanted])
     figure = pl.col(_FIGURES[condition])
     if condition != "ess_above":
-        figure = pl.when(verdict != "insufficient").then(figure)
-    found = figure.round_sig_figs(6).cast(pl.String).fill_null("too little evidence")
+        figure = pl.when(~_IS_WITHHELD).then(figure)
+    found = figure.round_sig_figs(6).cast(pl.String).fill_null(_NO_ANSWER)
     return found, (figure > wanted).fill_null(False)

@@ -13,6 +13,7 @@ from offpolicy.files.formats import reading
 from offpolicy.jobs.records import FORMAT, FORMAT_KEY
 from offpolicy.jobs.store import HISTORY, HISTORY_COPY, RUNS, Store
 
+PLANNED = "planned_episodes"
 _FIX = "Restore it, or delete it to start the history anew."
 
 
@@ -61,12 +62,21 @@ def _histories(
     return found, errors
 
 
+def kept_plan(history: pl.DataFrame) -> int | None:
+    """The planned size of the last sequential run, if there was one."""
+    plans = history.get_column(PLANNED, default=pl.Series()).drop_nulls()
+    return int(plans[-1]) if len(plans) else None
+
+
 def extended(history: pl.DataFrame, result: Evaluation, name: str) -> pl.DataFrame:
     """The history with this run's headlines. Columns that other runs lack are null there."""
     headlines = result.headlines
     run = headlines.select(run=pl.lit(name), finished=pl.lit(datetime.now(UTC)))
     run = run[np.zeros(headlines.height, dtype=np.int64)]
     own = beside(headlines, run, "by").select(*run.columns, pl.exclude(*run.columns))
+    own = beside(
+        own, run.select(pl.repeat(result.planned, pl.len(), dtype=pl.Int64).alias(PLANNED)), "by"
+    )
     drifted = [c for c, dtype in history.schema.items() if own.schema.get(c, dtype) != dtype]
     as_text = [
         c for c in drifted if not (history[c].dtype.is_numeric() and own[c].dtype.is_numeric())

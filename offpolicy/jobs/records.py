@@ -24,7 +24,7 @@ from offpolicy.version import __version__
 FORMAT = 1
 """Rises when a published column or key is removed or changes its meaning, not when one is added."""
 FORMAT_KEY = "offpolicy.format"
-
+_TOLD_ANYWAY = {"gamma", "horizon", "report", "sequential"}
 
 Stamps: TypeAlias = dict[str, dict[str, Stamp]]
 
@@ -46,11 +46,12 @@ def files_of(run: Run, job: Job, logs: Logs, tables: Stamps, started: datetime) 
     files = {f"{name}.parquet": _parquet(table, run) for name, table in run.tables().items()}
     options = job.model_dump(mode="json", exclude={"scheduler"}, exclude_none=True)
     if job.report:
+        from offpolicy.report.inputs import as_stated
         from offpolicy.report.page import render_report
 
         given = job.model_dump(mode="json", include=job.model_fields_set, exclude_defaults=True)
-        listed = {key: given[key] for key in given.keys() & options.keys() - {"gamma", "report"}}
-        listed = {"run": run.run, **dict(sorted(listed.items()))}
+        listed = {key: given[key] for key in given.keys() & options.keys() - _TOLD_ANYWAY}
+        listed = {"run": run.run, **as_stated(dict(sorted(listed.items())))}
         page = render_report(run, inputs=listed | _gate_lines(run), history=run.history)
         files["report.html" if job.report is True else job.report] = page.encode()
     libraries = {library.__name__: library.__version__ for library in (pl, np, scipy)}
@@ -67,7 +68,7 @@ def files_of(run: Run, job: Job, logs: Logs, tables: Stamps, started: datetime) 
         "inputs": {
             "logs": [_described(part.label, part.stamp) for part in logs.parts if part.stamp],
             "policies": {name: read[source] for name, source in job.policies.items()},
-            "behavior": read.get(job.behavior or "", []),
+            "behavior": [file for source in job.behavior_files for file in read[source]],
         },
     }
     return files | {MANIFEST: json.dumps(manifest, indent=1).encode()}

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from offpolicy.errors import counted
+from offpolicy.errors import counted, listed
 from offpolicy.evaluation.results.result import Evaluation
+from offpolicy.report.outcomes import passed_though_worse
 
 
 @dataclass(frozen=True, repr=False)
@@ -14,7 +15,8 @@ class Run(Evaluation):
 
     Attributes:
         gates: Each gate's outcome for each policy and segment.
-        history: The headlines of every run so far, after the columns `run` and `finished`.
+        history: The headlines of every run so far, after the columns `run` and `finished`,
+            and before `planned_episodes`.
         run: Its name, which is that of its folder under `runs`.
         out: The job's output folder.
         passed: Whether it passed every gate.
@@ -42,6 +44,10 @@ class Run(Evaluation):
             checks = counted(self.gates.height, "check")
             failed = self.gates.height - int(self.gates["passed"].sum())
             words += f" The gates {f'FAILED in {failed:,} of' if failed else 'passed'} {checks}."
+        if worse := passed_though_worse(self.gates, self.comparisons):
+            words += (
+                f" They let a worse policy pass: {listed(worse)}. To stop it, give lift_above = 0."
+            )
         return f"{super().summary()}\n\n{words}"
 
     def shown(self) -> dict[str, pl.DataFrame]:

@@ -9,28 +9,32 @@ from pathlib import Path
 
 from offpolicy.cache.entries import Cache
 from offpolicy.errors import LogError, counted
-from offpolicy.evaluation.options import Options, named_estimators, predictions_by_policy
+from offpolicy.evaluation.options import KEYWORDS, Options, TimesTheLog
 from offpolicy.evaluation.passes import Assessment, assess
 from offpolicy.files.formats import needing_room
 from offpolicy.files.tables import FilePath
 from offpolicy.jobs import records
 from offpolicy.jobs.coverage import Coverage
 from offpolicy.jobs.folder_store import FolderStore, emptied
+from offpolicy.jobs.forms import logger_of, target_of
 from offpolicy.jobs.gates import gate_outcomes
-from offpolicy.jobs.history import earlier_history, extended
+from offpolicy.jobs.history import earlier_history, extended, kept_plan
 from offpolicy.jobs.loading import load_job
 from offpolicy.jobs.result import Run
 from offpolicy.jobs.spec import Job
 from offpolicy.jobs.store import RUN_NAME, Store
 from offpolicy.jobs.survey import surveyed, within
-from offpolicy.logs import Logs, scan_logs
+from offpolicy.logs import Logs
 from offpolicy.logs.rules.format import LATE_START
 from offpolicy.logs.scan import BATCH_ROWS
 from offpolicy.logs.window import EARLIEST, LATEST, Window
 from offpolicy.parallel import connected
 from offpolicy.policy.weighting import TargetSource
+from offpolicy.policy.written import KINDS, written_logs
 from offpolicy.roles import CLOCK
 
+# Intervals that are tightest at 4 times the first run stay narrow both on it and long after.
+_FIRST_PLAN = TimesTheLog(4)
 _AFTER_DELETION = (
     "If old files were deleted, give the job a [window] that starts well after the oldest file."
 )
@@ -53,6 +57,7 @@ def run(job: FilePath, *, executor: Executor | None = None) -> Run:
     window, name = _window(spec, logs, *bounds), started.strftime(RUN_NAME)
     with store.locked():
         history, history_notes = earlier_history(store, spec.out)
+        options = _options(spec, kept_plan(history))
         with (
             _cache(store, spec.cache) as cache,
             store.private("scratch", spec.scratch) as scratch,
@@ -61,9 +66,9 @@ def run(job: FilePath, *, executor: Executor | None = None) -> Run:
         ):
             logs, executor = replace(logs, cache=cache, scratch=scratch), executor or cluster
             if window:
-                found, coverage = _windowed(spec, logs, window, started, executor)
+                found, coverage = _windowed(spec, options, logs, window, started, executor)
             else:
-                found, coverage = _assessed(spec, logs, executor), None
+                found, coverage = _assessed(spec, options, logs, executor), None
             records.require_same_tables(spec, tables)
         since, before = (moment.isoformat() if moment else None for moment in bounds)
         notes = (*history_notes, *_notes(found, since, before, coverage))
@@ -90,14 +95,22 @@ def run(job: FilePath, *, executor: Executor | None = None) -> Run:
 
 
 def _scanned(spec: Job) -> Logs:
-    return scan_logs(
+    return written_logs(
         spec.logs,
+        logger_of(spec.behavior) if isinstance(spec.behavior, dict) else spec.behavior,
         **spec.columns.model_dump(),
         bandit=spec.bandit,
         density=spec.density,
-        behavior=spec.behavior,
+        estimated=spec.estimated,
         batch_rows=spec.batch_rows or BATCH_ROWS,
     )
+
+
+def _options(spec: Job, plan: int | None) -> Options:
+    keywords = {name: getattr(spec, name) for name in KEYWORDS}
+    if spec.sequential is True:
+        keywords["sequential"] = plan or _FIRST_PLAN
+    return Options.of(spec.policy_names, **keywords)
 
 
 def _window(
@@ -111,27 +124,25 @@ def _window(
 
 
 def _windowed(
-    spec: Job, logs: Logs, window: Window, now: datetime, executor: Executor | None
+    spec: Job,
+    options: Options,
+    logs: Logs,
+    window: Window,
+    now: datetime,
+    executor: Executor | None,
 ) -> tuple[Assessment, Coverage]:
     survey = surveyed(logs, window, executor)
     # The rules come first, since a log without sound dates covers nothing.
-    found = _assessed(spec, within(logs, window, survey.files), executor)
+    found = _assessed(spec, options, within(logs, window, survey.files), executor)
     is_asked = bool(spec.window and spec.window.select)
     return found, Coverage.of(survey, window, _microseconds(now, LATEST), is_asked)
 
 
-def _assessed(spec: Job, logs: Logs, executor: Executor | None) -> Assessment:
+def _assessed(spec: Job, options: Options, logs: Logs, executor: Executor | None) -> Assessment:
     targets: dict[str, TargetSource] = {**spec.policies}
     targets |= {name: logs.column_named(column, "target") for name, column in spec.targets.items()}
-    options = Options(
-        gamma=spec.gamma,
-        estimators=named_estimators(spec.estimators),
-        confidence=spec.confidence,
-        by=spec.by,
-        cluster=spec.cluster or None,
-        predictions=predictions_by_policy(list(targets), spec.q_hat, spec.v_hat),
-        clip=spec.clip,
-    )
+    for kind in KINDS:
+        targets |= {n: target_of(kind, entry).on(logs) for n, entry in getattr(spec, kind).items()}
     try:
         return assess(logs, targets, options, executor)
     except LogError as error:

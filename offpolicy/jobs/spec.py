@@ -2,7 +2,6 @@
 
 import glob
 import os
-from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
@@ -13,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
     ValidationInfo,
     create_model,
     field_validator,
@@ -20,12 +20,15 @@ from pydantic import (
 )
 
 from offpolicy.errors import require_choice
-from offpolicy.evaluation.options import Options, named_estimators
+from offpolicy.evaluation.options import Options
 from offpolicy.files.storage import is_url, require_plain_url
+from offpolicy.jobs.forms import logger_of, spelled, target_of
 from offpolicy.policy.names import unique_names
-from offpolicy.roles import LOG_ROLES
+from offpolicy.policy.written import KINDS
+from offpolicy.roles import CONSTANT_ROLES, LOG_ROLES, Role
 
 _MOST_DAYS = 36_500
+POLICY_TABLES = ("policies", "targets", *KINDS)
 
 
 def _as_list(value: object) -> object:
@@ -91,31 +94,61 @@ def _moment(value: object) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _option(name: str, wrap: Callable[[Any], Any] = lambda value: value) -> AfterValidator:
+def _option(name: str) -> AfterValidator:
     """Holds a value to the rule that `evaluate` has for its option."""
 
     def checked(value: Any) -> Any:
-        Options(**{name: wrap(value)})
+        Options.of(**{name: value})
         return value
 
     return AfterValidator(checked)
 
 
+def _form(kind: str) -> AfterValidator:
+    """Holds an entry to the rules of its kind of policy."""
+
+    def checked(entry: Any) -> Any:
+        target_of(kind, entry)
+        return entry
+
+    return AfterValidator(checked)
+
+
+def _clusters(value: object) -> object:
+    if value is False:
+        return value
+    names = _as_list(value)
+    if isinstance(names, list) and all(isinstance(name, str) for name in names):
+        return names or None
+    raise ValueError("Give a column's name, a list of them, or false for independent episodes.")
+
+
+def _column_or_number(value: object) -> object:
+    if type(value) not in (str, int, float):
+        raise ValueError("Give a column's name, or a number if it is the same in every row.")
+    return value
+
+
+def _role_key(name: str, role: Role) -> object:
+    if name in CONSTANT_ROLES:
+        return Annotated[AsWritten, AfterValidator(_column_or_number)]
+    return Names | None if role.several else str | None
+
+
+AsWritten: TypeAlias = Annotated[Any, PlainSerializer(spelled, when_used="json")]
 Names: TypeAlias = Annotated[list[str], BeforeValidator(_as_list)]
 Number: TypeAlias = Annotated[float, BeforeValidator(_no_flag), Field(allow_inf_nan=False)]
 Count: TypeAlias = Annotated[int, BeforeValidator(_no_flag)]
 Moment: TypeAlias = Annotated[datetime, BeforeValidator(_moment)]
 Folder: TypeAlias = Annotated[str, AfterValidator(_local_path)]
-KnownEstimator: TypeAlias = Annotated[str, _option("estimators", named_estimators)]
+KnownEstimator: TypeAlias = Annotated[str, _option("estimators")]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
-_ROLE_KEYS: dict[str, Any] = {
-    name: (Names | None if role.several else str | None, None) for name, role in LOG_ROLES.items()
-}
+_ROLE_KEYS: dict[str, Any] = {n: (_role_key(n, role), None) for n, role in LOG_ROLES.items()}
 
 
 class RoleColumns(create_model("RoleKeys", __base__=Section, **_ROLE_KEYS)):  # type: ignore[misc]
@@ -174,6 +207,10 @@ class Gate(Section):
         return self.model_dump(exclude={"policy"}, exclude_none=True)
 
 
+def _policy_names(keys: dict[str, Any]) -> list[str]:
+    return [name for table in POLICY_TABLES for name in keys.get(table, ())]
+
+
 class Job(Section):
     """The keys of a job file: the options of `evaluate` and `scan_logs`, and the job's own."""
 
@@ -183,13 +220,17 @@ class Job(Section):
     estimators: Annotated[list[KnownEstimator], BeforeValidator(_as_list)] = []
     confidence: Annotated[Number, _option("confidence")] = 0.95
     by: Names = []
-    cluster: Names = []
+    cluster: Annotated[Any, AfterValidator(_clusters)] = None
     q_hat: str | dict[str, str] | None = None
     v_hat: str | dict[str, str] | None = None
     clip: Annotated[Number, _option("clip")] | None = None
+    reward_range: Annotated[AsWritten, _option("reward_range")] = None
+    horizon: Annotated[Count, _option("horizon")] | None = None
+    sequential: Annotated[Any, _option("sequential")] = True
     bandit: bool = False
     density: bool = False
-    behavior: str | None = None
+    estimated: bool = False
+    behavior: AsWritten = None
     batch_rows: Annotated[Count, Field(ge=1)] | None = None
     scratch: Folder | None = None
     scheduler: str | None = None
@@ -199,17 +240,32 @@ class Job(Section):
     columns: RoleColumns = Field(default_factory=RoleColumns)
     policies: dict[str, Annotated[str, AfterValidator(_table_path)]] = {}
     targets: dict[str, str] = {}
+    always: dict[str, Annotated[AsWritten, _form("always")]] = {}
+    chosen: dict[str, Annotated[AsWritten, _form("chosen")]] = {}
+    matched: dict[str, Annotated[AsWritten, _form("matched")]] = {}
+    probabilities: dict[str, Annotated[AsWritten, _form("probabilities")]] = {}
+    scores: dict[str, Annotated[AsWritten, _form("scores")]] = {}
     window: Dates | None = None
     gates: Annotated[list[Gate], BeforeValidator(_as_list)] = []
 
     @property
+    def policy_names(self) -> list[str]:
+        return _policy_names(dict(self))
+
+    @property
     def behavior_files(self) -> list[str]:
-        return [self.behavior] if self.behavior and self.behavior != "estimate" else []
+        is_file = isinstance(self.behavior, str) and self.behavior != "estimate"
+        return [self.behavior] if is_file else []
 
     @field_validator("behavior")
     @classmethod
-    def _logger(cls, text: str, info: ValidationInfo) -> str:
-        return text if text == "estimate" else _table_path(text, info)
+    def _logger(cls, value: object, info: ValidationInfo) -> object:
+        if isinstance(value, str):
+            return value if value == "estimate" else _table_path(value, info)
+        if not isinstance(value, dict):
+            raise ValueError('Give a policy file, "estimate", or a table such as {chosen = "a"}.')
+        logger_of(value)
+        return value
 
     @field_validator("cache")
     @classmethod
@@ -225,19 +281,30 @@ class Job(Section):
             raise ValueError("Give true, or a name without folders such as 'nightly.html'.")
         return value
 
-    @field_validator("policies", "targets")
+    @field_validator(*POLICY_TABLES)
     @classmethod
-    def _names(cls, named: dict[str, str], info: ValidationInfo) -> dict[str, str]:
-        unique_names([*info.data.get("policies", {}).items(), *named.items()])
+    def _names(cls, named: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        unique_names([(name, name) for name in (*_policy_names(info.data), *named)])
+        return named
+
+    @field_validator(*KINDS)
+    @classmethod
+    def _no_stray_keys(cls, named: dict[str, Any]) -> dict[str, Any]:
+        # Under [always], `horizon = 5` would be a policy.
+        for name in named.keys() & {*cls.model_fields, "epsilon", "temperature"} - {*KINDS}:
+            where = "above all tables" if name in cls.model_fields else "in a policy's own { }"
+            raise ValueError(f"The key {name} belongs {where}. If it is a policy, rename it.")
         return named
 
     @field_validator("gates")
     @classmethod
     def _have_policies(cls, gates: list[Gate], info: ValidationInfo) -> list[Gate]:
-        if "policies" in info.data and "targets" in info.data:
-            names = [*info.data["policies"], *info.data["targets"]]
+        if all(table in info.data for table in POLICY_TABLES):
+            names = _policy_names(info.data)
             if gates and not names:
-                raise ValueError("A gate needs a policy. Add one under [policies] or [targets].")
+                raise ValueError(
+                    "A gate needs a policy. Add one, as under [policies] or [targets]."
+                )
             for name in filter(None, (gate.policy for gate in gates)):
                 require_choice("policy", name, names)
         return gates

@@ -25,7 +25,21 @@ def inputs_of(logs: Logs, policies: Mapping[str, TargetSource]) -> dict[str, obj
     inputs: dict[str, object] = {"Logs": sources}
     inputs |= {f"Policy {name!r}": policy for name, policy in policies.items()}
     inputs |= {f"Column for {role}": list(sources) for role, sources in logs.roles.items()}
-    return inputs | {"Bandit": logs.bandit, "Density": logs.density, "Behavior": logs.behavior}
+    inputs |= {"Bandit": logs.bandit, "Density": logs.density, "Behavior": logs.behavior}
+    return inputs | {"Estimated propensities": logs.estimated}
+
+
+def as_stated(options: Mapping[str, object]) -> dict[str, object]:
+    """Options that a user has stated, in a form that `listing` shows even if they are false."""
+
+    def words(name: str, value: object) -> object:
+        if name == "reward_range" and isinstance(value, list | tuple):
+            return " to ".join(f"{float(end):g}" for end in value)
+        if isinstance(value, Mapping):
+            return as_stated(value)
+        return "false" if value is False else value
+
+    return {name: words(name, value) for name, value in options.items()}
 
 
 def listing(inputs: Mapping[str, object]) -> dict[str, list[str]]:
@@ -54,6 +68,8 @@ def _words(value: object) -> str:
     if isinstance(value, pl.LazyFrame):
         return "a Polars query"
     if isinstance(value, pl.Expr):
+        if value.meta.is_literal() and isinstance(number := pl.select(value).item(), float):
+            return f"{number:g} in every row"
         kind = "the column" if value.meta.is_column() else "an expression of"
         return f"{kind} {listed(dict.fromkeys(value.meta.root_names())) or 'constants'}"
     if shape := getattr(getattr(value, "table", value), "shape", None):

@@ -57,6 +57,13 @@ def lifts_of(comparisons: pl.DataFrame, estimates: pl.DataFrame | None = None) -
     )
 
 
+def passed_though_worse(gates: pl.DataFrame, comparisons: pl.DataFrame) -> list[str]:
+    """The policies that passed all their gates, and are worse than the logger in some segment."""
+    worse = comparisons.filter(baseline=LOGGED, decision="worse")["policy"]
+    passed = set(gates["policy"]) - set(gates.filter(~pl.col("passed"))["policy"])
+    return [name for name in worse.unique(maintain_order=True) if name in passed]
+
+
 def extent(rows: pl.DataFrame, reference: float | None) -> tuple[float, float]:
     """The ends of a scale that holds all intervals and the reference."""
     ends = [*rows["lower"], *rows["upper"], reference]

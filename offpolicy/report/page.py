@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from offpolicy.errors import FileError, OptionError, require_choice
+from offpolicy.errors import FileError, OptionError, counted, require_choice
 from offpolicy.files.formats import needing_room
 from offpolicy.files.replacing import replacing
 from offpolicy.files.tables import FilePath
@@ -24,6 +24,7 @@ from offpolicy.report.outcomes import (
     NO_EVIDENCE,
     OUTCOME,
     lifts_of,
+    passed_though_worse,
     ranked,
     visible,
 )
@@ -93,10 +94,12 @@ def render_report(
         raise OptionError("The weights of policies come from the log. Give logs= too.")
     if history is None:
         history = result.tables().get("history")
+    gates = result.tables().get("gates")
     return _filled(
         title=title,
         result=result,
         decision=decision(result),
+        let_pass=[] if gates is None else passed_though_worse(gates, result.comparisons),
         doubts=doubts_by_kind(result),
         outcomes=set(lifts[OUTCOME]),
         policies=names,
@@ -113,6 +116,8 @@ def _settings(result: EvaluationTables) -> dict[str, object]:
         "Steps": f"{result.steps:,}",
         "Discount (gamma)": f"{result.gamma:g}",
         "Confidence": f"{100 * result.confidence:g}%",
+        "Horizon": result.horizon and counted(result.horizon, "step"),
+        "Sequential": result.planned and f"planned for {counted(result.planned, 'episode')}",
         "Segments by": result.by,
         "Headline estimator": ", ".join(headlines["estimator"].unique(maintain_order=True)) or None,
     }

@@ -58,7 +58,9 @@ class Site:
 
     def job(self, **options):
         keys = {"logs": "logs", "out": "out", "batch_rows": 100, "policies": {"new": "policy.csv"}}
-        lines = (f"{key} = {toml(value)}" for key, value in (keys | options).items())
+        # One look, so that a run can be compared with `fresh`. None leaves a key out.
+        keys |= {"sequential": False} | options
+        lines = (f"{key} = {toml(value)}" for key, value in keys.items() if value is not None)
         (self.folder / "job.toml").write_text("\n".join(lines))
         return self.folder / "job.toml"
 

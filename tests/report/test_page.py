@@ -208,6 +208,8 @@ def test_a_failed_gate_stands_beside_the_decision(least):
         gates: pl.DataFrame
 
     result = evaluated("one")[0]
-    gates = result.headlines.filter(policy="planner").select(passed=pl.col("lower") > least)
+    gates = result.headlines.filter(policy="planner").select(
+        "policy", passed=pl.col("lower") > least
+    )
     page = op.render_report(Gated(**vars(result), gates=gates))
     assert ("did not pass" in words(page, "header")) == (least == 0)

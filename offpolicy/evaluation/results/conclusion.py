@@ -39,7 +39,7 @@ def conclude(
         by=tuple(segments.columns),
         notes=tuple(_notes(plan, everyone, estimates, truncated_share)),
         horizon=plan.options.horizon,
-        planned=plan.options.planned,
+        planned=plan.options.planned_for(int(episodes)),
     )
 
 
