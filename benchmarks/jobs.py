@@ -42,7 +42,7 @@ def write_days(folder: Path, layout: str, days: int, rows: int) -> list[Path]:
 
 
 def write_job(folder: Path, **options: object) -> Path:
-    options = {"logs": "logs", "out": "out", "gamma": 0.99} | options
+    options = {"logs": "logs", "out": "out", "gamma": 0.99, "sequential": False} | options
     lines = [f"{key} = {json.dumps(value)}" for key, value in options.items()]
     (folder / "job.toml").write_text("\n".join([*lines, 'policies.new = "policy.parquet"']))
     return folder / "job.toml"

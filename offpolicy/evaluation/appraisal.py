@@ -17,6 +17,7 @@ from offpolicy.inference.sequential import error_rate_of_one_look
 from offpolicy.inference.support import (
     Unseen,
     forgone_share,
+    highest_share,
     is_checked,
     lost_by_clipping,
     unseen_mass,
@@ -76,11 +77,19 @@ class Appraisal:
             self._trusts[estimator.trust] = replace(own, miss=miss)
         return self._trusts[estimator.trust]
 
+    def least_trust(self, estimator: Estimator, alpha: float) -> Trust:
+        """The trust that an interval goes by: with as much unseen as chance allows."""
+        trust, units = self.trust(estimator), logged_trust(self.sums, self.case).ess
+        unseen = highest_share(np.nan_to_num(self.unseen), units, alpha)
+        return replace(trust, miss=np.maximum(trust.miss, unseen))
+
     def interval(self, estimator: Estimator, alpha: float) -> Interval:
         if (estimator, alpha) not in self._intervals:
             estimate = self.estimate(estimator)
             assert estimate
-            interval = Interval.of(estimate, self.trust(estimator), self.returns, alpha)
+            interval = Interval.of(
+                estimate, self.least_trust(estimator, alpha), self.returns, alpha
+            )
             self._intervals[estimator, alpha] = interval
         return self._intervals[estimator, alpha]
 

@@ -41,7 +41,7 @@ def _compare(new: Appraisal, old: Appraisal, alpha: float) -> dict[str, Any]:
     disagreement, gap, gap_error = _weights_apart(new, old, paired.value)
     difference, error = np.where(disagreement > 0, [paired.value, paired.std_error], 0.0)
     bounds = np.array(difference_bounds(ours, theirs, disagreement))
-    bounds = _allowing_for_gap(bounds, error, gap, gap_error, new, old, estimator)
+    bounds = _allowing_for_gap(bounds, error, ours.quantile, gap, gap_error, new, old, estimator)
     # No difference can take the policy out of what the rewards allow.
     low, high = new.allowed
     baselines = np.clip([theirs.lower, theirs.upper], *old.allowed)
@@ -77,8 +77,11 @@ def _sides(new: Appraisal, old: Appraisal, alpha: float) -> tuple[Estimator, Int
     assert ours
     assert theirs
     # The episodes in which the two differ most may show a tail that the whole log hides.
-    sides = ((ours, new), (theirs, old))
-    return leader, *(Interval.of(e, p.trust(leader), new.returns, alpha) for e, p in sides)  # type: ignore[return-value]
+    new_side, old_side = (
+        Interval.of(estimate, policy.least_trust(leader, alpha), new.returns, alpha)
+        for estimate, policy in ((ours, new), (theirs, old))
+    )
+    return leader, new_side, old_side
 
 
 def _weights_apart(one: Appraisal, other: Appraisal, difference: Floats) -> tuple[Floats, ...]:
@@ -104,6 +107,7 @@ def _weights_apart(one: Appraisal, other: Appraisal, difference: Floats) -> tupl
 def _allowing_for_gap(
     bounds: Floats,
     error: Floats,
+    quantile: float,
     gap: Floats,
     gap_error: Floats,
     new: Appraisal,
@@ -132,5 +136,8 @@ def _allowing_for_gap(
         if not policy.has_checked_support:
             is_evidence = np.abs(reach) <= calibration.SHORTFALL_REACH * z * error
             is_evidence &= is_short | ((z > calibration.Z_EXCESS) & (old.name == LOGGED))
+            # The gap is an estimate too. Its error counts for no more than the gap itself.
+            noise = quantile * (np.hypot(error, gap_error * ends) - error)
+            reach = reach + np.sign(reach) * np.minimum(np.abs(reach), noise)
             bounds = np.where(is_evidence & (bounds * (bounds + reach) < 0), bounds + reach, bounds)
     return bounds

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.special import ndtri
 
 from offpolicy.arrays import Flags, Floats, Ints, divide, max_by, sum_by
 from offpolicy.inference import calibration
@@ -97,6 +98,12 @@ def forgone_share(sums: Sums, case: Case) -> Floats:
         axis=1
     )
     return np.minimum(at_stake / sample_size(sums, case), 1.0)
+
+
+def highest_share(share: Floats, units: Floats, alpha: float) -> Floats:
+    """u + z · √(u (1 − u) / n): the chance of an unseen action is itself an estimate."""
+    highest: Floats = share - ndtri(alpha / 2) * np.sqrt(divide(share * (1 - share), units))
+    return np.minimum(highest, 1.0)
 
 
 def is_checked(sums: Sums, policy: str, weighting: Weighting) -> bool:

@@ -237,3 +237,31 @@ def test_too_many_segments_times_steps_are_refused():
     log = pl.DataFrame({"episode": [0] * 3000 + list(range(1, 1000)), "reward": 1.0})
     with pytest.raises(op.OptionError, match="1,000 segments × 3,000 steps"):
         op.evaluate(log, by="episode")
+
+
+def test_unseen_actions_may_all_earn_the_worst():
+    """The policy leaves a deterministic logger for a tenth of the users, who would then earn −2."""
+    rng, value, misses = np.random.default_rng(3), 0.9 * 0.5 + 0.1 * -2, np.zeros(2)
+    lift = 0.1 * (-2 - 0.1)
+    for _ in range(40):
+        departs = rng.random(3000) < 0.1
+        reward = rng.random(3000) < np.where(departs, 0.1, 0.5)
+        log = pl.DataFrame({"reward": reward * 1.0, "propensity": 1.0, "target": 1.0 - departs})
+        result = op.evaluate(op.scan_logs(log, bandit=True), pl.col("target"), reward_range=(-2, 1))
+        misses += [result.headlines["lower"][1] > value, result.comparisons["lower"][0] > lift]
+    assert misses.max() <= 2
+
+
+def test_a_gain_that_an_unlogged_item_cancels_is_not_called_better():
+    """4% of the policy's probability goes to an item that is never logged and never sells."""
+    rng, logger, rates = np.random.default_rng(4), np.array([0.9, 0.1]), np.array([0.7, 0.79])
+    target = 0.96 * np.array([0.63, 0.37])
+    assert target @ rates < logger @ rates
+    decisions = []
+    for _ in range(100):
+        item = rng.choice(2, 4000, p=logger)
+        columns = {"propensity": logger[item], "target": target[item]}
+        log = pl.DataFrame({"reward": (rng.random(4000) < rates[item]) * 1.0, **columns})
+        result = op.evaluate(op.scan_logs(log, bandit=True), pl.col("target"))
+        decisions.append(result.comparisons["decision"][0])
+    assert decisions.count("better") <= 2

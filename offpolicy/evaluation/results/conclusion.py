@@ -77,11 +77,12 @@ def _assumptions(plan: Plan, everyone: Sequence[Appraisal]) -> Iterator[str]:
     weighting, (logged, *targets) = plan.weighting, everyone
     if unchecked := [p.name for p in targets if not (weighting.logger and p.has_checked_support)]:
         yield overlap_note(unchecked)
-    if np.isinf(plan.options.reward_range).any():
+    if (is_open := np.isinf(plan.options.reward_range)).any():
         lowest, highest = observed_range(logged.sums, logged.case.metric)
+        side = "outside" if is_open.all() else "below" if is_open[0] else "above"
         yield (
-            f"Assumes that no rare return lies far outside those logged, {amount(lowest.min())} to "
-            f"{amount(highest.max())}; if one can, give --reward-range."
+            f"Assumes that no rare return lies far {side} those logged, {amount(lowest.min())} to "
+            f"{amount(highest.max())}; if one can, bound it with --reward-range."
         )
     if any(
         p.case.one_step and p.headline.needs_model and plan.learners[p.name].is_cross_fitted

@@ -1,6 +1,5 @@
 """Finding and typing the columns of a model table."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -45,9 +44,6 @@ def split_columns(raw: pl.DataFrame, action: str, label: str) -> ModelColumns:
     """The table's columns, checked for gaps. Each state column has a `next_` partner."""
     if raw.is_empty():
         raise ModelError(f"{label} has no rows. Give one row for each transition.")
-    spaced = {name: re.sub(r"(?i)^\s*next[ -]", "next_", name) for name in raw.columns}
-    if len(set(spaced.values())) == raw.width and any(old != new for old, new in spaced.items()):
-        raw = raw.rename(spaced)
     names = _state_names(raw.columns, action)
     require_distinct([*names, action, "value"], ModelError)
     sides = [
