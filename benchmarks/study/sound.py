@@ -61,6 +61,12 @@ def matches_recommendation(rng: np.random.Generator, episodes: int) -> Trial:
     return replace(trial, policy=pl.col("recommended") == ACTION)
 
 
+def rare_clicks(rng: np.random.Generator, episodes: int) -> Trial:
+    """Five steps, and the few clicks come mostly from the action that the logger seldom takes."""
+    world = World(two_actions([0.15, 0.25]), np.array([[0.001, 0.006], [0.002, 0.005]]), steps=5)
+    return world.trial(rng, episodes, two_actions([0.5, 0.6]), as_table=True)
+
+
 def _sound(name: str, episodes: int, draw: Callable[..., Trial], **parameters: object) -> Scenario:
     return scenario(f"Sound, {name}", Kind.SOUND, episodes, draw, widest=1.1, **parameters)
 
@@ -80,5 +86,6 @@ SOUND = [
     _sound("two actions, a match with a column", 5_000, matches_recommendation),
     _sound("steps in file order", 5_000, steps_in_file_order),
     _sound("forced actions", 10_000, forced_actions),
+    _sound("rare clicks over 5 steps", 2_000, rare_clicks),
 ]
 # fmt: on

@@ -34,7 +34,6 @@ from offpolicy.sums.statistic import (
 from offpolicy.sums.totals import Total
 
 _SAMPLED_STEPS = 1 << 20
-_STRAY = 0.005
 _CUT_ANYWHERE = (
     "{:.0%} of the episodes were cut off at different steps, so their rewards add up to a return "
     "over no fixed horizon, which can favour a policy that ends episodes sooner. Ask for the "
@@ -147,8 +146,9 @@ def _running(seen: LastSeen, horizon: int) -> tuple[Flags, Floats]:
     if not (is_long := lengths > 1).any():
         return is_long, lengths
     usual = np.median((last - first)[is_long] / (lengths[is_long] - 1)) * (1 - 1e-9)
-    are_staggered = np.ptp(np.quantile(first, [_STRAY, 1 - _STRAY])) >= usual
-    is_recent = np.quantile(last, 1 - _STRAY, method="lower") - last < usual
+    stray = calibration.STRAY_TIMES
+    are_staggered = np.ptp(np.quantile(first, [stray, 1 - stray])) >= usual
+    is_recent = np.quantile(last, 1 - stray, method="lower") - last < usual
     return is_recent & (lengths < horizon) & (are_staggered and usual > 0), lengths
 
 

@@ -25,8 +25,6 @@ from offpolicy.sums.rows import Rows
 from offpolicy.sums.statistic import Case, Statistic, Sums, derived, pooled_statistic
 
 _LEAST_PROPENSITY = 1e-100
-# Rounding moves the score of two actions by up to half of what it moves a propensity.
-_TWO_DECIMALS, _THREE_DECIMALS = 0.0025, 0.00025
 _OF_THE_ACTION_TAKEN = (
     "A propensity is the logger's probability of the action that was taken, with all its digits. "
     "If the column holds the chance of one action in every row, such as P(treated), give it as "
@@ -166,7 +164,7 @@ def _not_of_two(two: Scores, inverse: Scores) -> str | None:
     """An error that is the same in all of an action's rows does little harm, and has more slack."""
     if (both := two.of_two) is None or (inverses := inverse.of_two) is None:
         return None
-    slack = _TWO_DECIMALS if scores.are_constant(inverses) else _THREE_DECIMALS
+    slack = calibration.TWO_ACTION_SLACK[scores.are_constant(inverses)]
     excess = (scores.excess(both.sum(axis=0), slack, sign).item() for sign in (1, -1))
     return "The propensities of the two actions do not add up to 1." if max(excess) > 1 else None
 

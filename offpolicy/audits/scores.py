@@ -92,7 +92,8 @@ class Scores:
         if self.sums is None:
             return None
         sizes = size(self.sums).sum(axis=1)
-        is_stray = self.actions.to_series().is_null().to_numpy() & (100 * sizes < sizes.sum())
+        is_rare = sizes < calibration.STRAY_ACTIONS * sizes.sum()
+        is_stray = self.actions.to_series().is_null().to_numpy() & is_rare
         return self.sums[~is_stray] if (~is_stray).sum() == 2 else None
 
     def merge(self, other: Self) -> Self:

@@ -49,7 +49,9 @@ class Placeholders:
                 sizes, 1e-300
             )
             spread = np.sqrt(sums[weight_spread(case.policy)].values.sum() / n)
-            is_none &= np.abs(means - 1) <= spread / 2 + calibration.ROUNDED_PROPENSITIES
+            is_none &= (
+                np.abs(means - 1) <= calibration.ONE_ARM * spread + calibration.ROUNDED_PROPENSITIES
+            )
         share = float(sizes[is_none].sum() / n)
         return cls(distinct[is_none], clusters.bits, share) if share else None
 

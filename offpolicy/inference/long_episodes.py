@@ -42,19 +42,16 @@ def has_horizon(sums: Sums) -> np.ndarray:
     return np.asarray((at_the_end >= calibration.AT_A_HORIZON) | ~have_unequal_lengths(sums))
 
 
-def unlogged_leverage(sums: Sums, case: Case, leverage: Floats, tail: Floats) -> Floats:
+def unlogged_leverage(sums: Sums, case: Case, tail: Floats) -> Floats:
     """The leverage of an episode that is longer than any in the log.
 
-    It is a multiple of the largest pull that a logged one has: more if weights grow with length,
-    and if they have a high `leverage`. It is 0 if the log shows a horizon, or if the returns look
-    bounded, with their farthest only `tail` standard deviations from their mean.
+    It is a multiple of the largest pull that a logged one has: more if weights grow with length.
+    It is 0 if the log shows a horizon, or if the returns look bounded, with their farthest only
+    `tail` standard deviations from their mean.
     """
     by_length, weights, earned = sums[final_weight_sums(case.policy, case.metric)]
     growth = _weight_growth(sums[lengths()].values, by_length.logarithms()[..., 0])
-    factor = np.maximum(
-        np.interp(growth, *calibration.GROWTH),
-        np.interp(leverage, *calibration.HEAVINESS) * np.interp(growth, *calibration.HEAVY_GROWTH),
-    )
+    factor = np.interp(growth, *calibration.GROWTH)
     factor = np.where(has_horizon(sums), 0.0, factor * np.interp(tail, *calibration.LONG_TAIL))
     pull = _largest_pull(weights.by_bucket, earned.by_bucket, observed_range(sums, case.metric))
     return np.minimum(factor * pull, 1.0)
@@ -68,7 +65,7 @@ def _weight_growth(episodes: Floats, log_weights: Floats) -> Floats:
     def mean(chosen: np.ndarray) -> Floats:
         return divide((weights * chosen).sum(axis=1), (episodes * chosen).sum(axis=1))
 
-    return divide(mean(longer < calibration.LONGEST_EPISODES), mean(np.ones_like(episodes)))
+    return divide(mean(longer == 0), mean(np.ones_like(episodes)))
 
 
 def _largest_pull(weights: Floats, earned: Floats, returns: tuple[Floats, Floats]) -> Floats:

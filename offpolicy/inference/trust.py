@@ -87,7 +87,7 @@ def final_trust(sums: Sums, case: Case, z_floor: Floats) -> Trust:
     trust = plain_trust(sums, case, z_floor)
     if case.one_step:
         return trust
-    leverage = np.maximum(trust.leverage, _long_episode(sums, case, trust))
+    leverage = np.maximum(trust.leverage, _long_episode(sums, case))
     if not common.rewards_come_last(sums, case):
         # Long episodes then have both the heaviest weights and the most extreme returns.
         leverage = np.maximum(
@@ -117,7 +117,7 @@ def step_trust(sums: Sums, case: Case, z_floor: Floats) -> Trust:
 
     leverage = by_unit(weights.leverage(), final.leverage)
     inverse_ess = by_unit(weights.inverse_ess(), divide(1.0, final.ess, 1.0))
-    unlogged = _long_episode(sums, case, final) * stakes[np.arange(len(sums)), last_steps(sums)]
+    unlogged = _long_episode(sums, case) * stakes[np.arange(len(sums)), last_steps(sums)]
     worst = calibration.STEP_SHARE * (stakes * leverage).max(axis=1)
     last_matters = stakes[:, -1] * np.abs(final.mean_weight - 1) >= calibration.ROUNDED_PROPENSITIES
     return replace(
@@ -194,12 +194,12 @@ def _sides(sums: Sums, case: Case) -> tuple[Floats, Floats]:
     return np.where(lowest < 0, share, 1.0), np.where(highest > 0, share, 1.0)
 
 
-def _long_episode(sums: Sums, case: Case, final: Trust) -> Floats:
+def _long_episode(sums: Sums, case: Case) -> Floats:
     mean = self_normalised(sums, case.logged)
     lowest, highest = common.observed_range(sums, case.metric)
     deviation = mean.std_error * np.sqrt(logged_trust(sums, case.logged).ess)
     tail = divide(np.maximum(highest - mean.value, mean.value - lowest), deviation)
-    return unlogged_leverage(sums, case, final.leverage, np.nan_to_num(tail))
+    return unlogged_leverage(sums, case, np.nan_to_num(tail))
 
 
 def _mean_and_z(log_mean: Floats, variance: Floats, per_unit: Floats) -> tuple[Floats, Floats]:

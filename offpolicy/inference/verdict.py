@@ -104,7 +104,7 @@ def _remedy(e: Evidence) -> str:
     needed = f"That takes about {enough:,.0f} {e.unit}s or more"
     if e.ess > 0.99 * e.units and e.miss <= calibration.MOST_MISSED:
         return f"{needed}."
-    if e.one_step and e.miss <= calibration.MOST_MISSED and 3 * e.ess >= calibration.LEAST_ESS:
+    if e.one_step and e.miss <= calibration.MOST_MISSED and e.ess >= calibration.ESS_FOR_ADVICE:
         return f"{needed}, or a policy closer to the logger."
     return f"Evaluate a policy closer to the logger, or log more {e.unit}s, perhaps far more."
 
