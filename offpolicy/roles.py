@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 ValueKind: TypeAlias = Literal[
-    "key", "number", "numbers", "flag", "counter", "time", "date", "anything"
+    "key", "keys", "number", "numbers", "feature", "flag", "counter", "time", "date", "anything"
 ]
 
 CLOCK = "clock"
@@ -27,6 +27,8 @@ class Role:
         nullable: Whether a value may be missing.
         constant: Whether its value must be the same throughout an episode.
         how_to_name: The advice for a log that lacks it, if naming its flag is not enough.
+        implied: Whether a column of its own name plays it unasked.
+        flag: Its flag, if that is not its name.
     """
 
     kind: ValueKind
@@ -35,6 +37,8 @@ class Role:
     nullable: bool = False
     constant: bool = False
     how_to_name: str = ""
+    implied: bool = True
+    flag: str | None = None
 
 
 LOG_ROLES = {
@@ -64,6 +68,16 @@ LOG_ROLES = {
     "sample_weight": Role(
         "number", "Column of 1 / the chance that the episode was kept", constant=True
     ),
+    "features": Role(
+        "feature",
+        "Column that was known before the action",
+        several=True,
+        nullable=True,
+        how_to_name="Name the right column with --feature (features=).",
+        implied=False,
+        flag="--feature",
+    ),
+    "available": Role("keys", "Column that lists the actions that could be taken", implied=False),
 }
 """The roles that describe a log: each is an argument of `scan_logs`, a flag and a job's key."""
 
@@ -80,6 +94,10 @@ ROLES = LOG_ROLES | {
     "chosen": Role("key", nullable=True),
     "probabilities": Role("numbers", nullable=True),
     "scores": Role("numbers", nullable=True),
+    "model_input": Role(
+        "feature", nullable=True, how_to_name="The policy's model needs it: add it to the log."
+    ),
+    "metric": Role("number", how_to_name="Name the right column with --metric (metrics=)."),
     "q_hat": Role("number"),
     "v_hat": Role("number"),
     CLOCK: Role(

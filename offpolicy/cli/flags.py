@@ -51,8 +51,9 @@ NO_POLICIES = PolicyFlags()
 
 def _role_flag(role: Role) -> object:
     if role.several:
-        return Annotated[list[str] | None, Parameter(help=f"{role.help}; repeat for several.")]
-    return Annotated[str | None, Parameter(help=f"{role.help}.")]
+        words = f"{role.help}; repeat for several."
+        return Annotated[list[str] | None, Parameter(name=role.flag, help=words)]
+    return Annotated[str | None, Parameter(name=role.flag, help=f"{role.help}.")]
 
 
 _ROLE_FLAGS = [(name, _role_flag(role), None) for name, role in LOG_ROLES.items()]

@@ -16,6 +16,10 @@ ROW = "row"
 """A batch's column of row numbers, counted over the whole log in file order."""
 
 _FIXED_TYPES = {"number": pl.Float64(), "flag": pl.Boolean(), "counter": pl.Int64()}
+_FIX = "Name another column, or derive one with an expression."
+_FIXES = {
+    "keys": "Give a list in each row; an expression such as pl.col(NAME).str.split('|') makes one."
+}
 _FLAG_WORDS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
 
 
@@ -62,7 +66,7 @@ def working_type(column: Column, stored: dict[pl.DataType, str]) -> pl.DataType:
         if not _fits(column.kind, dtype):
             raise LogError(
                 f"{file}: column {column.label!r} has type {dtype}, which cannot serve as "
-                f"{column.role}. Name another column, or derive one with an expression."
+                f"{column.role}. {_FIXES.get(column.kind, _FIX)}"
             )
     if column.kind == "numbers":
         return pl.List(pl.Float64) if any(dtype.is_nested() for dtype in stored) else pl.Float64()
@@ -70,8 +74,10 @@ def working_type(column: Column, stored: dict[pl.DataType, str]) -> pl.DataType:
         return _FIXED_TYPES[column.kind]
     if pl.Object() in stored:
         return pl.String()
-    if column.role == KEPT and len(stored) == 1:
+    if column.kind in ("anything", "feature") and len(stored) == 1:
         return next(iter(stored))
+    if column.kind in ("keys", "feature") and (inner := _inner_types(stored)):
+        return pl.List(_common_type(column, inner))
     return _common_type(column, stored)
 
 
@@ -112,9 +118,22 @@ def _fits(kind: ValueKind, dtype: pl.DataType) -> bool:
         return True
     if kind == "numbers" and isinstance(dtype, pl.List | pl.Array):
         return _fits("number", dtype.inner)  # type: ignore[arg-type]
+    if kind == "feature" and isinstance(dtype, pl.List | pl.Array):
+        return dtype.inner.is_numeric() or dtype.inner in (pl.Boolean, pl.Null)
+    if kind == "keys":
+        return isinstance(dtype, pl.List | pl.Array) and not dtype.inner.is_nested()
     if dtype.is_nested():
         return False
+    if kind == "feature":
+        return dtype != pl.Binary
     return kind in ("key", "time") or not (dtype.is_temporal() or dtype == pl.Binary)
+
+
+def _inner_types(stored: dict[pl.DataType, str]) -> dict[pl.DataType, str]:
+    """The types of the items, if every file that has values stores lists."""
+    filled = {dtype: file for dtype, file in stored.items() if dtype != pl.Null}
+    lists = {t.inner: file for t, file in filled.items() if isinstance(t, pl.List | pl.Array)}
+    return lists if all(dtype.is_nested() for dtype in filled) else {}  # type: ignore[return-value]
 
 
 def _common_type(column: Column, stored: dict[pl.DataType, str]) -> pl.DataType:
@@ -122,7 +141,7 @@ def _common_type(column: Column, stored: dict[pl.DataType, str]) -> pl.DataType:
     if len(types) == 1:
         return types.pop()
     is_text_or_number = all(t == pl.String or t.is_numeric() for t in types)
-    if column.kind == "key" and is_text_or_number and pl.String() in types:
+    if column.kind in ("key", "keys", "feature") and is_text_or_number and pl.String() in types:
         return pl.String()
     same_kind = all(t.is_numeric() for t in types) or all(t.is_temporal() for t in types)
     if same_kind or column.role == KEPT:

@@ -83,8 +83,8 @@ class Logs:
 
     def has(self, role: str) -> bool:
         """Whether the role was assigned, or a column carries its name."""
-        if role in self.roles:
-            return True
+        if role in self.roles or not ROLES[role].implied:
+            return role in self.roles
         derived_state = any(isinstance(source, pl.Expr) for source in self.roles.get("state", []))
         if role == "next_state" and derived_state:
             return False
@@ -186,6 +186,8 @@ def scan_logs(
     truncated: ColumnSource | None = None,
     next_state: Sources | None = None,
     sample_weight: ColumnSource | None = None,
+    features: Sources | None = None,
+    available: ColumnSource | None = None,
     batch_rows: int = BATCH_ROWS,
     scratch: FilePath | None = None,
 ) -> Logs:
@@ -206,12 +208,16 @@ def scan_logs(
         propensity: The logger's probability of that action; a number if it is always the same.
         log_propensity: Its natural logarithm, in place of `propensity`.
         density: Propensities and targets are densities, and may exceed 1.
-        behavior: The logger as a table or from `policies`, or "estimate" to count it from the log.
+        behavior: The logger as a table or from `policies`, or "estimate" to fit it to the log.
         estimated: The propensities are someone's estimates, and were not logged.
         terminated: True on the last row of an episode that ended by itself.
         truncated: True on the last row of an episode that was cut off.
         next_state: The state that followed, in as many columns as `state`.
         sample_weight: 1 / the chance that the episode was kept in a down-sampled log.
+        features: What was known before the action: numbers, categories, text labels or lists of
+            numbers, which may be null. This role and the next have no default.
+        available: A list of the actions that could be taken in the row, or a list of Booleans
+            for the actions 0, 1, …
         batch_rows: About how many rows are worked on at once. It never changes a result.
         scratch: The folder for temporary files; the system's by default.
     """
@@ -242,6 +248,19 @@ def as_list(sources: Sources | None) -> list[ColumnSource]:
     return [sources] if isinstance(sources, str | pl.Expr) else list(sources)
 
 
+def refuse_as_feature(features: Sequence[ColumnSource], outcome: ColumnSource, what: str) -> None:
+    """Refuse a feature that reads the one column which an outcome is made from."""
+    if len(own := _read_by(outcome)) == 1 and any(own <= _read_by(each) for each in features):
+        raise OptionError(
+            f"The features include {own.pop()!r}, which is {what.replace('_', ' ')}. A feature "
+            "must be known before the action is chosen: leave it out."
+        )
+
+
+def _read_by(source: ColumnSource) -> set[str]:
+    return set(map(folded, [source] if isinstance(source, str) else source.meta.root_names()))
+
+
 def _column_or_constant(source: ColumnSource | float | None) -> ColumnSource | None:
     return pl.lit(float(source)) if isinstance(source, Real | float | int) else source
 
@@ -256,5 +275,7 @@ def _check_roles(
         raise OptionError("--bandit makes every row its own episode. Drop it, or drop --episode.")
     if "propensity" in roles and "log_propensity" in roles:
         raise OptionError("Give either --propensity or --log-propensity, not both.")
+    for role in ("action", "reward", "propensity", "log_propensity"):
+        refuse_as_feature(roles.get("features", []), roles.get(role, [role])[0], f"the {role}")
     if batch_rows < 1:
         raise OptionError(f"batch_rows must be at least 1, not {batch_rows}.")

@@ -2,6 +2,9 @@ import inspect
 import subprocess
 import sys
 
+import polars as pl
+import pytest
+
 import offpolicy as op
 from offpolicy.roles import LOG_ROLES
 
@@ -20,5 +23,19 @@ def test_the_help_shows_each_role_without_importing_polars():
     assert "polars" not in done.stderr
     words = " ".join(done.stdout.replace("│", " ").split())
     for name, role in LOG_ROLES.items():
-        assert f"--{name.replace('_', '-')}" in words
+        assert (role.flag or f"--{name.replace('_', '-')}") in words
         assert role.help in words
+
+
+@pytest.mark.parametrize(
+    "feature", ["spend", "Offer", "propensity", pl.col("spend").log1p(), pl.col("offer") == "a"]
+)
+def test_a_feature_that_is_an_outcome_is_refused(feature):
+    rows = pl.DataFrame({"offer": ["a"], "spend": [1.0], "propensity": [0.5], "age": [30]})
+    with pytest.raises(op.OptionError, match="must be known before the action"):
+        op.scan_logs(rows, bandit=True, action="offer", reward="spend", features=["age", feature])
+
+
+def test_columns_named_features_and_available_play_no_role_unasked():
+    rows = pl.DataFrame({"reward": [1.0, 3.0], "features": [{"a": 1}] * 2, "available": "yes"})
+    assert op.check(op.scan_logs(rows, bandit=True)).ok
