@@ -8,12 +8,17 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from offpolicy.errors import FileError
 from offpolicy.files.folders import Folders, joined
 from offpolicy.files.storage import is_url
 
+ICEBERG_METADATA = re.compile(r"v?(\d+).*\.metadata\.json(\.gz)?")
+_AS_A_WHOLE = (
+    "For a log, name that folder itself and nothing else, and select with --where. For any other "
+    "table, pass polars.{} in Python."
+)
 _EXPORT = "export its rows to a plain folder of Parquet files"
 _BY_SPARK = f"Read it with Spark, and {_EXPORT} or pass them as a frame."
 
@@ -34,18 +39,17 @@ class TableKind:
         return any(map(re.compile(self.marker).fullmatch, names))
 
 
-_KINDS = (
-    TableKind(
-        "a Delta table",
-        "_delta_log",
-        f"In Python, pass polars.scan_delta(folder) in place of the path; or {_EXPORT}.",
-    ),
-    TableKind(
+_LAKE_KINDS = {
+    "delta": TableKind("a Delta table", "_delta_log", _AS_A_WHOLE.format("scan_delta(folder)")),
+    "iceberg": TableKind(
         "an Iceberg table",
-        r"v?\d.*\.metadata\.json(\.gz)?|version-hint\.text",
-        f"In Python, pass polars.scan_iceberg(table) in place of the path; or {_EXPORT}.",
+        rf"{ICEBERG_METADATA.pattern}|version-hint\.text",
+        _AS_A_WHOLE.format("scan_iceberg(table)"),
         under="metadata",
     ),
+}
+_KINDS = (
+    *_LAKE_KINDS.values(),
     TableKind("a Hudi table", r"\.hoodie", _BY_SPARK),
     TableKind("a Paimon table", "manifest-list-.+", _BY_SPARK, under="manifest"),
     TableKind("the output of a Spark streaming query", "_spark_metadata", _BY_SPARK),
@@ -60,6 +64,14 @@ _KINDS = (
         f"Read it with Hive or Trino, and {_EXPORT}.",
     ),
 )
+
+
+def lake_format(path: str) -> str | None:
+    """The format, if this is a Delta or Iceberg table's folder, or an Iceberg metadata file."""
+    if ICEBERG_METADATA.fullmatch(PurePath(path).name):
+        return "iceberg"
+    folders = Folders()
+    return next((name for name, kind in _LAKE_KINDS.items() if kind.is_at(path, folders)), None)
 
 
 def refuse_table_folders(source: str, files: Iterable[str], folders: Folders) -> None:

@@ -5,6 +5,7 @@ from offpolicy.logs.batch import Batch
 from offpolicy.logs.batches import Batches
 from offpolicy.logs.columns import Column, ColumnSource
 from offpolicy.logs.scan import Logs, LogSource, as_logs, scan_logs
+from offpolicy.logs.sources.lake.table import LakeTable
 from offpolicy.logs.sources.parts import Part, Source
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "Batches",
     "Column",
     "ColumnSource",
+    "LakeTable",
     "LazyRows",
     "LogSource",
     "Logs",

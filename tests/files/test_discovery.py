@@ -67,7 +67,7 @@ def test_a_table_folder_is_refused_however_it_is_named(store, marker, words):
     assert rows_and_mean(f"{root}/lake/plain") == (1, 2)
 
 
-def test_a_delta_table_is_refused_by_every_reader_and_the_advice_works(tmp_path, monkeypatch):
+def test_a_delta_tables_files_are_refused_and_the_advice_works(tmp_path, monkeypatch):
     from deltalake import DeltaTable, write_deltalake
 
     table = tmp_path / "table"
@@ -84,10 +84,11 @@ def test_a_delta_table_is_refused_by_every_reader_and_the_advice_works(tmp_path,
         op.Model,
         lambda s: op.convert(s, "vw", tmp_path / "o.parquet"),
     ):
-        for source in (table, tmp_path / "latest", tmp_path / "links", type(table)(".")):
+        whole = [] if read is op.scan_logs else [table]
+        for source in (*whole, tmp_path / "latest", tmp_path / "links", type(table)(".")):
             with pytest.raises(op.FileError, match="a Delta table"):
                 read(source)
-    assert rows_and_mean(pl.scan_delta(str(table))) == (2, 3)
+    assert rows_and_mean(pl.scan_delta(str(table))) == rows_and_mean(table) == (2, 3)
 
 
 def test_no_data_file_is_skipped_for_its_name(store):

@@ -18,17 +18,20 @@ from offpolicy.files.names import folded
 from offpolicy.files.storage import located, stamp_of
 from offpolicy.files.tables import FilePath, open_rows
 from offpolicy.files.text import EmptyFileError
+from offpolicy.logs.sources.lake.table import LakeTable, recognised
 from offpolicy.logs.sources.parts import Part, Source
 from offpolicy.parallel import ordered_map
 
 
 def as_source(given: Any) -> Source:
-    """A source itself, or the source of one or more paths, or of one or more frames."""
-    if isinstance(given, Source):
-        return given
+    """A source itself, or the source of a table, of paths or of frames."""
     items = list(given) if isinstance(given, list | tuple) else [given]
     if not items:
         raise OptionError("No log was given. Name a file, a folder or a glob.")
+    if len(items) == 1 and isinstance(items[0], Source):
+        return items[0]
+    if len(items) == 1 and recognised(items[0]):
+        return LakeTable(items[0])
     paths = [item for item in items if isinstance(item, str | os.PathLike)]
     if 0 < len(paths) < len(items):
         raise OptionError("A list of logs holds either paths or frames, not both.")
@@ -70,7 +73,8 @@ def _frame_part(given: Any) -> Part:
 def _file_part(path: str, expected: Collection[str]) -> Part:
     with reading(path):
         stamp = stamp_of(path)
-        return Part.of(path, open_rows(path, expected), stamp=stamp, location=located(path))
+        rows = open_rows(path, expected)
+        return Part.of(path, rows, stamp=stamp, size=stamp.size, location=located(path))
 
 
 def _with_partitions(parts: list[Part]) -> list[Part]:

@@ -25,7 +25,8 @@ class Part:
         contents: A name that changes whenever the rows do, under which a cache keeps work on
             them. A file is given one from its bytes. Any other part without one is never cached.
         stamp: A file's size and times when it was found, if it could change in place.
-        location: That file's path from any working folder.
+        size: Its bytes in storage, or 0 if that is not known.
+        location: A stamped file's path from any working folder.
         description: Its line in a report, if the label tells too little.
     """
 
@@ -35,6 +36,7 @@ class Part:
     partitions: dict[str, pl.Expr] = field(default_factory=dict)
     contents: str | None = None
     stamp: Stamp | None = None
+    size: int = 0
     location: str = ""
     description: str = ""
 
@@ -65,15 +67,36 @@ class Part:
 
 
 class Source(ABC):
-    """Where a log is kept. `paths` are the files, folders and globs that outputs stay clear of."""
+    """Where a log is kept.
+
+    Attributes:
+        paths: The files, folders and globs that outputs stay clear of.
+        label: Its name in messages, if that of its first part tells too little.
+        why_unordered: The reason, if the order in which its rows are read means nothing.
+    """
 
     paths: Sequence[str] = ()
+    label = ""
+    why_unordered = ""
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What a job's manifest says of it, beside the stamps of its files. It holds no secret."""
+        return {}
+
+    def bounds(self, column: str) -> pl.DataFrame | None:
+        """What is known of a column without reading it, for each part by its `label`.
+
+        No value is below `low` or above `high`, which are null where unknown. `has_nulls` is false
+        only where no value is missing.
+        """
+        return None
 
     @abstractmethod
     def parts(self, expected: Collection[str]) -> Sequence[Part]:
         """At least one part, in the log's order. `expected` are likely names of its columns.
 
-        It is called once, by `scan_logs`, so this is where a table settles on a snapshot.
+        It is called once for each `scan_logs`, and the parts must go on giving the same rows.
         """
 
 

@@ -80,7 +80,7 @@ class Reader:
         examples = {self._layout(part): part for part in reversed(self._parts)}
         selections = _selections(list(examples.values()), self.columns, logs.window)
         self._selections = dict(zip(examples, selections, strict=True))
-        self._bytes = {part.label: part.stamp.size for part in logs.parts if part.stamp}
+        self._bytes = {part.label: part.size for part in logs.parts}
 
     def file_of(self, row: int) -> tuple[str, int]:
         """The file that holds a row, and the row's number there, from 1."""
