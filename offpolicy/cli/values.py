@@ -65,11 +65,11 @@ def values(
     from offpolicy.cli.policies import one_policy
 
     scanned = columns.scan(logs)
-    options |= {"initial": _number_or_path(initial), "curve": False if curve is None else curve}
+    options |= {"initial": number_or_path(initial), "curve": False if curve is None else curve}
     emit(op.values(scanned, one_policy(scanned, vars(policies)), **options), format)
 
 
-def _number_or_path(text: str | None) -> float | str | None:
+def number_or_path(text: str | None) -> float | str | None:
     try:
         return None if text is None else float(text)
     except ValueError:

@@ -1,14 +1,17 @@
 """Checking the options of `solve`, and putting them in the model's codes."""
 
+import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from offpolicy.arrays import Flags, Ints
-from offpolicy.errors import OptionError, PolicyError, require_choice
+from offpolicy.arrays import Flags, Floats, Ints
+from offpolicy.errors import OptionError, PolicyError, listed, require_choice
 from offpolicy.files.tables import read_table
 from offpolicy.policy import PolicySource
+from offpolicy.tabular.learning.prediction.given_values import ValueSource, ValueTable
 from offpolicy.tabular.models.columns import required
 from offpolicy.tabular.models.dynamics import Indices
 from offpolicy.tabular.models.model import Model
@@ -16,6 +19,7 @@ from offpolicy.tabular.models.pair_policy import PairPolicy, pair_policy
 from offpolicy.tabular.models.starts import acting_codes, is_table
 from offpolicy.tabular.options import require_count, require_fitting
 
+OBJECTIVES = ("return", "average")
 SWEEPING = ("value-iteration", "in-place", "random", "prioritized")
 METHODS = ("auto", "policy-iteration", "modified-policy-iteration", *SWEEPING, "real-time")
 # What the same methods are called when they evaluate a policy.
@@ -23,8 +27,28 @@ _ALIASES = {"exact": "policy-iteration", "synchronous": "value-iteration"}
 _MOST_STEPS = 1_000_000
 
 
+def is_average(objective: str, method: str, **others: object) -> bool:
+    """Whether the long-run reward per step is asked for. Options that it lacks are refused."""
+    require_choice("objective", objective, OBJECTIVES)
+    if objective != "average":
+        return False
+    exact = _ALIASES.get(method, method) in ("auto", "policy-iteration")
+    given = others | {"method": None if exact else method}
+    if unused := [name for name, value in given.items() if value is not None]:
+        raise OptionError(
+            "The average reward has no discount and no horizon, and is found by policy "
+            f"iteration. Leave out {listed(unused)}."
+        )
+    return True
+
+
 def chosen_method(
-    method: str, horizon: int | None, sweeps: int | None, order: object, initial_policy: object
+    method: str,
+    horizon: int | None,
+    sweeps: int | None,
+    order: object,
+    initial_policy: object,
+    initial_values: object,
 ) -> str:
     """The method that the options call for. Options that it would ignore are refused."""
     require_choice("method", method, [*METHODS, *_ALIASES])
@@ -33,6 +57,7 @@ def chosen_method(
         ("order", order, ("in-place",)),
         ("initial_policy", initial_policy, ("policy-iteration",)),
         ("sweeps", sweeps, SWEEPING),
+        ("initial_values", initial_values, ("modified-policy-iteration", *SWEEPING)),
     ):
         if value is None:
             continue
@@ -79,9 +104,9 @@ def backup_order(model: Model, order: Any, needed: Flags) -> Ints:
 
 
 def initial_choice(
-    model: Model, policy: PolicySource, given: PairPolicy | None, gamma: float
+    model: Model, policy: PolicySource, given: PairPolicy | None, gamma: float | None
 ) -> Indices:
-    """The pair that policy iteration first takes in each state."""
+    """The pair that policy iteration first takes in each state. The average has no γ."""
     if given or gamma == 1:
         raise OptionError(
             "initial_policy needs gamma below 1, and no policy to evaluate. With gamma 1, policy "
@@ -94,3 +119,18 @@ def initial_choice(
     choice = model.dynamics.first_pair[:-1].copy()
     choice[model.acting] = pairs
     return choice
+
+
+def first_values(model: Model, given: ValueSource | float | None) -> Floats:
+    """Where sweeps begin: a number, or a table, in which a state that is left out has 0."""
+    values = np.zeros(len(model.acting))
+    if isinstance(given, Real | float | int):
+        if not math.isfinite(given):
+            raise OptionError(f"initial_values must be a finite number or a table, not {given}.")
+        values[:] = given
+    elif given is not None:
+        table = ValueTable(given, model.state, False, "initial_values")
+        codes = model.state_index.codes(table.keys_like(model.states))
+        table.refuse("names a state that the model lacks", codes < 0)
+        values[codes] = np.nan_to_num(table.value)
+    return np.where(model.acting, values, 0.0)

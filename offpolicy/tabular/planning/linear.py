@@ -37,19 +37,26 @@ class LinearSolver:
         weights = self._gamma * chain.probability
         if self._gamma == 1:
             weights *= earning_states(chain)[rows]
+        values = self.solve(chain._replace(probability=weights), guess)
+        # Pivoting leaves rounding where nothing is left to earn.
+        spent = (chain.reward == 0) & (sum_by(rows, weights, size) == 0)
+        return np.where(spent, 0.0, values + 0.0)
+
+    def solve(self, system: Chain, guess: Floats) -> Floats:
+        """The x with x = r + Wx, where the chain's probabilities may be any weights W."""
+        size = len(system.reward)
         try:
             if size <= _MOST_DENSE:
-                moves = sum_by(rows * size + chain.successor, weights, size * size)
-                values = np.linalg.solve(np.eye(size) - moves.reshape(size, size), chain.reward)
+                cells = owners(system.first_outcome) * size + system.successor
+                moves = sum_by(cells, system.probability, size * size).reshape(size, size)
+                values: Any = np.linalg.solve(np.eye(size) - moves, system.reward)
             else:
-                values = self._sparse(chain._replace(probability=weights), guess)
+                values = self._sparse(system, guess)
         except (np.linalg.LinAlgError, RuntimeError):
             values = np.full(size, np.inf)
         if not np.isfinite(values).all():
             raise ModelError(_TOO_LONG)
-        # Pivoting leaves rounding where nothing is left to earn.
-        spent = (chain.reward == 0) & (sum_by(rows, weights, size) == 0)
-        return np.where(spent, 0.0, values + 0.0)
+        return np.asarray(values, np.float64)
 
     def require_accurate(self, chain: Chain, values: Floats, tolerance: float) -> None:
         """Refuse values that rounding may have moved by more than the tolerance.
@@ -85,9 +92,9 @@ class LinearSolver:
         return None
 
 
-def _factorised(chain: Chain) -> Any:
+def as_matrix(chain: Chain) -> Any:
+    """The chain's probabilities as a SciPy sparse matrix."""
     from scipy import sparse
-    from scipy.sparse.linalg import splu
 
     size = len(chain.reward)
     layout = (
@@ -95,5 +102,18 @@ def _factorised(chain: Chain) -> Any:
         chain.successor.astype(np.int32),
         chain.first_outcome.astype(np.int32),
     )
-    system = sparse.eye_array(size, format="csr") - sparse.csr_array(layout, (size, size))
+    return sparse.csr_array(layout, (size, size))
+
+
+def as_chain(matrix: Any, reward: Floats) -> Chain:
+    """The reverse of `as_matrix`."""
+    rows = matrix.tocsr()
+    return Chain(rows.indptr.astype(np.uint32), rows.indices.astype(np.uint32), rows.data, reward)
+
+
+def _factorised(chain: Chain) -> Any:
+    from scipy import sparse
+    from scipy.sparse.linalg import splu
+
+    system = sparse.eye_array(len(chain.reward), format="csr") - as_matrix(chain)
     return splu(system.tocsc()).solve(chain.reward)

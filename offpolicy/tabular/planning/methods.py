@@ -38,19 +38,20 @@ class Problem:
     order: Ints
     rng: np.random.Generator
     trace: Trace
+    initial: Floats
 
 
 def iterate(problem: Problem, method: str, sweeps: int | None) -> Solved:
-    """Advance from 0 for a number of sweeps, or else until the tolerance is met."""
+    """Advance for a number of sweeps, or else until the tolerance is met."""
     sweeper = Sweeper(problem.dynamics, problem.gamma)
-    values = np.zeros(sweeper.states)
+    values = problem.initial.copy()
     rule: SpanRule | ExactRule | None = None
     choice = sweeper.choice
     if sweeps is None and problem.gamma < 1:
         rule = SpanRule(problem.dynamics, problem.gamma, problem.tolerance)
     elif sweeps is None:
         # Among tied actions some may never end the episode, so the exact policy is kept.
-        exact, values = _exact(problem), _from_below(problem.dynamics)
+        exact, values = _exact(problem), _from_below(problem.dynamics, values)
         rule, choice = ExactRule(exact.values, values, problem.tolerance), exact.choice
     advance = _advance(problem, method, sweeper, rule)
     while True:
@@ -81,7 +82,7 @@ def real_time(problem: Problem) -> Solved:
     values = np.where(acting, float(ceiling), 0.0)
     if exact and (dynamics.reward[lasting_pairs(dynamics)] >= 0).any():
         # A loop that costs nothing on balance would keep up its optimism for ever.
-        values, sources = _from_below(dynamics), acting
+        values, sources = _from_below(dynamics, problem.initial), acting
     floor = np.abs(values).max() * 1e-9
     cumulative = cumulate(dynamics.probability, dynamics.first_outcome)
     while True:
@@ -113,13 +114,12 @@ def _exact(problem: Problem) -> Solved:
     return policy_iteration(problem.dynamics, 1.0, problem.tolerance, trace, lookahead=LOOKAHEAD)
 
 
-def _from_below(dynamics: Dynamics) -> Floats:
-    """Initial values for γ = 1. If a policy can loop, backups from 0 may settle on wrong values."""
-    zeros = np.zeros(len(dynamics.first_pair) - 1)
+def _from_below(dynamics: Dynamics, initial: Floats) -> Floats:
+    """Initial values for γ = 1. If a policy can loop, backups from others may settle wrongly."""
     if not lasting_pairs(dynamics).any():
-        return zeros
+        return initial
     chain = chain_of_choice(dynamics, finite_policy(dynamics))
-    return np.minimum(LinearSolver(1.0).values(chain, zeros), 0.0)
+    return np.minimum(LinearSolver(1.0).values(chain, np.zeros(len(initial))), 0.0)
 
 
 def _advance(

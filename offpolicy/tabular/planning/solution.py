@@ -23,10 +23,11 @@ class Solution(Plotted):
         policy: The policy that was found or given. The best one for a horizon has a `step`.
         terminal_states: The labelled states that have no actions.
         trace: The largest change in value, and the changes of action, at each iteration.
-        start_value: The expected return of an episode.
+        start_value: The expected return of an episode, or the long-run reward per step.
         optimal: Whether the best policy was sought.
         converged: False only if a number of sweeps was asked for, which promises no accuracy.
         residual: The largest |TV − V| of the returned values.
+        objective: 'return' or 'average'. With the average, the tables of values have a `gain`.
     """
 
     values: pl.DataFrame
@@ -42,6 +43,7 @@ class Solution(Plotted):
     converged: bool
     iterations: int
     residual: float
+    objective: str = "return"
 
     @property
     def accuracy(self) -> float:
@@ -65,8 +67,11 @@ class Solution(Plotted):
             answer = (
                 f"Stopped as asked, not at convergence: the start value is {self.start_value:.6g}"
             )
+        answer = f"{answer}, with gamma = {self.gamma:g}."
+        if self.objective == "average":
+            answer = f"{whose} earns {self.start_value:.6g} per step in the long run."
         lines = [
-            f"{answer}, with gamma = {self.gamma:g}.",
+            answer,
             f"Method {self.method}: {counted(self.iterations, 'iteration')}, "
             f"residual {self.residual:.2g}.",
             *terminal_note(self.terminal_states),
