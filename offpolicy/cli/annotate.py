@@ -18,6 +18,7 @@ def annotate(
     *,
     out: str,
     gamma: Gamma = 1.0,
+    gamma_per: str | None = None,
     format: Format = "table",
     policies: PolicyFlags = NO_POLICIES,
     columns: LogFlags = DEFAULT_COLUMNS,
@@ -26,6 +27,7 @@ def annotate(
 
     Args:
         out: The file to write.
+        gamma_per: The span of --time that gamma applies to, such as 1d, in place of a step.
     """
     from offpolicy.cli.policies import one_policy
     from offpolicy.cli.written import write_logs
@@ -35,4 +37,4 @@ def annotate(
     scanned = columns.scan(logs)
     source = one_policy(scanned, vars(policies))
     require_output(out, [scanned, source])
-    emit(write_logs({out: annotated_rows(scanned, source, gamma)}, gamma), format)
+    emit(write_logs({out: annotated_rows(scanned, source, gamma, gamma_per)}, gamma), format)

@@ -5,10 +5,14 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from offpolicy.arrays import Floats
 from offpolicy.commands.log_rows import LogRows, rows_with
 from offpolicy.errors import require_unit_interval
+from offpolicy.expr.time_spans import SpanSource
+from offpolicy.expr.windows import timed_sum_to_go
 from offpolicy.keys import KeyIndex
 from offpolicy.logs import Batch, Logs, LogSource, as_logs
+from offpolicy.logs.elapsed import Elapsed
 from offpolicy.policy.probabilities import Probabilities
 from offpolicy.policy.weighting import TargetSource, Weighting
 
@@ -16,18 +20,25 @@ _TARGET = "target"
 
 
 def annotate(
-    logs: LogSource, policy: TargetSource | None = None, *, gamma: float = 1.0
+    logs: LogSource,
+    policy: TargetSource | None = None,
+    *,
+    gamma: float = 1.0,
+    gamma_per: SpanSource | None = None,
 ) -> pl.LazyFrame:
     """The log's columns, one row for each step, followed by those of `offpolicy.expr`.
 
     They are `discounted_return`; `first_visit` and `first_visit_pair` if the log has states and
     actions; and with a policy `ratio`, `weight` (steps 0 to t), `weight_to_go` (t to the end) and
     their logarithms. The log is checked at once; a large one is read again when the query runs.
+    With `gamma_per`, such as "1d", γ applies to that span of the log's time and not to a row.
     """
-    return annotated_rows(as_logs(logs), policy, gamma).lazy()
+    return annotated_rows(as_logs(logs), policy, gamma, gamma_per).lazy()
 
 
-def annotated_rows(logs: Logs, policy: TargetSource | None, gamma: float) -> LogRows:
+def annotated_rows(
+    logs: Logs, policy: TargetSource | None, gamma: float, gamma_per: SpanSource | None
+) -> LogRows:
     """The rows of `annotate`, to be written batch by batch."""
     require_unit_interval("gamma", gamma)
     weighting = Weighting.of(logs, {} if policy is None else {_TARGET: policy})
@@ -36,14 +47,32 @@ def annotated_rows(logs: Logs, policy: TargetSource | None, gamma: float) -> Log
         columns += logs.present("action")
     if not logs.bandit:
         columns += logs.present("terminated", "truncated")
-    added = partial(_annotations, weighting=weighting, gamma=gamma)
-    return rows_with(
-        logs, columns, added, "Annotating", partial(Probabilities, weighting=weighting)
-    )
+    elapsed = None if gamma_per is None else Elapsed.of(logs, gamma_per)
+    columns += [elapsed.column] if elapsed else []
+    added = partial(_annotations, weighting=weighting, gamma=gamma, elapsed=elapsed)
+    check = partial(_check, weighting=weighting, elapsed=elapsed)
+    return rows_with(logs, columns, added, "Annotating", check)
 
 
-def _annotations(batch: Batch, weighting: Weighting, gamma: float) -> list[pl.Series]:
-    returns = batch.running_sum(batch.numbers("reward"), gamma, reverse=True)
+def _check(batch: Batch, weighting: Weighting, elapsed: Elapsed | None) -> None:
+    Probabilities(batch, weighting)
+    if elapsed:
+        elapsed(batch)
+
+
+def _returns(batch: Batch, gamma: float, elapsed: Elapsed | None) -> Floats:
+    rewards = batch.numbers("reward")
+    if elapsed is None:
+        return batch.running_sum(rewards, gamma, reverse=True)
+    rows = pl.DataFrame({"reward": rewards, "at": elapsed(batch), "episode": batch.episode_numbers})
+    returns = timed_sum_to_go("reward", gamma, pl.col("at"), "episode", None)
+    return rows.select(returns).to_series().to_numpy()
+
+
+def _annotations(
+    batch: Batch, weighting: Weighting, gamma: float, elapsed: Elapsed | None
+) -> list[pl.Series]:
+    returns = _returns(batch, gamma, elapsed)
     added = [pl.Series("discounted_return", returns), *_first_visits(batch)]
     if not weighting.targets:
         return added

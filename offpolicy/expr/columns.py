@@ -3,12 +3,15 @@
 import polars as pl
 
 from offpolicy.errors import require_unit_interval
+from offpolicy.expr.time_spans import SpanSource, in_spans, time_span
 from offpolicy.expr.windows import (
     IntoColumn,
     IntoColumns,
+    as_expr,
     as_exprs,
     as_number,
     running_sum,
+    timed_sum_to_go,
     within_episodes,
 )
 
@@ -17,12 +20,22 @@ def discounted_return(
     reward: IntoColumn = "reward",
     *,
     gamma: float = 1.0,
+    gamma_per: SpanSource | None = None,
+    time: IntoColumn = "time",
     episode: IntoColumns = "episode",
     step: IntoColumn | None = "step",
 ) -> pl.Expr:
-    """Gₜ = rₜ + γ Gₜ₊₁: the return from each row to the end of its episode."""
+    """Gₜ = rₜ + γ Gₜ₊₁: the return from each row to the end of its episode.
+
+    With `gamma_per`, such as "1d", γ applies to that span of `time` and not to a row.
+    """
     require_unit_interval("gamma", gamma)
-    total = running_sum(reward, gamma, reverse=True, episode=episode, step=step)
+    if gamma_per is None:
+        total = running_sum(reward, gamma, reverse=True, episode=episode, step=step)
+    else:
+        since = as_expr(time) - as_expr(time).min()
+        elapsed = as_number(in_spans(since, time_span(gamma_per)))
+        total = timed_sum_to_go(reward, gamma, elapsed, episode, step)
     return total.alias("discounted_return")
 
 

@@ -1,7 +1,8 @@
 """Estimates as aggregate expressions, for `select` and `group_by().agg()`.
 
 They take rows in any order, and equal those of `evaluate`, without its checks and intervals. A
-group must hold whole episodes. Pass `episode=None` if every row is an episode of its own.
+group must hold whole episodes. Pass `episode=None` if every row is an episode of its own. With
+`gamma_per`, γ applies to that span of `time` and not to a row.
 """
 
 from dataclasses import dataclass
@@ -10,7 +11,15 @@ import polars as pl
 
 from offpolicy.errors import require_unit_interval
 from offpolicy.expr.columns import log_ratio
-from offpolicy.expr.windows import IntoColumn, IntoColumns, as_number, running_sum, within_episodes
+from offpolicy.expr.time_spans import SpanSource
+from offpolicy.expr.windows import (
+    IntoColumn,
+    IntoColumns,
+    as_number,
+    running_sum,
+    spans_elapsed,
+    within_episodes,
+)
 
 
 @dataclass(frozen=True)
@@ -47,14 +56,16 @@ class _Episodes:
             return value
         return running_sum(value, episode=self.episode, step=self.step)
 
-    def log_discount(self, gamma: float) -> pl.Expr:
-        """log γᵗ."""
+    def log_discount(self, gamma: float, per: SpanSource | None, time: IntoColumn) -> pl.Expr:
+        """log γᵗ, where t counts rows or else spans of time."""
         require_unit_interval("gamma", gamma)
         t = self._within(pl.int_range(pl.len()), 0)
+        if per is not None and self.episode is not None:
+            t = spans_elapsed(time, per, self.episode, self.step)
         return pl.when(t > 0).then(t * pl.lit(float(gamma)).log()).otherwise(0.0)
 
-    def returns(self, reward: IntoColumn, gamma: float) -> pl.Expr:
-        return self.last(self.running(as_number(reward) * self.log_discount(gamma).exp()))
+    def returns(self, reward: IntoColumn, log_discount: pl.Expr) -> pl.Expr:
+        return self.last(self.running(as_number(reward) * log_discount.exp()))
 
     def last(self, value: pl.Expr) -> pl.Expr:
         is_last = self._within(pl.int_range(1, pl.len() + 1) == pl.len(), True)
@@ -81,6 +92,8 @@ def ois(
     reward: IntoColumn = "reward",
     *,
     gamma: float = 1.0,
+    gamma_per: SpanSource | None = None,
+    time: IntoColumn = "time",
     log_propensity: IntoColumn | None = None,
     sample_weight: IntoColumn | None = None,
     episode: IntoColumns | None = "episode",
@@ -89,9 +102,8 @@ def ois(
     """Ordinary importance sampling, Σ wG / n; null if it is too large to be a number."""
     ratios = log_ratio(target, propensity, log_propensity=log_propensity)
     rows = _Episodes(ratios, episode, step, sample_weight)
-    return _defined(
-        _total(rows.last(rows.log_weight), rows.returns(reward, gamma)) / rows.count, "ois"
-    )
+    returns = rows.returns(reward, rows.log_discount(gamma, gamma_per, time))
+    return _defined(_total(rows.last(rows.log_weight), returns) / rows.count, "ois")
 
 
 def wis(
@@ -100,6 +112,8 @@ def wis(
     reward: IntoColumn = "reward",
     *,
     gamma: float = 1.0,
+    gamma_per: SpanSource | None = None,
+    time: IntoColumn = "time",
     log_propensity: IntoColumn | None = None,
     sample_weight: IntoColumn | None = None,
     episode: IntoColumns | None = "episode",
@@ -108,7 +122,8 @@ def wis(
     """Weighted importance sampling, Σ wG / Σ w; null if no episode has any weight."""
     ratios = log_ratio(target, propensity, log_propensity=log_propensity)
     rows = _Episodes(ratios, episode, step, sample_weight)
-    return _defined((rows.shares * rows.returns(reward, gamma)).sum(), "wis")
+    returns = rows.returns(reward, rows.log_discount(gamma, gamma_per, time))
+    return _defined((rows.shares * returns).sum(), "wis")
 
 
 def pdis(
@@ -117,6 +132,8 @@ def pdis(
     reward: IntoColumn = "reward",
     *,
     gamma: float = 1.0,
+    gamma_per: SpanSource | None = None,
+    time: IntoColumn = "time",
     log_propensity: IntoColumn | None = None,
     sample_weight: IntoColumn | None = None,
     episode: IntoColumns | None = "episode",
@@ -125,7 +142,7 @@ def pdis(
     """Per-decision importance sampling, Σ Σₜ γᵗ wₜ rₜ / n; null if it is too large."""
     ratios = log_ratio(target, propensity, log_propensity=log_propensity)
     rows = _Episodes(ratios, episode, step, sample_weight)
-    total = _total(rows.log_weight + rows.log_discount(gamma), as_number(reward))
+    total = _total(rows.log_weight + rows.log_discount(gamma, gamma_per, time), as_number(reward))
     return _defined(total / rows.count, "pdis")
 
 

@@ -1,5 +1,6 @@
 """The one recurrence behind returns and weights: a running sum within each episode."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import TypeAlias
@@ -7,11 +8,14 @@ from typing import TypeAlias
 import polars as pl
 
 from offpolicy.errors import require_unit_interval
+from offpolicy.expr.time_spans import SpanSource, in_spans, time_span
 
 IntoColumn: TypeAlias = str | pl.Expr
 IntoColumns: TypeAlias = IntoColumn | Sequence[IntoColumn]
 
 _ROWS_WORTH_DOUBLING = 5_000
+# Polars decays over whole ticks. After so many half-lives, nothing of a float is left.
+_TICKS_PER_HALF_LIFE, _MOST_HALF_LIVES = 1 << 36, 1_100
 
 
 def as_expr(column: IntoColumn) -> pl.Expr:
@@ -45,10 +49,7 @@ def running_sum(
     It is a true recurrence: dividing a cumulative sum by decayᵗ fails on long episodes.
     """
     require_unit_interval("decay", decay)
-    # A literal is one value until it is spread over the rows.
-    number = (
-        as_number(value) + pl.repeat(0.0, pl.len()) if _is_constant(value) else as_number(value)
-    )
+    number = _by_row(value)
     if decay == 0:
         return number
     if decay == 1:
@@ -60,8 +61,36 @@ def running_sum(
     return within_episodes(total, episode, step)
 
 
-def _is_constant(value: IntoColumn) -> bool:
-    return not as_expr(value).meta.root_names()
+def spans_elapsed(
+    time: IntoColumn, gamma_per: SpanSource, episode: IntoColumns, step: IntoColumn | None
+) -> pl.Expr:
+    """The time since the episode's first row, in spans of `gamma_per`; NaN if it is unknown."""
+    since = within_episodes(as_expr(time) - as_expr(time).first(), episode, step)
+    return as_number(in_spans(since, time_span(gamma_per)))
+
+
+def timed_sum_to_go(
+    value: IntoColumn, decay: float, elapsed: pl.Expr, episode: IntoColumns, step: IntoColumn | None
+) -> pl.Expr:
+    """yₜ = xₜ + decay^(elapsedₜ₊₁ − elapsedₜ) · yₜ₊₁ within each episode.
+
+    It is NaN before a time that is unknown or runs backwards.
+    """
+    later = elapsed.reverse()
+    gap = (later.shift() - later).fill_null(0.0)
+    is_known = (gap >= 0) & gap.is_not_nan()
+    rate = -math.log2(decay) if decay else 1e300
+    half_lives = pl.when(is_known).then(gap * rate).otherwise(0.0).clip(0, _MOST_HALF_LIVES)
+    ticks = (half_lives * _TICKS_PER_HALF_LIFE).round().cast(pl.Int64).cum_sum()
+    number = pl.when(is_known).then(_by_row(value).reverse()).otherwise(math.nan)
+    total = number.ewm_sum_by(ticks, half_life=f"{_TICKS_PER_HALF_LIFE}i").reverse()
+    return within_episodes(total, episode, step)
+
+
+def _by_row(value: IntoColumn) -> pl.Expr:
+    """A literal is one value until it is spread over the rows."""
+    is_constant = not as_expr(value).meta.root_names()
+    return as_number(value) + pl.repeat(0.0, pl.len()) if is_constant else as_number(value)
 
 
 def running_sum_in_order(
