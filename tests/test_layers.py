@@ -30,7 +30,7 @@ LAYERS = [
     {"cache", "expr"},
     {"files"},
     {"hashing", "parallel", "result"},
-    {"cluster", "forking", "keys"},
+    {"cluster", "compiled", "forking", "keys"},
     {"errors"},
     {"arrays", "printing", "progress", "roles", "urls", "version"},
 ]

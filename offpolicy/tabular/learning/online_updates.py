@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offpolicy.arrays import Floats, Ints
-from offpolicy.tabular.compiled import Function, compiled
+from offpolicy.compiled import Function, compiled
 from offpolicy.tabular.experience.steps import UNKNOWN, Steps
 from offpolicy.tabular.learning.step_sizes import StepSize
 

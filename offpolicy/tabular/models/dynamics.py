@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offpolicy.arrays import Flags, Floats, Ints
-from offpolicy.tabular.compiled import compiled, in_blocks
+from offpolicy.compiled import compiled, in_blocks
 
 # Unsigned, so that kernels skip the check for negative positions.
 Indices: TypeAlias = NDArray[np.uint32]

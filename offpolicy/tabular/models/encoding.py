@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Floats, run_starts
+from offpolicy.compiled import compiled, in_blocks
 from offpolicy.errors import ModelError, counted
 from offpolicy.logs.batch import key_starts
 from offpolicy.policy.rounding import unexplained
-from offpolicy.tabular.compiled import compiled, in_blocks
 from offpolicy.tabular.models.columns import ModelColumns
 from offpolicy.tabular.models.dynamics import (
     Dynamics,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offpolicy.arrays import Flags, Ints
-from offpolicy.tabular.compiled import compiled
+from offpolicy.compiled import compiled
 from offpolicy.tabular.models.dynamics import (
     Chain,
     Dynamics,

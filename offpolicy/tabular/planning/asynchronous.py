@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from offpolicy.arrays import Floats, Ints
-from offpolicy.tabular.compiled import compiled
+from offpolicy.compiled import compiled
 from offpolicy.tabular.models.dynamics import Dynamics, items_of
 from offpolicy.tabular.models.graph import Graph
 from offpolicy.tabular.planning.backups import backup

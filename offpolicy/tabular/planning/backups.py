@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offpolicy.arrays import Floats
-from offpolicy.tabular.compiled import compiled, in_blocks
+from offpolicy.compiled import compiled, in_blocks
 from offpolicy.tabular.models.dynamics import Chain, Dynamics, Indices, count_states, items_of
 
 # Adding a signed 1 to an unsigned position would make a float.

@@ -7,7 +7,7 @@ run on all cores; inner products run on one, so that no result depends on the nu
 import numpy as np
 
 from offpolicy.arrays import Floats
-from offpolicy.tabular.compiled import compiled, in_blocks, vectorised
+from offpolicy.compiled import compiled, in_blocks, vectorised
 from offpolicy.tabular.models.dynamics import Chain
 from offpolicy.tabular.planning.backups import expectation
 

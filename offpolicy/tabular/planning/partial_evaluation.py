@@ -3,7 +3,7 @@
 import numpy as np
 
 from offpolicy.arrays import Floats
-from offpolicy.tabular.compiled import compiled, in_blocks
+from offpolicy.compiled import compiled, in_blocks
 from offpolicy.tabular.models.dynamics import Chain, Dynamics, Indices, items_of, offsets
 from offpolicy.tabular.planning.backups import expectation
 from offpolicy.tabular.planning.krylov import refine

@@ -3,8 +3,8 @@
 import numpy as np
 
 from offpolicy.arrays import Flags, Ints
+from offpolicy.compiled import compiled
 from offpolicy.errors import ModelError
-from offpolicy.tabular.compiled import compiled
 from offpolicy.tabular.models.dynamics import Chain, Dynamics, Indices, filled, items_of, owners
 from offpolicy.tabular.models.graph import UNREACHED, Graph, backward, distances, forward, reached
 

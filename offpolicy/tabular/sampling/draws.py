@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offpolicy.arrays import Floats
-from offpolicy.tabular.compiled import compiled
+from offpolicy.compiled import compiled
 from offpolicy.tabular.models.dynamics import Dynamics, Indices, frozen, items_of
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Flags, Floats, Ints
+from offpolicy.compiled import compiled
 from offpolicy.errors import ModelError, OptionError
 from offpolicy.policy import PolicySource
-from offpolicy.tabular.compiled import compiled
 from offpolicy.tabular.models.columns import log_columns
 from offpolicy.tabular.models.dynamics import Indices, chain_of
 from offpolicy.tabular.models.graph import backward, forward, reached

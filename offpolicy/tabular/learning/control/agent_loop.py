@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offpolicy.arrays import Floats, Ints
-from offpolicy.tabular.compiled import compiled
+from offpolicy.compiled import compiled
 from offpolicy.tabular.experience.steps import ENDED, Steps
 from offpolicy.tabular.learning.control.numbered_simulator import advance, begin
 from offpolicy.tabular.learning.control.q_updates import (

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from offpolicy.arrays import Floats, Ints, divide, sum_by
-from offpolicy.tabular.compiled import compiled
+from offpolicy.compiled import compiled
 from offpolicy.tabular.experience.replay_buffer import ReplayBuffer
 from offpolicy.tabular.experience.steps import ENDED, UNKNOWN, Steps
 from offpolicy.tabular.experience.transitions import count_transitions

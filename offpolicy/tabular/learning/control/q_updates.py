@@ -6,7 +6,7 @@ States own runs of the table's rows. A value of NaN is not known, and is never t
 import math
 
 from offpolicy.arrays import Floats, Ints
-from offpolicy.tabular.compiled import compiled
+from offpolicy.compiled import compiled
 from offpolicy.tabular.experience.steps import UNKNOWN, Steps
 from offpolicy.tabular.learning.online_updates import (
     VALUE,

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import offpolicy as op
 from benchmarks.solve import model_table
-from offpolicy.tabular import compiled
+from offpolicy import compiled
 
 
 def test_a_kernel_compiles_where_no_cache_can_be_kept():
