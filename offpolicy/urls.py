@@ -2,7 +2,7 @@
 
 import re
 
-STORE_SCHEMES = ("s3", "s3a", "s3n", "gs", "gcs", "abfs", "abfss")
+STORE_SCHEMES = ("s3", "s3a", "s3n", "gs", "gcs", "az", "abfs", "abfss")
 # A password may hold any sign, and `pathlib` leaves one slash after the scheme.
 _ANY_URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+):(/+)(.*)", re.DOTALL)
 _LOGIN = re.compile(r"[^/:@]*:.*@|[^/]*@", re.DOTALL)

@@ -17,6 +17,7 @@ from offpolicy.files.discovery import find_files
 from offpolicy.files.formats import known_format
 from offpolicy.files.leftovers import temporary
 from offpolicy.files.lines import reading_text
+from offpolicy.files.replacing import working_folder
 from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import require_writable, write_table
 from offpolicy.forking import require_running_polars
@@ -66,7 +67,7 @@ def convert(source: FilePath | Sequence[FilePath], from_: str, out: FilePath) ->
         raise FileError(f"Cannot write {out}: end its name in .parquet.")
     converter = _CONVERTERS[from_]()
     # Which columns the log has, and their types, is known only at the end of the source.
-    with temporary(Path(mkdtemp(".partial", ".", Path(out).parent))) as folder:
+    with temporary(Path(mkdtemp(".partial", ".", working_folder(out)))) as folder:
         parts: list[pl.LazyFrame] = []
         steps = 0
         for frame in _frames(converter, paths):

@@ -4,8 +4,9 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from offpolicy.errors import FileError
-from offpolicy.files.storage import is_url, store_of
+from offpolicy.files import buckets
+from offpolicy.files.formats import known_format
+from offpolicy.files.storage import is_url
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,7 @@ class Folders:
         if folder not in self._listings and folder not in self._forbidden:
             try:
                 self._listings |= _list(folder, recursive=False)
-            except OSError as error:
-                if not _is_forbidden(error):
-                    raise
+            except PermissionError:
                 self._forbidden.add(folder)
         listing = self._listings.get(folder, Listing())
         return [*listing.files, *listing.folders]
@@ -51,14 +50,7 @@ def joined(folder: str, name: str) -> str:
 def is_file(path: str) -> bool:
     if not is_url(path):
         return os.path.lexists(path) and not Path(path).is_dir()
-    store, key = store_of(path)
-    return bool(store.get_file_info(key).is_file)
-
-
-def _is_forbidden(error: OSError) -> bool:
-    """pyarrow tells a store's refusal in words only."""
-    words = ("access_denied", "permission", "forbidden")
-    return any(word in str(error).lower() for word in words) or isinstance(error, PermissionError)
+    return buckets.head(path) is not None
 
 
 def _list(folder: str, recursive: bool) -> dict[str, Listing]:
@@ -73,24 +65,21 @@ def _list(folder: str, recursive: bool) -> dict[str, Listing]:
 
 
 def _list_objects(url: str, recursive: bool) -> dict[str, Listing]:
-    from pyarrow.fs import FileSelector
-
-    store, root = store_of(url)
-    listings = {url: Listing()}
-    for info in store.get_file_info(FileSelector(root, allow_not_found=True, recursive=recursive)):
-        key = info.path[len(root) + 1 :]
-        *above, name = key.split("/")
-        if recursive and info.size and "" in above:
-            raise FileError(
-                f"{url}/{key} has two slashes in a row, which the readers cannot ask for. "
-                "Copy the object to a name with single slashes."
-            )
+    objects, inner = (buckets.below(url), []) if recursive else buckets.children(url)
+    listings = {url: Listing(folders=set(inner))}
+    # Deeper names come first, so that a marker is known as one without asking.
+    for stored in sorted(objects, key=lambda stored: stored.url, reverse=True):
+        *above, name = stored.url[len(url) + 1 :].split("/")
+        if not stored.size and _marks_a_folder(stored.url, listings):
+            above, name = [*above, name], ""
         folder = url
-        for step in above if recursive else ():
+        for step in above:
             listings[folder].folders.add(step)
             listings.setdefault(folder := joined(folder, step), Listing())
-        if info.is_file:
-            listings[folder].files.add(name)
-        elif name:
-            listings[folder].folders.add(name)
-    return listings
+        listings[folder].files.update(filter(None, [name]))
+    return listings if recursive else {url: listings[url]}
+
+
+def _marks_a_folder(url: str, listings: dict[str, Listing]) -> bool:
+    """Whether an empty object does. A listing drops the slash at the end of a marker's name."""
+    return url in listings or known_format(url) is None or not is_file(url)

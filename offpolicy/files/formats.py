@@ -11,6 +11,7 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 from offpolicy.errors import FileError
+from offpolicy.files.buckets import StoreOutage, refuse_outage
 from offpolicy.files.storage import is_url, open_file, scan_options, without_secrets
 
 Format: TypeAlias = Literal["parquet", "ipc", "csv", "jsonl"]
@@ -72,10 +73,11 @@ def reading(path: str, fix: str = _REWRITE) -> Iterator[None]:
     except FileNotFoundError:
         raise FileError(f"{path}: no such file. Check the path.") from None
     except (Exception, pl.exceptions.PanicException) as error:
-        if not _is_a_readers(error) or is_disk_full(error):
+        if not _is_a_readers(error) or is_disk_full(error) or isinstance(error, StoreOutage):
             raise
         cause = without_secrets(str(error)).strip().partition("\n")[0]
         if is_url(path):
+            refuse_outage(path, error)
             fix = f"Check the credentials and the endpoint in the environment. {fix}"
         raise FileError(f"{path} cannot be read ({cause}). {fix}") from None
 

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator
+from itertools import filterfalse
 from pathlib import Path
 
 from offpolicy.errors import FileError
 from offpolicy.files.discovery import expand
 from offpolicy.files.folders import Folders, Listing
 from offpolicy.files.formats import reading
-from offpolicy.files.storage import is_url
+from offpolicy.files.storage import is_url, plain_url
 from offpolicy.files.tables import FilePath
 
 
@@ -18,6 +19,12 @@ def refuse_overlap(out: FilePath, inputs: Iterable[object]) -> None:
     An input is a file, a folder or a glob, or a list of inputs. An object stands for its
     `inputs`, or else for its `label`. Anything else, such as a frame, is passed over.
     """
+    if is_url(name := os.fspath(out)):
+        for source, _ in objects_found([plain_url(name)], inputs):
+            raise FileError(
+                f"{out} would replace or join the inputs in {source}. Choose another output."
+            )
+        return
     path = Path(out)
     # An output that is a link can be found under either of its names.
     places, is_there = {path.parent.resolve() / path.name, path.resolve()}, path.exists()
@@ -35,7 +42,7 @@ def refuse_overlap(out: FilePath, inputs: Iterable[object]) -> None:
 def found_after(written: Collection[Path], inputs: Iterable[object]) -> Iterator[tuple[str, Path]]:
     """Each local input with each file that it will name, once these have been written."""
     folders = _FoldersAfter(written)
-    for source in dict.fromkeys(_paths(inputs)):
+    for source in filterfalse(is_url, dict.fromkeys(_paths(inputs))):
         pattern = Path(source).expanduser()
         with reading(source, "Check the path, and the permission to list it."):
             found = list(map(Path, expand(str(pattern), folders)))
@@ -44,6 +51,34 @@ def found_after(written: Collection[Path], inputs: Iterable[object]) -> Iterator
                 alike = map(Path, expand(f"{pattern}*", folders))
                 found += [file for file in alike if file.name == pattern.name]
         yield from ((source, file) for file in found)
+
+
+def objects_found(written: Collection[str], inputs: Iterable[object]) -> Iterator[tuple[str, str]]:
+    """Each input in a bucket with each of these objects that it will name, once they exist."""
+    folders, roots = _OnlyObjects(written), {tuple(url.split("/")[:3]) for url in written}
+    for source in filter(is_url, dict.fromkeys(_paths(inputs))):
+        if tuple((pattern := plain_url(source)).split("/")[:3]) in roots:
+            with reading(source, "Check the path."):
+                found = {pattern, *expand(pattern, folders)}
+                # Without a wildcard, the search has asked the server for the last name.
+                name = pattern[pattern.rindex("/") :]
+                if any(url.endswith(name) for url in written):
+                    found |= {url for url in expand(f"{pattern}*", folders) if url.endswith(name)}
+            yield from ((source, url) for url in written if url in found)
+
+
+class _OnlyObjects(Folders):
+    """A bucket as it would be with nothing else in it."""
+
+    def __init__(self, urls: Collection[str]) -> None:
+        self._urls = urls
+
+    def listing(self, folder: str) -> Listing:
+        listing = Listing()
+        for url in (url for url in self._urls if url.startswith(f"{folder}/")):
+            name, is_deeper, _ = url[len(folder) + 1 :].partition("/")
+            (listing.folders if is_deeper else listing.files).add(name)
+        return listing
 
 
 class _FoldersAfter(Folders):
@@ -64,7 +99,7 @@ class _FoldersAfter(Folders):
 def _paths(inputs: Iterable[object]) -> Iterator[str]:
     for source in inputs:
         if isinstance(source, str | os.PathLike):
-            if (name := os.fspath(source)) and not is_url(name):
+            if name := os.fspath(source):
                 yield name
         elif isinstance(source, list | tuple):
             yield from _paths(source)

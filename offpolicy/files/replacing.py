@@ -2,21 +2,59 @@
 
 import os
 import stat
+import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from offpolicy.errors import FileError
+from offpolicy.files import buckets
+from offpolicy.files.formats import needing_room
 from offpolicy.files.leftovers import temporary
+from offpolicy.files.storage import is_url, plain_url
 from offpolicy.files.tables import FilePath
+
+_PIECE_BYTES = 8 << 20
+
+
+def replacing(*outs: FilePath) -> AbstractContextManager[list[Path]]:
+    """Hidden files to write to, which take the places of `outs` only if the block succeeds."""
+    urls = [plain_url(name) for out in outs if is_url(name := os.fspath(out))]
+    if 0 < len(urls) < len(outs):
+        raise FileError("The outputs are replaced together. Put all in buckets, or all on disk.")
+    return _in_buckets(urls) if urls else _on_disk(outs)
+
+
+def working_folder(out: FilePath) -> Path:
+    """Where the temporary files for an output belong."""
+    return Path(tempfile.gettempdir()) if is_url(os.fspath(out)) else Path(out).parent
 
 
 @contextmanager
-def replacing(*outs: FilePath) -> Iterator[list[Path]]:
-    """Hidden files to write to, which take the places of `outs` only if the block succeeds.
+def _in_buckets(urls: Sequence[str]) -> Iterator[list[Path]]:
+    """An object appears whole. Of several, no old one is ever seen beside a new one."""
+    with temporary(Path(tempfile.mkdtemp(prefix="offpolicy-"))) as folder:
+        partials = [folder / str(number) for number in range(len(urls))]
+        with needing_room(folder.parent):
+            yield partials
+        # The stack unwinds backwards, so the first object is the first to appear.
+        with ExitStack() as stack:
+            for url, partial in reversed(list(zip(urls, partials, strict=True))):
+                stack.enter_context(buckets.requesting(url, "written"))
+                stack.enter_context(buckets.uploading(url, _pieces(partial)))
+            for url in urls[1:]:
+                buckets.delete([url])
 
-    A link is followed. A file that is replaced keeps its mode, and its owners if we may set them.
-    """
+
+def _pieces(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(_PIECE_BYTES), b"")
+
+
+@contextmanager
+def _on_disk(outs: Sequence[FilePath]) -> Iterator[list[Path]]:
+    """A link is followed. A replaced file keeps its mode, and its owners if we may set them."""
     paths = [Path(out).resolve() for out in outs]
     with ExitStack() as stack:
         partials = [stack.enter_context(temporary(_hidden_beside(path))) for path in paths]

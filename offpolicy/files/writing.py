@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -13,13 +14,14 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from offpolicy.errors import FileError
+from offpolicy.files import buckets
 from offpolicy.files.formats import Format, known_format, needing_room, sinking
 from offpolicy.files.overlap import refuse_overlap
 from offpolicy.files.replacing import replacing
 from offpolicy.files.spelling import for_csv, for_json, inert, is_respelled
-from offpolicy.files.storage import is_url
+from offpolicy.files.storage import is_url, plain_url
 from offpolicy.files.tables import FilePath
-from offpolicy.urls import shown_path
+from offpolicy.urls import STORE_SCHEMES, shown_path
 
 # Polars bounds by their number the pieces and row groups that it holds, so we bound their size.
 _PIECE_BYTES, _GROUP_BYTES, _GROUP_ROWS = 4 << 20, 32 << 20, 1 << 17
@@ -28,8 +30,14 @@ _PIECE_BYTES, _GROUP_BYTES, _GROUP_ROWS = 4 << 20, 32 << 20, 1 << 17
 def require_writable(out: FilePath, inputs: Iterable[object] = ()) -> None:
     """Refuse an output that cannot be written, or that `refuse_overlap` finds among `inputs`."""
     name, path = os.fspath(out), Path(out)
-    if is_url(name) or shown_path(name) != name:
-        raise FileError(f"Cannot write {shown_path(name)}: give a local path, and upload the file.")
+    if is_url(name):
+        _require_object_name(name)
+        refuse_overlap(name, inputs)
+        return
+    if shown_path(name) != name or (name.partition(":/")[0] in STORE_SCHEMES and ":/" in name):
+        raise FileError(
+            f"Cannot write {shown_path(name)}. Give a path, or a bucket's URL as text, with its //."
+        )
     if path.is_dir():
         raise FileError(f"{out} is a folder. Give the name of a file to write.")
     target = Path(os.path.realpath(path))
@@ -41,6 +49,18 @@ def require_writable(out: FilePath, inputs: Iterable[object] = ()) -> None:
     if not os.access(target.parent, os.W_OK):
         raise FileError(f"Cannot write {out}: {target.parent} is read-only. Choose another folder.")
     refuse_overlap(out, inputs)
+
+
+def _require_object_name(url: str) -> None:
+    scheme, _, rest = url.partition("://")
+    if scheme not in STORE_SCHEMES:
+        raise FileError(f"Cannot write {shown_path(url)}. Give a path, or the URL of a bucket.")
+    plain = plain_url(url)
+    if "/" not in rest or {"", ".", ".."} & set(rest.split("/")):
+        raise FileError(f"{url} names no file. Write it as {scheme}://bucket/folder/name.")
+    # A server that cannot be reached is told before the work. Keys may allow only writing.
+    with buckets.requesting(url, "written"), suppress(PermissionError):
+        buckets.head(plain)
 
 
 def require_table_name(out: FilePath) -> Format:

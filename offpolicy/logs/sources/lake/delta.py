@@ -11,8 +11,8 @@ import polars as pl
 
 from offpolicy.errors import FileError, listed
 from offpolicy.files.extras import require_package
-from offpolicy.files.storage import is_url
-from offpolicy.logs.sources.lake.access import readable_path, scan_options_with
+from offpolicy.files.storage import is_url, storage_options
+from offpolicy.logs.sources.lake.access import readable_path
 from offpolicy.logs.sources.lake.fields import Field
 from offpolicy.logs.sources.lake.snapshot import DataFile, Snapshot
 
@@ -32,7 +32,7 @@ def delta_snapshot(table: Any, version: int | None) -> Snapshot:
     settings = None if isinstance(table, str) else table._storage_options
     if isinstance(table, str) or version is not None:
         uri = table if isinstance(table, str) else table.table_uri
-        options = scan_options_with(uri, settings).get("storage_options")
+        options = storage_options(uri, settings) or None
         table = DeltaTable(uri, version, options)
     folder = _decoded(table.table_uri).removesuffix("/")
     if unknown := [f for f in table.protocol().reader_features or [] if not _FEATURES.fullmatch(f)]:
