@@ -12,6 +12,8 @@ ValueKind: TypeAlias = Literal[
 
 CLOCK = "clock"
 """The role of the column that dates each row. It is worked on as microseconds since 1970, UTC."""
+WHERE = "where"
+"""The role of the condition that keeps episodes."""
 KEPT = "kept"
 """The role of a column that is passed through untouched."""
 
@@ -104,6 +106,7 @@ ROLES = LOG_ROLES | {
         "date",
         how_to_name='Name the column that dates each row, as column = "NAME" under [window].',
     ),
+    WHERE: Role("anything", nullable=True),
     KEPT: Role("anything", nullable=True),
 }
 """Those, and the roles that columns are given for one question."""

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 from cyclopts import Parameter
 
+from offpolicy.errors import OptionError
 from offpolicy.roles import LOG_ROLES, Role
 
 if TYPE_CHECKING:
@@ -12,7 +13,9 @@ if TYPE_CHECKING:
 
 OutputFormat: TypeAlias = Literal["table", "json", "csv"]
 Format: TypeAlias = Annotated[OutputFormat, Parameter(help="How to print the result.")]
-Sources: TypeAlias = Annotated[list[str], Parameter(help="Files, folders, globs or URLs.")]
+Sources: TypeAlias = Annotated[
+    list[str], Parameter(help="Files, folders, globs or URLs; or a Delta or Iceberg table.")
+]
 
 Gamma: TypeAlias = Annotated[float, Parameter(help="The discount for each step.")]
 
@@ -75,6 +78,10 @@ class LogFlags(make_dataclass("RoleFlags", _ROLE_FLAGS, frozen=True, kw_only=Tru
         behavior_epsilon: The chance that such a logger acts at random.
         behavior_temperature: Makes --behavior-scores a softmax.
         estimated: The propensities are someone's estimates, and were not logged.
+        query: The SELECT that gives the rows, if the log is a postgresql:// or sqlite:/// URI.
+        table_version: The Delta version or the Iceberg snapshot to read, in place of the newest.
+        where: Keep the episodes that match this SQL, such as "country = 'DE'".
+        episodes_from_flags: With no episode column: one ends where terminated or truncated is true.
     """
 
     bandit: bool = False
@@ -87,11 +94,24 @@ class LogFlags(make_dataclass("RoleFlags", _ROLE_FLAGS, frozen=True, kw_only=Tru
     behavior_epsilon: float | None = None
     behavior_temperature: float | None = None
     estimated: bool = False
+    query: str | None = None
+    table_version: int | None = None
+    where: str | None = None
+    episodes_from_flags: bool = False
 
     def scan(self, sources: list[str]) -> "Logs":
         from offpolicy.cli.policies import typed_logs
+        from offpolicy.logs import LakeTable, Query
 
-        return typed_logs(sources, asdict(self))
+        flags, source = asdict(self), list[Any](sources)
+        query, version = flags.pop("query"), flags.pop("table_version")
+        if (query is not None) + (version is not None) > (len(sources) == 1):
+            raise OptionError("Give --query with one database, or --table-version with one table.")
+        if query is not None:
+            source = [Query(query, sources[0])]
+        if version is not None:
+            source = [LakeTable(sources[0], version)]
+        return typed_logs(source, flags)
 
 
 DEFAULT_COLUMNS = LogFlags()

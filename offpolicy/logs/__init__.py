@@ -7,6 +7,7 @@ from offpolicy.logs.columns import Column, ColumnSource
 from offpolicy.logs.scan import Logs, LogSource, as_logs, scan_logs
 from offpolicy.logs.sources.lake.table import LakeTable
 from offpolicy.logs.sources.parts import Part, Source
+from offpolicy.logs.sources.query.source import Query
 
 __all__ = [
     "Batch",
@@ -18,6 +19,7 @@ __all__ = [
     "LogSource",
     "Logs",
     "Part",
+    "Query",
     "Source",
     "as_logs",
     "scan_logs",

@@ -8,18 +8,18 @@ from typing import Any, Self, TypeVar
 
 from offpolicy.cache.entries import Cache, digest
 from offpolicy.cache.memo import Memo, Reuse, cached_map
-from offpolicy.errors import LogError
 from offpolicy.files.formats import is_disk_full, no_room
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.columns import Column
 from offpolicy.logs.rules.findings import Findings
-from offpolicy.logs.scan import Logs
+from offpolicy.logs.scan import Logs, none_selected
 from offpolicy.logs.scratch import Scratch
 from offpolicy.logs.shuffle.tasks import Task, Tasks
 from offpolicy.logs.sources.reader import Reader, require_unchanged
 from offpolicy.logs.worker import Visit, Visited, combined, packed, unpacked, visit_all
 from offpolicy.parallel import in_groups, ordered_map
 from offpolicy.progress import tracked
+from offpolicy.roles import WHERE
 
 Outcome = TypeVar("Outcome")
 Prepared = TypeVar("Prepared")
@@ -40,7 +40,8 @@ class Batches:
     ) -> None:
         self.logs = logs
         selectors = [*logs.filters, *filter(None, [logs.window])]
-        for_selection = (column for keep in selectors for column in keep.columns)
+        for_selection = [column for keep in selectors for column in keep.columns]
+        for_selection += [] if logs.where is None else logs.assign(WHERE, [logs.where])
         self.columns = list(
             {c.name: c for c in (*logs.structure(), *for_selection, *columns)}.values()
         )
@@ -194,7 +195,7 @@ class Batches:
             raise violation.rule.error(violation.message(self.reader.file_of))
         if not worked:
             why = "starts within the window" if self.logs.window else "is selected"
-            raise LogError(f"{self.logs.label}: none of its episodes {why}. Select more.")
+            raise none_selected(self.logs, why)
         self._checked = True
 
     def _keys(self, cache: Cache, reuse: Reuse[Outcome]) -> Callable[[Task], str]:

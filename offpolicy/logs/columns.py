@@ -88,8 +88,7 @@ def converted(column: Column, value: pl.Expr, stored: pl.DataType, working: pl.D
     if stored == pl.Object:
         return value.map_batches(objects_as_text, pl.String, is_elementwise=True)
     if column.kind == "flag":
-        text = value.cast(pl.String).str.to_lowercase()
-        return text.replace_strict(_FLAG_WORDS, default=None, return_dtype=pl.Boolean)
+        return as_flag(value)
     if plain_type(stored) == pl.String and working.is_numeric():
         value = value.cast(pl.String).str.strip_chars()
     if column.kind == "counter" and not stored.is_integer():
@@ -100,6 +99,12 @@ def converted(column: Column, value: pl.Expr, stored: pl.DataType, working: pl.D
     if column.kind == "key":
         value = widened(value, stored)
     return value.cast(working, strict=False)
+
+
+def as_flag(value: pl.Expr) -> pl.Expr:
+    """True and false from Booleans, from 1 and 0 or from words, and null from anything else."""
+    text = value.cast(pl.String).str.to_lowercase()
+    return text.replace_strict(_FLAG_WORDS, default=None, return_dtype=pl.Boolean)
 
 
 def _number_as_key(value: pl.Expr, stored: pl.DataType) -> pl.Expr:
@@ -114,7 +119,7 @@ def _number_as_key(value: pl.Expr, stored: pl.DataType) -> pl.Expr:
 
 
 def _fits(kind: ValueKind, dtype: pl.DataType) -> bool:
-    if kind == "anything":
+    if kind == "anything" or dtype == pl.Null:
         return True
     if kind == "numbers" and isinstance(dtype, pl.List | pl.Array):
         return _fits("number", dtype.inner)  # type: ignore[arg-type]

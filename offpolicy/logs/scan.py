@@ -1,8 +1,9 @@
 """`scan_logs`: a log's source, and which of its columns plays which role."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from numbers import Real
 from typing import Protocol, TypeAlias
 
@@ -16,15 +17,18 @@ from offpolicy.files.tables import FilePath, TableSource
 from offpolicy.forking import require_running_polars
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.behavior import BehaviorSource
-from offpolicy.logs.columns import Column, ColumnSource, column_expr
+from offpolicy.logs.columns import Column, ColumnSource, as_flag, column_expr
+from offpolicy.logs.sources.bounds import Bounds
 from offpolicy.logs.sources.builtin import as_source
 from offpolicy.logs.sources.parts import Part, Source
+from offpolicy.logs.sql import fitted, sql_expression
 from offpolicy.logs.window import Window
-from offpolicy.roles import LOG_ROLES, ROLES
+from offpolicy.roles import LOG_ROLES, ROLES, WHERE
 
 Sources: TypeAlias = ColumnSource | Sequence[ColumnSource]
 
 BATCH_ROWS = 750_000
+_END_FLAGS = ("terminated", "truncated")
 
 
 class EpisodeFilter(Protocol):
@@ -54,6 +58,8 @@ class Logs:
     window: Window | None = None
     cache: Cache | None = None
     estimated: bool = False
+    where: pl.Expr | None = None
+    episodes_from_flags: bool = False
 
     @cached_property
     def names(self) -> list[str]:
@@ -69,7 +75,7 @@ class Logs:
     def label(self) -> str:
         """Its name in messages."""
         more = len(self.parts) - 1
-        return self.parts[0].label + (f" (and {more:,} more)" if more else "")
+        return self.source.label or self.parts[0].label + (f" (and {more:,} more)" if more else "")
 
     @property
     def files(self) -> list[str]:
@@ -123,9 +129,22 @@ class Logs:
         if self.bandit:
             return []
         by_time = "time" in self.roles and "step" not in self.roles
-        return (
-            self.columns("episode") + self.present(*(["time"] if by_time else ["step", "time"]))[:1]
-        )
+        episode = self.columns("episode")
+        order = self.present(*(["time"] if by_time else ["step", "time"]))[:1]
+        if self.source.why_unordered and not order:
+            raise LogError(
+                f"{self.label} has no step and no time. {self.source.why_unordered} Name the "
+                "column that orders an episode's rows with --step or --time (step=, time=)."
+            )
+        return episode + order + (self.present(*_END_FLAGS) if self.episodes_from_flags else [])
+
+    def episode_key(self) -> list[ColumnSource]:
+        return [] if self.bandit else [column.source for column in self.columns("episode")]
+
+    def selecting_names(self) -> list[str]:
+        """The names of the columns that tell each row's episode, and whether it is kept."""
+        sources = [*self.episode_key(), *([] if self.where is None else [self.where])]
+        return [name for source in sources for name in _names_in(source)]
 
     def _default(self, role: str) -> list[str]:
         if role != "next_state" or "state" not in self.roles:
@@ -188,6 +207,8 @@ def scan_logs(
     sample_weight: ColumnSource | None = None,
     features: Sources | None = None,
     available: ColumnSource | None = None,
+    where: str | pl.Expr | None = None,
+    episodes_from_flags: bool = False,
     batch_rows: int = BATCH_ROWS,
     scratch: FilePath | None = None,
 ) -> Logs:
@@ -196,8 +217,8 @@ def scan_logs(
     Each role defaults to the column of its own name, and takes a column name or an expression.
 
     Args:
-        source: A file, folder, glob or URL, a list of these, a Polars, pandas or Arrow frame, or
-            a `Source` of your own.
+        source: A file, folder, glob or URL, a list of these, a Polars, pandas or Arrow frame, a
+            Delta or Iceberg table, a `Query`, or a `Source` of your own.
         episode: One or more columns that identify an episode.
         bandit: Make every row its own episode.
         step: Integer counter within the episode, starting at the same number in all.
@@ -218,6 +239,10 @@ def scan_logs(
             numbers, which may be null. This role and the next have no default.
         available: A list of the actions that could be taken in the row, or a list of Booleans
             for the actions 0, 1, …
+        where: Keeps the episodes that match, as an expression or as SQL such as "country = 'DE'".
+            It must give one answer throughout an episode. Null counts as false.
+        episodes_from_flags: For rows in order with no episode column: an episode ends where
+            `terminated` or `truncated` is true.
         batch_rows: About how many rows are worked on at once. It never changes a result.
         scratch: The folder for temporary files; the system's by default.
     """
@@ -229,10 +254,71 @@ def scan_logs(
     roles = {role: given for role in LOG_ROLES if (given := as_list(arguments[role]))}
     _check_roles(roles, bandit, batch_rows)
     expected = [s for role in LOG_ROLES for s in roles.get(role, [role]) if isinstance(s, str)]
-    found = as_source(source)
+    condition = _condition(where, roles)
+    if episodes_from_flags and (bandit or "episode" in roles):
+        raise OptionError("--episodes-from-flags replaces --episode and --bandit. Drop one.")
+    found = as_source(source, scratch)
     estimated = estimated or (isinstance(behavior, str) and behavior == "estimate")
     settings = roles, bandit, density, behavior, batch_rows, scratch
-    return Logs(found, found.parts(expected), *settings, estimated=estimated)
+    logs = Logs(found, found.parts(expected), *settings, estimated=estimated)
+    logs = _numbered_by_flags(logs) if episodes_from_flags else logs
+    return logs if condition is None else _narrowed(logs, condition)
+
+
+def none_selected(logs: Logs, why: str = "is selected") -> LogError:
+    where = "" if logs.where is None else f" where {logs.where.meta.output_name()}"
+    return LogError(f"{logs.label}: none of its episodes{where} {why}. Select more.")
+
+
+def _condition(
+    where: str | pl.Expr | None, roles: Mapping[str, Sequence[ColumnSource]]
+) -> pl.Expr | None:
+    """`where` as an expression that is named after its own text."""
+    if where is None:
+        return None
+    if not isinstance(where, str | pl.Expr):
+        raise OptionError(f"where takes SQL text or an expression, not {type(where).__name__}.")
+    condition = sql_expression(where, "where") if isinstance(where, str) else where
+    for role in ("action", "reward"):
+        if len(own := _read_by(roles.get(role, [role])[0])) == 1 and own <= _read_by(condition):
+            raise OptionError(
+                f"where reads the {role}, which a new policy would change, so the episodes that it "
+                "keeps would be no fair sample. Select by what was known before the first action."
+            )
+    return condition.alias(" ".join(str(where).split()))
+
+
+def _narrowed(logs: Logs, where: pl.Expr) -> Logs:
+    """The log under the condition, without the parts that hold no row of an episode it keeps."""
+    logs = replace(logs, where=fitted(where, dict.fromkeys(logs.names, pl.Unknown())))
+    assert logs.where is not None
+    logs.assign(WHERE, [logs.where])
+    bounds = Bounds(logs.source, logs.parts)
+    matches = bounds.may_match(logs.where)
+    if matches.all():
+        return logs
+    if not matches.any():
+        raise none_selected(logs)
+    needed = bounds.may_share_episodes(logs.episode_key(), matches)
+    marked = (replace(p, is_unmatched=not m) for p, m in zip(logs.parts, matches, strict=True))
+    return replace(logs, parts=list(compress(marked, needed)))
+
+
+def _numbered_by_flags(logs: Logs) -> Logs:
+    if logs.source.why_unordered:
+        raise LogError(
+            f"The episodes of {logs.label} cannot be told from flags. {logs.source.why_unordered} "
+            "Name the column that identifies an episode with --episode (episode=)."
+        )
+    if not (flags := [column.source for column in logs.present(*_END_FLAGS)]):
+        raise LogError(
+            f"{logs.label} has no column 'terminated' or 'truncated'. Name the flag that ends an "
+            "episode with --terminated or --truncated (terminated=, truncated=)."
+        )
+    values = (column_expr(flag) if isinstance(flag, str) else flag for flag in flags)
+    ends = pl.any_horizontal(as_flag(value).fill_null(False) for value in values)
+    episode = ends.shift(fill_value=False).cast(pl.Int64).cum_sum().alias("episode")
+    return replace(logs, roles={**logs.roles, "episode": [episode]}, episodes_from_flags=True)
 
 
 def as_logs(source: LogSource) -> Logs:
@@ -258,7 +344,11 @@ def refuse_as_feature(features: Sequence[ColumnSource], outcome: ColumnSource, w
 
 
 def _read_by(source: ColumnSource) -> set[str]:
-    return set(map(folded, [source] if isinstance(source, str) else source.meta.root_names()))
+    return set(map(folded, _names_in(source)))
+
+
+def _names_in(source: ColumnSource) -> list[str]:
+    return [source] if isinstance(source, str) else source.meta.root_names()
 
 
 def _column_or_constant(source: ColumnSource | float | None) -> ColumnSource | None:

@@ -8,11 +8,12 @@ from offpolicy.cache.memo import Reuse
 from offpolicy.logs.batch import Batch, arrange
 from offpolicy.logs.columns import Column
 from offpolicy.logs.rules.findings import BrokenRulesError, Findings, Violation
-from offpolicy.logs.rules.format import LATE_START, inspect
+from offpolicy.logs.rules.format import LATE_START, inspect, matching
 from offpolicy.logs.scan import EpisodeFilter
 from offpolicy.logs.shuffle.exchange import Gatherer
 from offpolicy.logs.shuffle.tasks import Task
 from offpolicy.logs.window import Window
+from offpolicy.roles import WHERE
 
 Outcome = TypeVar("Outcome")
 Visited: TypeAlias = tuple[Findings, list[Outcome]]
@@ -23,6 +24,7 @@ class Visit(Generic[Outcome]):
     """A worker's part: read, arrange and check a task's rows, and work on them if sound.
 
     Episodes outside the window are not checked: their first rows may have been deleted by now.
+    Nor are those that `where` drops.
     """
 
     work: Callable[[Batch], Outcome]
@@ -40,7 +42,9 @@ class Visit(Generic[Outcome]):
         batch = arrange(rows, self.columns)
         if self.window and not len(batch := batch.only(self.window(batch))):
             return Findings(), []
-        findings = inspect(batch, self.density) if self.check else Findings()
+        batch, cut = matching(batch) if batch.has(WHERE) else (batch, [])
+        findings = inspect(batch, self.density) if self.check and len(batch) else Findings()
+        findings.add(cut)
         if findings.broken and not self.despite_faults:
             return findings, []
         for keep in self.filters:

@@ -9,7 +9,7 @@ from offpolicy.arrays import Flags, Ints
 from offpolicy.logs.batch import Batch, changes, order_of
 from offpolicy.logs.columns import ROW, Column
 from offpolicy.logs.rules.findings import Findings, Rule, Violation, violations
-from offpolicy.roles import ROLES
+from offpolicy.roles import ROLES, WHERE
 
 _ROUNDING = 1e-6
 # Below this, 1 / propensity is no longer a float.
@@ -98,6 +98,14 @@ AFTER_THE_END = Rule(
     f"Rows follow the end. {_REUSED_IDS}",
     rank=2,
 )
+PARTLY_MATCHED = Rule(
+    "partly_matched",
+    "is not true, though it is in other rows of the episode,",
+    "where keeps or drops whole episodes, by what was known before their first action. To choose "
+    "episodes by the date of their start, use a job's [window], or test the earliest time, as in "
+    "min(day) over (partition by episode) >= date '2025-01-01'. To cut them short, use --horizon.",
+    rank=-1,
+)
 _IF_NULL = {"counter": NOT_A_STEP, "time": NOT_A_TIME, "flag": NOT_A_FLAG}
 
 
@@ -114,6 +122,15 @@ def inspect(batch: Batch, density: bool) -> Findings:
         if batch.has("step"):
             _note_starts(batch, findings)
     return findings
+
+
+def matching(batch: Batch) -> tuple[Batch, list[Violation]]:
+    """The episodes that `where` keeps, and the fault of those that it would cut."""
+    matches = batch.frame[WHERE].cast(pl.Boolean).fill_null(False).to_numpy()
+    matched = batch.total(matches.astype(np.float64))
+    is_whole = matched == batch.lengths
+    is_cut = np.repeat((matched > 0) & ~is_whole, batch.lengths)
+    return batch.only(is_whole), violations(batch, PARTLY_MATCHED, WHERE, is_cut & ~matches)
 
 
 def _column_rules(

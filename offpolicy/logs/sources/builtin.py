@@ -1,6 +1,7 @@
 """The sources that `scan_logs` makes of paths and frames."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import date
@@ -20,16 +21,21 @@ from offpolicy.files.tables import FilePath, open_rows
 from offpolicy.files.text import EmptyFileError
 from offpolicy.logs.sources.lake.table import LakeTable, recognised
 from offpolicy.logs.sources.parts import Part, Source
+from offpolicy.logs.sources.query.source import Query
 from offpolicy.parallel import ordered_map
 
+_DATABASE = re.compile(r"(postgres(ql)?(\+\w+)?|sqlite)://")
 
-def as_source(given: Any) -> Source:
+
+def as_source(given: Any, scratch: FilePath | None) -> Source:
     """A source itself, or the source of a table, of paths or of frames."""
     items = list(given) if isinstance(given, list | tuple) else [given]
     if not items:
         raise OptionError("No log was given. Name a file, a folder or a glob.")
     if len(items) == 1 and isinstance(items[0], Source):
-        return items[0]
+        return items[0].spooling_in(scratch) if isinstance(items[0], Query) else items[0]
+    if any(isinstance(item, str) and _DATABASE.match(item) for item in items):
+        raise OptionError("A database needs a query: --query SQL, or in Python Query(sql, uri).")
     if len(items) == 1 and recognised(items[0]):
         return LakeTable(items[0])
     paths = [item for item in items if isinstance(item, str | os.PathLike)]

@@ -28,6 +28,8 @@ class Part:
         size: Its bytes in storage, or 0 if that is not known.
         location: A stamped file's path from any working folder.
         description: Its line in a report, if the label tells too little.
+        is_unmatched: `where` is known to hold in none of its rows. It is read only for the keys
+            of its episodes, to make sure that none which is kept goes on in it.
     """
 
     label: str
@@ -39,6 +41,7 @@ class Part:
     size: int = 0
     location: str = ""
     description: str = ""
+    is_unmatched: bool = False
 
     @classmethod
     def of(cls, label: str, data: LazyRows, **attributes: Any) -> "Part":
@@ -88,7 +91,7 @@ class Source(ABC):
         """What is known of a column without reading it, for each part by its `label`.
 
         No value is below `low` or above `high`, which are null where unknown. `has_nulls` is false
-        only where no value is missing.
+        only where no value is missing, and `is_null` true only where all are.
         """
         return None
 

@@ -23,10 +23,10 @@ from offpolicy.logs.columns import ROW, Column, column_expr, converted, working_
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch
 from offpolicy.logs.sources.parts import Part, changed_while_read
-from offpolicy.logs.sources.staging import staged, stored_names, with_whole_log_expressions
+from offpolicy.logs.sources.staging import in_part, staged, stored_names, with_whole_log_expressions
 from offpolicy.logs.window import Window
 from offpolicy.parallel import ordered_map
-from offpolicy.roles import CLOCK
+from offpolicy.roles import CLOCK, WHERE
 
 # With a cache, small files are grouped into this share of a batch, since a change redoes a group.
 _GROUP_SHARE = 1 / 4
@@ -138,7 +138,12 @@ class Reader:
         require_unchanged([self._parts[index] for index in indexes])
 
     def _layout(self, part: Part) -> tuple[object, ...]:
-        return part.label in self._outside, *part.schema.items(), *part.partitions
+        return (
+            part.label in self._outside,
+            part.is_unmatched,
+            *part.schema.items(),
+            *part.partitions,
+        )
 
     @cached_property
     def _has_fixed_width(self) -> bool:
@@ -245,10 +250,11 @@ def _typed(
 
 def _stored(part: Part, column: Column, window: Window | None) -> tuple[pl.Expr, pl.DataType]:
     """The column's expression in this part, and its type there."""
-    if window and part.label in window.outside and _lacks(part, column):
+    is_spared = part.is_unmatched and column.role not in ("episode", CLOCK)
+    if is_spared or (window and part.label in window.outside and _lacks(part, column)):
         return pl.repeat(None, pl.len()), pl.Null()
     if isinstance(column.source, pl.Expr):
-        value = column.source
+        value = in_part(column, part)
         if value.meta.is_literal(allow_aliasing=True):
             value = pl.repeat(value, pl.len())
     elif (name := find_column(column.source, part.columns, part.label)) is not None:
@@ -267,6 +273,11 @@ def _stored(part: Part, column: Column, window: Window | None) -> tuple[pl.Expr,
         raise LogError(
             f"{part.label}: the expression for {column.role} does not give one column ({cause})."
         ) from None
+    if column.role == WHERE and dtype not in (pl.Boolean, pl.Null):
+        raise LogError(
+            f"{part.label}: where ({column.label}) gives {dtype}, not true or false. Write a "
+            "comparison, such as country = 'DE'."
+        )
     return value, dtype
 
 

@@ -19,10 +19,12 @@ from offpolicy.logs.columns import Column
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch, require_shared
 from offpolicy.logs.sources.parts import Part, changed_while_read
+from offpolicy.logs.sql import compared_with_text, fitted
 from offpolicy.parallel import ordered_map
-from offpolicy.roles import KEPT
+from offpolicy.roles import KEPT, WHERE
 
 _TEXT_BYTES_IN_MEMORY = 200_000_000
+_KEPT_ROWS = "computed kept rows"
 
 
 class _Deferred(LazyRows):
@@ -88,6 +90,8 @@ def _staged(part: Part, columns: Sequence[Column], folder: Path | None) -> Part:
         require_shared(folder)
     labels = (column.source for column in columns if column.kind in ("key", "anything"))
     keys = [source for source in labels if isinstance(source, str)]
+    conditions = (column.source for column in columns if column.role == WHERE)
+    keys += [name for each in conditions for name in compared_with_text(each)]
     names = stored_names(part, columns)
     with reading(part.label):
         rows = part.scan(names, _spellings(keys, part)).select(pl.selectors.by_name(names))
@@ -105,12 +109,14 @@ def with_whole_log_expressions(
 ) -> tuple[list[Part], list[Column]]:
     """Computes at once the expressions that look across rows, such as quantile bins.
 
-    Computed batch by batch, their values would depend on where the batches are cut.
+    Computed batch by batch, their values would depend on where the batches are cut. As in SQL,
+    they see only the rows that `where` keeps, so that the files which it skips make no difference.
     """
     across = {
         f"computed {column.name}": column
         for column in columns
-        if isinstance(column.source, pl.Expr) and not _is_row_wise(column.source, parts[0])
+        if isinstance(column.source, pl.Expr)
+        and not _is_row_wise(in_part(column, parts[0]), parts[0])
     }
     if not across:
         return list(parts), list(columns)
@@ -118,9 +124,15 @@ def with_whole_log_expressions(
         part.scan().select(pl.selectors.by_name(*stored_names(part, columns), *part.partitions))
         for part in parts
     ]
-    whole = pl.concat(scans, how="diagonal_relaxed").with_columns(
-        **{name: column.source for name, column in across.items()}
-    )
+    whole = pl.concat(scans, how="diagonal_relaxed")
+    conditions = [in_part(column, parts[0]) for column in columns if column.role == WHERE]
+    if conditions:
+        whole = whole.with_columns(conditions[0].fill_null(False).alias(_KEPT_ROWS))
+    for name, column in across.items():
+        value = in_part(column, parts[0])
+        if conditions and column.role not in ("episode", WHERE):
+            value = value.over(_KEPT_ROWS)
+        whole = whole.with_columns(value.alias(name))
     with reading(parts[0].label):
         copy = _copy(parts[0].label, whole, scratch.new_path())
     renamed = {column: replace(column, source=name) for name, column in across.items()}
@@ -143,6 +155,15 @@ def stored_names(part: Part, columns: Sequence[Column]) -> list[str]:
 def _spellings(names: Collection[str], part: Part) -> list[str]:
     found = (find_column(name, part.schema, part.label) for name in names)
     return list(dict.fromkeys(name for name in found if name is not None))
+
+
+def in_part(column: Column, part: Part) -> pl.Expr:
+    """The column's expression. That of `where` depends on the types of the part's columns."""
+    assert isinstance(column.source, pl.Expr)
+    if column.role != WHERE:
+        return column.source
+    with reading(part.label):
+        return fitted(column.source, part.scan().collect_schema())
 
 
 def _is_row_wise(expression: pl.Expr, part: Part) -> bool:

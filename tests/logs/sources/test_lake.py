@@ -18,7 +18,7 @@ from tests import object_store
 from tests.lakes import Delta, Iceberg, either_format
 from tests.samples import assert_same_result, example
 
-endpoint, on_s3 = object_store.endpoint, object_store.on_s3
+endpoint, on_s3, relay = object_store.endpoint, object_store.on_s3, object_store.relay
 
 LOG, POLICY, _ = example(episodes=120)
 LOG = LOG.select("episode", "step", "state", "action", "reward", "propensity")
@@ -268,6 +268,23 @@ def on_a_bucket(kind, bucket, endpoint):
     lake = kind(f"{bucket}/a b", LOG, "shop", options)
     lake.delete("episode >= 60")
     return lake
+
+
+@either_format
+def test_a_table_object_brings_its_own_credentials(kind, on_s3, endpoint, relay, monkeypatch):
+    lake = on_a_bucket(kind, on_s3({}), endpoint)
+    if kind is Delta:
+        lake.options["AWS_ENDPOINT"] = relay.url
+    else:
+        lake.catalog.properties["s3.endpoint"] = relay.url
+        lake.table = lake.catalog.load_table("shop.log")
+    table = lake.table
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "someone-else")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+    relay.requests.clear()
+    assert_rows(table, EARLY)
+    assert any(path.endswith(".parquet") for _, path in relay.requests)
+    assert {key for key, _ in relay.signers} == {object_store.KEY}
 
 
 @either_format

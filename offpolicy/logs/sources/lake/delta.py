@@ -12,9 +12,8 @@ import polars as pl
 from offpolicy.errors import FileError, listed
 from offpolicy.files.extras import require_package
 from offpolicy.files.storage import is_url, storage_options
-from offpolicy.logs.sources.lake.access import readable_path
 from offpolicy.logs.sources.lake.fields import Field
-from offpolicy.logs.sources.lake.snapshot import DataFile, Snapshot
+from offpolicy.logs.sources.lake.snapshot import DataFile, Snapshot, readable_path
 
 # The reader features that are honoured here, or that leave the listed files' rows as they are.
 _FEATURES = re.compile(

@@ -13,9 +13,8 @@ from offpolicy.files.extras import require_package
 from offpolicy.files.folders import Folders, joined
 from offpolicy.files.storage import open_file
 from offpolicy.files.table_folders import ICEBERG_METADATA
-from offpolicy.logs.sources.lake.access import readable_path
 from offpolicy.logs.sources.lake.fields import FIELD_ID, Field
-from offpolicy.logs.sources.lake.snapshot import DataFile, Snapshot
+from offpolicy.logs.sources.lake.snapshot import DataFile, Snapshot, readable_path
 
 if TYPE_CHECKING:
     from pyiceberg.table import FileScanTask

@@ -9,7 +9,7 @@ import polars as pl
 
 from offpolicy.errors import FileError
 from offpolicy.files.lazy_rows import LazyRows
-from offpolicy.logs.sources.lake.access import open_with, scan_options_with
+from offpolicy.files.storage import open_file, scan_options
 from offpolicy.logs.sources.lake.fields import Field, table_columns
 from offpolicy.logs.sources.lake.snapshot import DataFile
 
@@ -49,14 +49,14 @@ class FileReader:
         columns = table_columns(
             self.fields, list(footer.schema.to_arrow_schema()), self.file.partition
         )
-        options = scan_options_with(path, self._settings)
+        options = scan_options(path, self._settings)
         return pl.scan_parquet(path, hive_partitioning=False, **options), list(columns)
 
     def _footer(self) -> Any:
         from pyarrow.parquet import read_metadata
 
         try:
-            with open_with(self.file.path, self._settings) as file:
+            with open_file(self.file.path, self._settings) as file:
                 return read_metadata(file)
         except FileNotFoundError:
             raise FileError(

@@ -1,5 +1,6 @@
 """One version of a table, in the same terms for every format."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from offpolicy.files.storage import is_url, plain_url
 from offpolicy.logs.sources.lake.fields import Field
 
 
@@ -46,3 +48,10 @@ class Snapshot:
     files: Sequence[DataFile]
     statistics: Callable[[Field], pl.DataFrame]
     settings: Mapping[str, str] | None
+
+
+def readable_path(uri: str) -> str:
+    """A path or a store's plain URL, for a file as a table names it."""
+    if uri.startswith("file:"):
+        return re.sub(r"^file:(//)?(/(?=[A-Za-z]:))?", "", uri)
+    return plain_url(uri) if is_url(uri) else uri

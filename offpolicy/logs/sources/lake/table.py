@@ -9,6 +9,7 @@ import polars as pl
 
 from offpolicy.cache.entries import digest
 from offpolicy.errors import FileError, InputError, LogError, OptionError
+from offpolicy.files.buckets import StoreOutage, refuse_outage
 from offpolicy.files.discovery import unescaped
 from offpolicy.files.formats import reading
 from offpolicy.files.storage import is_url, plain_url, without_secrets
@@ -83,6 +84,7 @@ class LakeTable(Source):
             has_nulls=pl.when(is_partition)
             .then(value.is_null())
             .otherwise(pl.col("nulls").ne_missing(0)),
+            is_null=is_partition & value.is_null(),
         )
 
     def _part(self, file: DataFile, columns: str) -> Part:
@@ -124,9 +126,10 @@ def _opening(name: str, version: int | None) -> Iterator[None]:
     """The libraries raise errors of many kinds, and a panic in Rust is no `Exception`."""
     try:
         yield
-    except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
+    except (InputError, StoreOutage, MemoryError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:
+        refuse_outage(name, error)
         cause = " ".join(without_secrets(str(error)).split())[:300] or type(error).__name__
         at = "" if version is None else f" at version {version}"
         raise FileError(
