@@ -13,7 +13,9 @@ def convert(
     source: list[str],
     /,
     *,
-    from_: Annotated[Literal["rllib", "vw", "dsjson"], Parameter(name="--from")],
+    from_: Annotated[
+        Literal["rllib", "vw", "dsjson", "minari", "d4rl", "reagent"], Parameter(name="--from")
+    ],
     out: str,
     format: Format = "table",
 ) -> None:
@@ -21,7 +23,8 @@ def convert(
 
     Args:
         source: Files, folders or globs.
-        from_: RLlib's JSON or Parquet, Vowpal Wabbit's text, or its DSJSON.
+        from_: RLlib's JSON or Parquet, Vowpal Wabbit's text, or its DSJSON; a Minari data set,
+            D4RL's HDF5, or ReAgent's tables.
         out: The Parquet file to write.
     """
     emit(op.convert(source, from_, out), format)

@@ -1,4 +1,4 @@
-"""Logs of RLlib and Vowpal Wabbit, rewritten as standard logs."""
+"""Logs of RLlib, Vowpal Wabbit, Minari, D4RL and ReAgent, rewritten as standard logs."""
 
 from offpolicy.converters.conversion import Conversion, convert
 

@@ -9,7 +9,10 @@ from tempfile import mkdtemp
 import polars as pl
 
 from offpolicy.converters.converter import Converter
+from offpolicy.converters.d4rl import D4rl
 from offpolicy.converters.dsjson import DsJson
+from offpolicy.converters.minari import Minari
+from offpolicy.converters.reagent import ReAgent
 from offpolicy.converters.rllib import Rllib
 from offpolicy.converters.vw import VwText
 from offpolicy.errors import FileError, LogError, OptionError, counted, require_choice
@@ -24,7 +27,14 @@ from offpolicy.forking import require_running_polars
 from offpolicy.progress import tracked
 from offpolicy.result import Result
 
-_CONVERTERS: dict[str, Callable[[], Converter]] = {"rllib": Rllib, "vw": VwText, "dsjson": DsJson}
+_CONVERTERS: dict[str, Callable[[], Converter]] = {
+    "rllib": Rllib,
+    "vw": VwText,
+    "dsjson": DsJson,
+    "minari": Minari,
+    "d4rl": D4rl,
+    "reagent": ReAgent,
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,7 +64,7 @@ def convert(source: FilePath | Sequence[FilePath], from_: str, out: FilePath) ->
 
     Args:
         source: A file, folder or glob, or a list of these.
-        from_: The format: "rllib", "vw" or "dsjson".
+        from_: The format: "rllib", "vw", "dsjson", "minari", "d4rl" or "reagent".
         out: The Parquet file to write. It is replaced only if all goes well.
     """
     require_running_polars()
@@ -66,6 +76,7 @@ def convert(source: FilePath | Sequence[FilePath], from_: str, out: FilePath) ->
     if known_format(os.fspath(out)) != "parquet":
         raise FileError(f"Cannot write {out}: end its name in .parquet.")
     converter = _CONVERTERS[from_]()
+    paths = list(converter.files(paths))
     # Which columns the log has, and their types, is known only at the end of the source.
     with temporary(Path(mkdtemp(".partial", ".", working_folder(out)))) as folder:
         parts: list[pl.LazyFrame] = []

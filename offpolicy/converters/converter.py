@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
@@ -11,6 +11,7 @@ from offpolicy.files.formats import known_format
 from offpolicy.files.lines import NUMBER
 
 NO_LABEL = "no label"
+DENSITIES = "Actions are continuous, so propensities are densities: use --density."
 
 
 class Converter(ABC):
@@ -20,6 +21,10 @@ class Converter(ABC):
         self.episodes = 0
         self.left_out: Counter[str] = Counter()
         self.notes: set[str] = set()
+
+    def files(self, found: Sequence[str]) -> Sequence[str]:
+        """Those to read, given all the files that the source names."""
+        return found
 
     @abstractmethod
     def read(self, path: str) -> Iterator[pl.DataFrame]:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Ints
-from offpolicy.converters.converter import Converter
+from offpolicy.converters.converter import DENSITIES, Converter
 from offpolicy.converters.rllib_files import SCORES, SOLE_POLICY, TIME_LIMIT, read_steps
 
 _EPISODE_KEY = ("eps_id", "agent_index", "agent_id")
@@ -94,7 +94,7 @@ class Rllib(Converter):
             columns.append(pl.when(policy != SOLE_POLICY).then(policy).alias("policy_id"))
         rows = steps.select(columns)
         if _is_continuous(rows["action"]):
-            self.notes.add("Actions are continuous, so propensities are densities: use --density.")
+            self.notes.add(DENSITIES)
         if "obs" in steps:
             self._one_hot_widths.add(_one_hot_width(steps))
         # Among several agents, `t` may count the environment's steps and not the agent's.

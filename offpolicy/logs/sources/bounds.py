@@ -108,4 +108,5 @@ def _overlapping(bounds: pl.DataFrame, chosen: Flags) -> Flags:
     reach = np.append(-np.inf, np.maximum.accumulate(high[chosen][order]))
     begun = low[chosen][order].searchsorted(high, side="right")
     meets: Flags = (begun > 0) & (reach[begun] >= low)
-    return meets & (chosen | ~bounds["is_null"].to_numpy())
+    meets &= chosen | ~bounds["is_null"].to_numpy()
+    return meets
