@@ -95,7 +95,7 @@ def increments(folder: Path, days: int = 100, rows: int = 1_000_000) -> None:
 def published(out: Path) -> pl.DataFrame:
     """The estimates, once every file of the set has proved readable and from one run."""
     manifest = json.loads((out / "manifest.json").read_text())
-    for name in manifest["files"]:
+    for name in (name for name in manifest["files"] if name.endswith(".parquet")):
         assert pl.read_parquet_metadata(out / name)["offpolicy.run"] == manifest["run"]
         pl.read_parquet(out / name)
     return pl.read_parquet(out / "estimates.parquet")

@@ -1,12 +1,15 @@
 """Object stores on the loopback address: an S3-compatible server, and a relay that misbehaves."""
 
+import hmac
 import json
 import os
 import re
 import threading
 import time
 import uuid
+from base64 import b64decode, b64encode
 from contextlib import closing, contextmanager
+from email.utils import formatdate
 from functools import cache
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -17,6 +20,7 @@ import pytest
 from offpolicy.files import buckets, credentials
 
 KEY, SECRET = "test-key-id", "test-secret-value"
+AZURE_KEY = b64encode(SECRET.encode()).decode()
 STALL, FAIL, REFUSE, LOSE_ANSWER = "stall", "fail", "refuse", "lose the answer"
 
 
@@ -45,7 +49,8 @@ def variables(endpoint):
         "AWS_EC2_METADATA_DISABLED": "true",
         "AWS_EC2_METADATA_SERVICE_ENDPOINT": endpoint,
         "AWS_METADATA_ENDPOINT": endpoint,
-        "NO_PROXY": "127.0.0.1",
+        **dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"], endpoint),
+        **dict.fromkeys(["NO_PROXY", "no_proxy"], "127.0.0.1"),
     }
 
 
@@ -53,6 +58,18 @@ def new_bucket(endpoint):
     bucket = uuid.uuid4().hex
     s3_client(endpoint).create_bucket(Bucket=bucket)
     return bucket
+
+
+def new_container(address, account, name):
+    """Azure's request for it, signed with the shared key."""
+    headers = {"x-ms-date": formatdate(usegmt=True), "x-ms-version": "2021-08-06"}
+    lines = ["PUT", *[""] * 11, *(f"{key}:{value}" for key, value in headers.items())]
+    text = "\n".join([*lines, f"/{account}/{account}/{name}", "restype:container"])
+    signature = b64encode(hmac.digest(b64decode(AZURE_KEY), text.encode(), "sha256")).decode()
+    headers["Authorization"] = f"SharedKey {account}:{signature}"
+    with closing(HTTPConnection(address.removeprefix("http://"))) as connection:
+        connection.request("PUT", f"/{account}/{name}?restype=container", headers=headers)
+        assert connection.getresponse().status == 201
 
 
 @cache

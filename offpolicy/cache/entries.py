@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import shutil
 import time
 import uuid
 from dataclasses import fields, is_dataclass
@@ -16,24 +15,26 @@ import polars as pl
 from xxhash import xxh3_128
 
 from offpolicy.cache.codec import decode, encode
-from offpolicy.files.formats import needing_room, reading
+from offpolicy.cache.shelves import shelf_at
+from offpolicy.files.formats import reading
 from offpolicy.files.storage import Stamp, is_url
 from offpolicy.hashing import stable_hash
 
 _KEY = re.compile("[0-9a-f]{32}")
 _CHECKSUM_BYTES = 16
-_MOST_BYTES_LEFT_FREE = 2 << 30
 # Some file systems keep times in steps of two seconds, so a newer file can change unnoticed.
 _SETTLING_NANOSECONDS = 2_100_000_000
 
 
 class Cache:
-    """Entries in a folder of their own. One that is damaged, or from other code, is not found."""
+    """Entries in a folder of their own, on disk or in a bucket.
 
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._folder = folder
-        self._stored = {path.name for path in folder.iterdir() if _KEY.fullmatch(path.name)}
+    One that is damaged, or from other code, is not found.
+    """
+
+    def __init__(self, place: str | Path) -> None:
+        self._shelf = shelf_at(place)
+        self._stored = set(filter(_KEY.fullmatch, self._shelf.names()))
         self._used: set[str] = set()
 
     def key(self, *facts: object) -> str:
@@ -46,34 +47,30 @@ class Cache:
         return key in self._stored
 
     def load(self, key: str) -> Any | None:
+        if key not in self._stored or (data := self._shelf.read(key)) is None:
+            return None
+        body, checksum = data[_CHECKSUM_BYTES:], bytes(data[:_CHECKSUM_BYTES])
         try:
-            data = np.fromfile(self._folder / key, np.uint8).data
-            body, checksum = data[_CHECKSUM_BYTES:], bytes(data[:_CHECKSUM_BYTES])
             return decode(body) if _checksum(key, [body]) == checksum else None
-        except (OSError, ValueError):
+        except ValueError:
             return None
 
     def save(self, key: str, value: object) -> None:
         """Store the value, unless that would take the last of the disk's room."""
         chunks = encode(value)
-        disk = shutil.disk_usage(self._folder)
-        if disk.free - sum(map(len, chunks)) < min(disk.total // 10, _MOST_BYTES_LEFT_FREE):
-            return
         # The checksum exposes an entry whose writing was cut short.
-        with needing_room(self._folder), (self._folder / key).open("wb") as file:
-            file.writelines([_checksum(key, chunks), *chunks])
-        self._stored.add(key)
+        if self._shelf.write(key, [_checksum(key, chunks), *chunks]):
+            self._stored.add(key)
 
     def prune(self) -> None:
         """Delete the entries that nothing has asked for."""
-        for key in self._stored - self._used:
-            (self._folder / key).unlink(missing_ok=True)
+        self._shelf.delete(self._stored - self._used)
 
     def contents(self, path: str, stamp: Stamp) -> str:
         """A name for the file's contents. A local file is read for it only if its stamp is new."""
-        is_settled = time.time_ns() - stamp.changed > _SETTLING_NANOSECONDS
         if is_url(path):
-            return digest(path, stamp) if is_settled else uuid.uuid4().hex
+            return digest(path, stamp.size, stamp.tag) if stamp.tag else uuid.uuid4().hex
+        is_settled = time.time_ns() - stamp.changed > _SETTLING_NANOSECONDS
         key = self.key("contents", os.path.realpath(path), stamp)
         if (found := self.load(key)) is None:
             with reading(path), Path(path).open("rb") as file:

@@ -5,19 +5,16 @@ import re
 import sys
 from collections.abc import Sequence
 from io import TextIOWrapper
-from pathlib import PurePath
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from offpolicy.cli.stopping import stop_on_sigterm
-from offpolicy.cli.terminal import showing_progress, warn
+from offpolicy.cli.reply import BAD_INPUT, FAULT, INTERRUPTED, Reply
+from offpolicy.cli.stopping import TERMINATED, stop_on_sigterm
+from offpolicy.cli.terminal import showing_progress
 from offpolicy.errors import InputError
-from offpolicy.files.storage import without_secrets
-from offpolicy.urls import shown_path
 from offpolicy.version import __version__
 
-FAULT, BAD_INPUT, INTERRUPTED = 1, 2, 130
 _IS_VALUE = re.compile(r"-?\d[\d_,.e]*|true|false", re.IGNORECASE).fullmatch
 
 # Each is the function of that name in the module of that name.
@@ -48,15 +45,24 @@ for rank, (name, purpose) in enumerate(COMMANDS.items()):
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit code."""
+    reply = Reply(arguments)
     try:
-        with showing_progress():
-            return app(_completed(arguments), print_error=False, exit_on_error=False) or 0
+        with showing_progress(), reply.collecting():
+            code = app(_completed(arguments), print_error=False, exit_on_error=False) or 0
     except (InputError, CycloptsError) as error:
-        return _fail(error, BAD_INPUT, arguments)
+        return reply.failed(error, BAD_INPUT)
     except (OSError, MemoryError) as error:
-        return _fail(error, FAULT, arguments)
+        return reply.failed(error, FAULT)
     except KeyboardInterrupt:
-        return INTERRUPTED
+        return reply.ended(INTERRUPTED)
+    except SystemExit as stop:
+        if stop.code == TERMINATED:
+            reply.ended(TERMINATED)
+        raise
+    except BaseException as error:
+        reply.failed(error, FAULT)
+        raise
+    return reply.ended(code)
 
 
 def _completed(arguments: Sequence[str]) -> list[str]:
@@ -65,16 +71,6 @@ def _completed(arguments: Sequence[str]) -> list[str]:
         "--sequential=true" if word == "--sequential" and not _IS_VALUE(following) else word
         for word, following in zip(arguments, [*arguments[1:], ""], strict=False)
     ]
-
-
-def _fail(error: Exception, code: int, arguments: Sequence[str]) -> int:
-    message = str(error) or type(error).__name__
-    # A password may hold spaces and quotes, so only the argument tells where its URL ends.
-    for typed in arguments:
-        for url in (typed, str(PurePath(typed)), typed.partition("=")[2]):
-            message = message.replace(url, shown_path(url))
-    warn(f"Error: {without_secrets(message)}")
-    return code
 
 
 def main() -> NoReturn:

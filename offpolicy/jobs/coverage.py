@@ -60,7 +60,8 @@ class Coverage:
             )
         if self.left_out >= _LEFT_OUT_WORTH_A_NOTE:
             advice = (
-                ' If only new episodes are meant, write select = "started" under [window]. '
+                ' If only new episodes are meant, write select = "started" under [window], or for '
+                'the rows of all, select = "active". '
                 "Otherwise start the window earlier."
             )
             yield (

@@ -1,34 +1,43 @@
 """The store that is a folder, in which a set of results replaces the last whole or not at all.
 
 The link `latest` points to one set, and moves in one step. Each of the set's names is also a link
-through `latest`.
+through `latest`. A backfill leaves `latest` alone: its one step replaces the copy of the history.
 """
 
 import errno
-import json
 import os
-import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from offpolicy.cache.entries import digest
 from offpolicy.errors import FileError
 from offpolicy.files.formats import needing_room
 from offpolicy.files.leftovers import temporary
 from offpolicy.files.overlap import found_after
-from offpolicy.jobs.store import HISTORY, HISTORY_COPY, MANIFEST, RUN_NAME, RUNS, Store
+from offpolicy.jobs.store import (
+    HISTORY,
+    MANIFEST,
+    RUN_NAME,
+    RUNS,
+    Store,
+    is_run,
+    listed_files,
+    own_place,
+)
 
-_LATEST = "latest"
-_IS_RUN = re.compile(r"\d{4}-\d\d-\d\dT\d{6}\.\d{6}Z").fullmatch
+_LATEST, _HISTORY_COPY = "latest", ".offpolicy-history"
 
 
 @dataclass(frozen=True)
 class FolderStore(Store):
     out: Path
+
+    @property
+    def identity(self) -> str:
+        return str(self.out.resolve())
 
     def require_apart(self, sources: Iterable[str]) -> None:
         out = self.out
@@ -46,13 +55,13 @@ class FolderStore(Store):
                 )
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def claimed(self) -> Iterator[None]:
         try:
             import fcntl
         except ImportError:
             raise FileError(
-                "A job cannot run on Windows, since it publishes its results with symbolic links "
-                "and flock. Run it under WSL or in a container, or use evaluate."
+                "A job cannot run on Windows with a local out, which takes symbolic links and "
+                "flock. Make out a bucket, or run it under WSL or in a container."
             ) from None
         _require_link(self.out / _LATEST)
         with needing_room(self.out):
@@ -70,51 +79,52 @@ class FolderStore(Store):
                 _require_links_work(self.out)
             yield
 
-    @contextmanager
-    def private(self, purpose: str, parent: str | None) -> Iterator[Path]:
-        # Jobs may share a parent, but each has the lock on its own `out` only.
-        mark = f"-{digest(str(self.out.resolve()))[:16]}" if parent else ""
-        yield Path(parent or self.out, f".offpolicy-{purpose}{mark}")
+    def scratch(self, parent: str | None) -> AbstractContextManager[Path]:
+        return _emptied(Path(own_place(self, "scratch", parent)))
 
     def runs(self) -> list[str]:
         folders = (self.out / RUNS).glob("*")
-        return sorted(path.name for path in folders if _IS_RUN(path.name) and not path.is_symlink())
+        return sorted(path.name for path in folders if is_run(path.name) and not path.is_symlink())
 
     def latest(self) -> str | None:
         link = self.out / _LATEST
         return link.readlink().name if link.is_symlink() else None
 
+    def histories(self) -> tuple[str | None, str]:
+        return (run := self.latest()) and f"{RUNS}/{run}/{HISTORY}", _HISTORY_COPY
+
     def read(self, name: str) -> bytes | None:
         path = self.out / name
         return path.read_bytes() if path.exists() else None
 
-    def publish(self, run: str, files: Mapping[str, bytes]) -> None:
+    def publish(self, run: str, files: Mapping[str, bytes], is_latest: bool) -> None:
         out = self.out
         for file in files:
             _require_link(out / file)
-        with needing_room(out), emptied(out / ".offpolicy-partial") as partial:
+        with needing_room(out), _emptied(out / ".offpolicy-partial") as partial:
             (staged := partial / run).mkdir()
             for file, data in files.items():
                 (staged / file).write_bytes(data)
                 _flush(staged / file)
             _flush(staged)
-            (partial / HISTORY_COPY).write_bytes(files[HISTORY])
-            _flush(partial / HISTORY_COPY)
+            (partial / _HISTORY_COPY).write_bytes(files[HISTORY])
+            _flush(partial / _HISTORY_COPY)
             (partial / _LATEST).symlink_to(Path(RUNS, run), target_is_directory=True)
-            for link in (out / file for file in files):
+            (partial / HISTORY).symlink_to(Path(_LATEST, HISTORY) if is_latest else _HISTORY_COPY)
+            for link in (out / file for file in files if is_latest):
                 if not link.is_symlink():
                     link.symlink_to(Path(_LATEST, link.name))
             (out / RUNS).mkdir(exist_ok=True)
             staged.rename(out / RUNS / run)
             _flush(out / RUNS)
-            (partial / _LATEST).replace(out / _LATEST)
-            (partial / HISTORY_COPY).replace(out / HISTORY_COPY)
+            for name in [_LATEST] * is_latest + [_HISTORY_COPY, HISTORY]:
+                (partial / name).replace(out / name)
             _flush(out)
-        for link in out.iterdir():
+
+    def tidy(self, runs: Iterable[str]) -> None:
+        for link in self.out.iterdir():
             if _is_ours(link) and not link.exists():
                 link.unlink()
-
-    def prune(self, runs: Iterable[str]) -> None:
         pruned = self.out / ".offpolicy-pruned"
         shutil.rmtree(pruned, ignore_errors=True)
         for folder in filter(_holds_only_its_set, (self.out / RUNS / run for run in runs)):
@@ -124,7 +134,7 @@ class FolderStore(Store):
 
 
 @contextmanager
-def emptied(folder: Path) -> Iterator[Path]:
+def _emptied(folder: Path) -> Iterator[Path]:
     """A new folder for the length of the block, in place of any that a killed run has left."""
     shutil.rmtree(folder, ignore_errors=True)
     with temporary(folder):
@@ -150,16 +160,18 @@ def _is_ours(link: Path) -> bool:
         return False
     target = link.readlink()
     if link.name == _LATEST:
-        return target.parent == Path(RUNS) and _IS_RUN(target.name) is not None
-    return target == Path(_LATEST, link.name)
+        return target.parent == Path(RUNS) and is_run(target.name) is not None
+    return target == Path(_LATEST, link.name) or (link.name, target.name) == (
+        HISTORY,
+        _HISTORY_COPY,
+    )
 
 
 def _holds_only_its_set(folder: Path) -> bool:
     """Whether the folder has a run's manifest, and no file that the manifest does not list."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        names = {path.name for path in folder.iterdir()}
-        return manifest["run"] == folder.name and names <= {MANIFEST, *manifest["files"]}
+    with suppress(OSError):
+        listed = listed_files((folder / MANIFEST).read_bytes(), folder.name)
+        return {path.name for path in folder.iterdir()} <= listed
     return False
 
 

@@ -1,15 +1,28 @@
-"""How a job file writes the policies of `offpolicy.policies`, as targets and as the logger."""
+"""How a job file writes columns, and the policies of `offpolicy.policies`."""
 
 import math
 from collections.abc import Mapping
 from typing import Any
 
 from offpolicy.errors import listed, require_choice
+from offpolicy.logs.sql import sql_expression
 from offpolicy.policy.written import KINDS, PER_ACTION, Written, keywords
 
 _LOGGERS = [kind for kind in KINDS if kind != "matched"]
 _PER_ACTION = 'a list column, or a table from action to column such as {1 = "a", 0 = "b"}'
 _ARGUMENTS = {"always": "one action"} | dict.fromkeys(PER_ACTION, _PER_ACTION)
+
+
+def column_of(entry: Any, name: str) -> Any:
+    """The entry with an expression for each `{sql = ...}`, under `name` unless it says AS."""
+    if isinstance(entry, list):
+        numbered = enumerate(entry, 1)
+        return [column_of(own, f"{name}_{n}" if len(entry) > 1 else name) for n, own in numbered]
+    if not isinstance(entry, dict):
+        return entry
+    expression = sql_expression(entry["sql"], name)
+    is_named = expression.meta.is_column() or not expression.meta.undo_aliases().meta.eq(expression)
+    return expression if is_named else expression.alias(name)
 
 
 def target_of(kind: str, entry: Any) -> Written:

@@ -12,7 +12,12 @@ from offpolicy.jobs.spec import Job
 from offpolicy.policy.kinds import LOGGED
 
 _SCHEMA = {"policy": pl.String, "gate": pl.String, "found": pl.String, "passed": pl.Boolean}
-_FIGURES = {"lift_above": "lift", "value_above": "lower", "ess_above": "ess"}
+_FIGURES = {
+    "lift_above": "lift",
+    "value_above": "lower",
+    "ess_above": "ess",
+    "episodes_above": "episodes",
+}
 _IS_WITHHELD, _NO_ANSWER = pl.col("verdict") == "insufficient", "too little evidence"
 
 _Check: TypeAlias = tuple[list[str], str, pl.Expr, pl.Expr]
@@ -63,7 +68,10 @@ def _evidence(result: Evaluation) -> tuple[pl.DataFrame, pl.DataFrame]:
     )
     assert headlines["policy"].equals(lifts["policy"])
     figures = headlines.select("policy", "verdict", "lower").with_columns(
-        lift=lifts["lower"], ess=diagnostics["ess"], decision=lifts["decision"]
+        lift=lifts["lower"],
+        ess=diagnostics["ess"],
+        episodes=diagnostics["episodes"],
+        decision=lifts["decision"],
     )
     return headlines[:, : len(result.by)] if result.by else pl.DataFrame(), figures
 
@@ -77,6 +85,8 @@ def _test(condition: str, wanted: Any, coverage: Coverage | None) -> tuple[pl.Ex
         but = pl.when(decision="worse").then(pl.lit(", but the policy is worse"))
         return verdict + but.otherwise(pl.lit("")), verdict.is_in(["ok", wanted])
     figure = pl.col(_FIGURES[condition])
+    if condition == "episodes_above":
+        return figure.cast(pl.String), figure > wanted
     if condition != "ess_above":
         figure = pl.when(~_IS_WITHHELD).then(figure)
     found = figure.round_sig_figs(6).cast(pl.String).fill_null(_NO_ANSWER)

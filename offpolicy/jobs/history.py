@@ -1,7 +1,7 @@
 """The headlines of every run, which each set holds and the store holds once more."""
 
-from collections.abc import Iterable
-from datetime import UTC, datetime
+from collections.abc import Iterable, Mapping
+from datetime import UTC, date, datetime
 
 import numpy as np
 import polars as pl
@@ -10,10 +10,20 @@ from offpolicy.errors import FileError
 from offpolicy.evaluation.results.frames import beside
 from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.files.formats import reading
-from offpolicy.jobs.records import FORMAT, FORMAT_KEY
-from offpolicy.jobs.store import HISTORY, HISTORY_COPY, RUNS, Store
+from offpolicy.jobs.store import FORMAT, FORMAT_KEY, HISTORY, RUNS, Store
 
 PLANNED = "planned_episodes"
+_MOMENT = pl.Datetime("us", "UTC")
+FACTS = {
+    PLANNED: pl.Int64(),
+    "as_of": pl.Date(),
+    "since": _MOMENT,
+    "before": _MOMENT,
+    "oldest_row": _MOMENT,
+    "newest_row": _MOMENT,
+    "table_version": pl.Int64(),
+}
+"""The last columns, which are the same in all rows of a run."""
 _FIX = "Restore it, or delete it to start the history anew."
 
 
@@ -22,19 +32,21 @@ def earlier_history(store: Store, out: str) -> tuple[pl.DataFrame, tuple[str, ..
 
     Each history extends the one before, so the longest holds all the others.
     """
-    latest = [f"{RUNS}/{run}/{HISTORY}"] if (run := store.latest()) else []
-    found, errors = _histories(store, out, [*latest, HISTORY_COPY])
-    if found.keys() & latest:
+    newest, copy = store.histories()
+    found, errors = _histories(store, out, filter(None, [newest, copy]))
+    if newest in found and copy in found:
         return max(found.values(), key=len), ()
+    is_whole = newest in found
     older, older_errors = _histories(store, out, (f"{RUNS}/{r}/{HISTORY}" for r in store.runs()))
     if found := found | older:
         history = max(found.values(), key=len)
         outcome = f"It goes on from run {history['run'][-1]}."
-        return history, (f"The latest set's history is missing or damaged. {outcome}",)
+        note = f"The latest set's history is missing or damaged. {outcome}"
+        return history, () if is_whole else (note,)
     for error in errors + older_errors:
         raise error
     lost = "The earlier sets are gone, so the history starts anew."
-    return pl.DataFrame(), (lost,) if latest else ()
+    return pl.DataFrame(), (lost,) if newest else ()
 
 
 def _histories(
@@ -68,15 +80,30 @@ def kept_plan(history: pl.DataFrame) -> int | None:
     return int(plans[-1]) if len(plans) else None
 
 
-def extended(history: pl.DataFrame, result: Evaluation, name: str) -> pl.DataFrame:
-    """The history with this run's headlines. Columns that other runs lack are null there."""
-    headlines = result.headlines
-    run = headlines.select(run=pl.lit(name), finished=pl.lit(datetime.now(UTC)))
-    run = run[np.zeros(headlines.height, dtype=np.int64)]
-    own = beside(headlines, run, "by").select(*run.columns, pl.exclude(*run.columns))
-    own = beside(
-        own, run.select(pl.repeat(result.planned, pl.len(), dtype=pl.Int64).alias(PLANNED)), "by"
+def run_dates(history: pl.DataFrame) -> dict[str, date]:
+    """The date that each run was made as of."""
+    return (
+        dict(_completed(history).select("run", "as_of").unique().rows()) if history.height else {}
     )
+
+
+def _completed(history: pl.DataFrame) -> pl.DataFrame:
+    """With what earlier versions did not record, where it can be told."""
+    keys = history.columns[: history.columns.index("policy")]
+    history = history.rename({name: f"by_{name}" for name in FACTS.keys() & keys})
+    started = pl.col("run").str.head(10).str.to_date("%F", strict=False)
+    return history.with_columns(as_of=pl.coalesce("^as_of$", started))
+
+
+def extended(
+    history: pl.DataFrame, result: Evaluation, name: str, facts: Mapping[str, object]
+) -> pl.DataFrame:
+    """The history with this run's headlines and `FACTS`. Columns that runs lack are null there."""
+    headlines, history = result.headlines, _completed(history) if history.width else history
+    each_row = np.zeros(headlines.height, dtype=np.int64)
+    run = pl.DataFrame({"run": [name], "finished": [datetime.now(UTC)]})[each_row]
+    own = beside(headlines, run, "by").select(*run.columns, pl.exclude(*run.columns))
+    own = beside(own, pl.DataFrame([dict(facts)], FACTS)[each_row], "by")
     drifted = [c for c, dtype in history.schema.items() if own.schema.get(c, dtype) != dtype]
     as_text = [
         c for c in drifted if not (history[c].dtype.is_numeric() and own[c].dtype.is_numeric())

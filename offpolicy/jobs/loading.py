@@ -1,7 +1,9 @@
 """Reading a job file, and telling all its mistakes at once."""
 
 import os
+import re
 import tomllib
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from offpolicy.errors import FileError, OptionError, counted, suggestion
 from offpolicy.files.formats import reading
 from offpolicy.files.tables import FilePath
 from offpolicy.jobs.spec import Dates, Gate, Job, RoleColumns, Section
+from offpolicy.jobs.variables import Variables
 
 _MOST_BYTES = 10_000_000
 _SECTIONS: dict[str, type[Section]] = {
@@ -19,18 +22,41 @@ _SECTIONS: dict[str, type[Section]] = {
     "window": Dates,
     "gates": Gate,
 }
+_LOGS_TABLES = 'Write it as {table = "...", version = 12} or as {query = "...", uri = "..."}.'
 _EXAMPLES = {"logs": 'logs = "logs/"', "out": 'out = "results/"'}
 
 
-def load_job(path: FilePath) -> Job:
-    content = _parsed(file := Path(os.path.expanduser(path)))  # noqa: PTH111 (does not raise)
+@dataclass(frozen=True, repr=False)
+class JobFile:
+    """A job, its keys as they were written, and the variables that they name."""
+
+    spec: Job
+    written: dict[str, Any]
+    variables: Variables
+
+
+def load_job(path: FilePath, has_logs: bool = False) -> JobFile:
+    """With `has_logs`, the caller brings the logs, and the file's key is passed over."""
+    written = _parsed(file := Path(os.path.expanduser(path)))  # noqa: PTH111 (does not raise)
+    written |= {"logs": []} if has_logs else {}
+    variables, unset, mistakes = Variables(), dict[str, str](), {}
+    content = variables.filled(written, unset)
     try:
-        return Job.model_validate(content, context={"folder": file.absolute().parent})
+        spec = Job.model_validate(content, context={"folder": file.absolute().parent})
+        if not unset:
+            return JobFile(spec, written, variables)
     except ValidationError as error:
         # Values are left out, since a mistaken one may be a secret.
         mistakes = dict(map(_mistake, error.errors(include_input=False)))
-    lines = "".join(f"\n  {place}: {words}" for place, words in mistakes.items())
-    raise OptionError(f"{path} has {counted(len(mistakes), 'mistake')}:{lines}")
+    # Whatever else is wrong with such a key follows from its variable.
+    at_fault = {re.split(r"[.\[]", place)[0] for place in unset}
+    mistakes = {
+        p: words for p, words in mistakes.items() if re.split(r"[.\[]", p)[0] not in at_fault
+    }
+    lines = [
+        f"\n  {place}: {variables.hidden(words)}" for place, words in (unset | mistakes).items()
+    ]
+    raise OptionError(f"{path} has {counted(len(lines), 'mistake')}:{''.join(lines)}")
 
 
 def _parsed(path: Path) -> dict[str, Any]:
@@ -66,22 +92,27 @@ def _syntax_hint(data: bytes) -> str:
 def _mistake(error: Any) -> tuple[str, str]:
     """The key at fault, and what is wrong with it."""
     keys = error["loc"]
+    if keys[0] == "logs" and len(keys) > 1:
+        kind, keys = keys[1], (keys[0], *keys[2:])
+        if kind != "Files" and error["type"] in ("missing", "extra_forbidden"):
+            return "logs", _LOGS_TABLES
     if keys[0] in ("cache", "report", "q_hat", "v_hat") and len(keys) > 1:
         kinds = "true, false or a name" if keys[0] in ("cache", "report") else "a column's name"
         return keys[0], f"Give {kinds}."
     place = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in keys)[1:]
+    is_no_text = error["type"] == "string_type" or "column's name" in error["msg"]
+    if keys[0] in ("policies", "targets") and len(keys) > 1 and is_no_text:
+        moved = f" {_unknown(keys[1], keys[0])}" if keys[1] in Job.model_fields else ""
+        return place, f'Write name = "text", with quotes also around a name with dots.{moved}'
     match error["type"]:
         case "extra_forbidden":
             return place, _unknown(keys[-1], keys[0] if len(keys) > 1 else "")
         case "missing":
             return place, f"It is missing. Add a line such as {_EXAMPLES[place]} above all tables."
         case "value_error":
-            return place, str(error["ctx"]["error"])
+            return place, str(error["ctx"]["error"].args[0])
         case "model_type" | "dict_type":
             return place, f"Write a table: a line [{keys[0]}], and under it key = value."
-        case "string_type" if keys[0] in ("policies", "targets"):
-            moved = f" {_unknown(keys[1], keys[0])}" if keys[1] in Job.model_fields else ""
-            return place, f'Write name = "text", with quotes also around a name with dots.{moved}'
     return place, f"{error['msg'].replace('Input', 'It', 1)}."
 
 

@@ -16,12 +16,17 @@ class Run(Evaluation):
     Attributes:
         gates: Each gate's outcome for each policy and segment.
         history: The headlines of every run so far, after the columns `run` and `finished`,
-            and before `planned_episodes`.
+            and before `planned_episodes` and the dates below.
         run: Its name, which is that of its folder under `runs`.
         out: The job's output folder.
         passed: Whether it passed every gate.
-        since: The start of the window, in ISO 8601; None if it has none.
+        as_of: The date that it ran as on, in ISO 8601 like the next four.
+        oldest_row: The earliest time among the rows that counted; None if they have no dates.
+        newest_row: The latest.
+        since: The start of the window; None if it has none.
         before: Its end, which is not included.
+        table_version: The version of the Delta or Iceberg table that was read, if it was one.
+        is_latest: False for a backfill, which leaves the latest set alone.
         running: How many of the episodes are still running; None without a window.
         batches: In how many batches the episodes were summarised.
         reused: How many of those summaries came from the cache.
@@ -32,14 +37,21 @@ class Run(Evaluation):
     run: str
     out: str
     passed: bool
+    as_of: str
+    oldest_row: str | None
+    newest_row: str | None
     since: str | None
     before: str | None
+    table_version: int | None
+    is_latest: bool
     running: int | None
     batches: int
     reused: int
 
     def summary(self) -> str:
         words = f"Published in {self.out}, with {self.reused:,} of {self.batches:,} batches reused."
+        if not self.is_latest:
+            words += f" It is in the history as of {self.as_of}; a later date stays the latest."
         if self.gates.height:
             checks = counted(self.gates.height, "check")
             failed = self.gates.height - int(self.gates["passed"].sum())

@@ -1,185 +1,138 @@
 """`run`: evaluate as a job file says, judge the gates, and publish."""
 
-from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
 from dataclasses import fields, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime
 from pathlib import Path
+from typing import Any
+
+import polars as pl
 
 from offpolicy.cache.entries import Cache
-from offpolicy.errors import LogError, counted
-from offpolicy.evaluation.options import KEYWORDS, Options, TimesTheLog
-from offpolicy.evaluation.passes import Assessment, assess
-from offpolicy.files.formats import needing_room
+from offpolicy.errors import InputError
+from offpolicy.files.storage import is_url
 from offpolicy.files.tables import FilePath
 from offpolicy.jobs import records
-from offpolicy.jobs.coverage import Coverage
-from offpolicy.jobs.folder_store import FolderStore, emptied
-from offpolicy.jobs.forms import logger_of, target_of
+from offpolicy.jobs.assessment import Dated, assessed
+from offpolicy.jobs.bucket_store import BucketStore
+from offpolicy.jobs.folder_store import FolderStore
 from offpolicy.jobs.gates import gate_outcomes
-from offpolicy.jobs.history import earlier_history, extended, kept_plan
-from offpolicy.jobs.loading import load_job
+from offpolicy.jobs.history import PLANNED, earlier_history, extended, kept_plan, run_dates
+from offpolicy.jobs.loading import JobFile, load_job
+from offpolicy.jobs.period import Period, moment_of
 from offpolicy.jobs.result import Run
+from offpolicy.jobs.scanning import scanned
 from offpolicy.jobs.spec import Job
-from offpolicy.jobs.store import RUN_NAME, Store
-from offpolicy.jobs.survey import surveyed, within
+from offpolicy.jobs.store import RUN_NAME, Store, own_place
 from offpolicy.logs import Logs
-from offpolicy.logs.rules.format import LATE_START
-from offpolicy.logs.scan import BATCH_ROWS
-from offpolicy.logs.window import EARLIEST, LATEST, Window
+from offpolicy.logs.scan import LogSource
+from offpolicy.logs.sources.builtin import as_source
 from offpolicy.parallel import connected
-from offpolicy.policy.weighting import TargetSource
-from offpolicy.policy.written import KINDS, written_logs
-from offpolicy.roles import CLOCK
-
-# Intervals that are tightest at 4 times the first run stay narrow both on it and long after.
-_FIRST_PLAN = TimesTheLog(4)
-_AFTER_DELETION = (
-    "If old files were deleted, give the job a [window] that starts well after the oldest file."
-)
 
 
-def run(job: FilePath, *, executor: Executor | None = None) -> Run:
-    """Run a job file, and publish the results in its `out` folder as one set.
+def run(
+    job: FilePath,
+    *,
+    logs: LogSource | None = None,
+    as_of: date | str | None = None,
+    executor: Executor | None = None,
+) -> Run:
+    """Run a job file, and publish the results in its `out` as one set.
 
     The results are published even if a gate fails; `passed` tells whether one did.
 
     Args:
         job: The TOML file. Its paths are relative to it.
+        logs: Anything that `scan_logs` takes or gives, in place of the file's `logs`.
+        as_of: Run as at the start of this date in UTC: the window ends by it, and later rows are
+            hidden. The set does not become the latest if a later date has run.
         executor: Where to work on the batches, in place of the file's `scheduler`.
     """
-    started, spec = datetime.now(UTC), load_job(job)
-    store: Store = FolderStore(Path(spec.out))
-    store.require_apart([*spec.logs, *spec.policies.values(), *spec.behavior_files])
-    logs, tables = _scanned(spec), records.table_stamps(spec)
-    bounds = spec.window.bounds(started) if spec.window else (None, None)
-    window, name = _window(spec, logs, *bounds), started.strftime(RUN_NAME)
-    with store.locked():
-        history, history_notes = earlier_history(store, spec.out)
-        options = _options(spec, kept_plan(history))
-        with (
-            _cache(store, spec.cache) as cache,
-            store.private("scratch", spec.scratch) as scratch,
-            emptied(scratch),
-            connected(None if executor else spec.scheduler) as cluster,
-        ):
-            logs, executor = replace(logs, cache=cache, scratch=scratch), executor or cluster
-            if window:
-                found, coverage = _windowed(spec, options, logs, window, started, executor)
-            else:
-                found, coverage = _assessed(spec, options, logs, executor), None
-            records.require_same_tables(spec, tables)
-        since, before = (moment.isoformat() if moment else None for moment in bounds)
-        notes = (*history_notes, *_notes(found, since, before, coverage))
-        result = replace(found.evaluation, notes=found.evaluation.notes + notes)
-        gates = gate_outcomes(spec, result, coverage)
-        published = Run(
-            **{field.name: getattr(result, field.name) for field in fields(result)},
-            gates=gates,
-            history=extended(history, result, name),
-            run=name,
-            out=spec.out,
-            passed=gates["passed"].all(),
-            since=since,
-            before=before,
-            running=found.running,
-            batches=found.batches,
-            reused=found.reused,
-        )
-        # The set that was the latest until now stays, since a reader may have resolved it.
-        spared = name, store.latest()
-        store.publish(name, records.files_of(published, spec, logs, tables, started))
-        store.prune(sorted(store.runs(), key=lambda run: run in spared)[: -spec.keep])
-    return published
+    started, file = datetime.now(UTC), load_job(job, has_logs=logs is not None)
+    spec = file.spec
+    with file.variables.hidden_in_errors():
+        period = Period.of(spec.window, started, as_of)
+        store: Store = BucketStore(spec.out) if is_url(spec.out) else FolderStore(Path(spec.out))
+        given = logs if logs is None or isinstance(logs, Logs) else as_source(logs, None)
+        source = given.source if isinstance(given, Logs) else given
+        paths = spec.log_paths if source is None else source.paths
+        store.require_apart([*paths, *spec.policies.values(), *spec.behavior_files])
+        # The log is scanned after the claim, so that no set replaces one of newer data.
+        with store.claimed():
+            history, notes = earlier_history(store, spec.out)
+            is_latest = not period.is_past or all(
+                d <= period.as_of for d in run_dates(history).values()
+            )
+            with (
+                store.scratch(spec.scratch) as scratch,
+                connected(None if executor else spec.scheduler) as cluster,
+            ):
+                found, tables = scanned(spec, given, period, scratch), records.table_stamps(spec)
+                found = replace(found, cache=_cache(store, spec, found), scratch=scratch)
+                dated = assessed(spec, found, period, kept_plan(history), executor or cluster)
+                records.require_same_tables(spec, tables)
+                # A backfill must not cost the next night its increments.
+                if found.cache and is_latest:
+                    found.cache.prune()
+            result = _result(file, found, dated, period, history, started, is_latest)
+            result = replace(result, notes=result.notes + notes)
+            return _published(
+                store, result, records.files_of(result, file, found, tables, started), spec.keep
+            )
 
 
-def _scanned(spec: Job) -> Logs:
-    return written_logs(
-        spec.logs,
-        logger_of(spec.behavior) if isinstance(spec.behavior, dict) else spec.behavior,
-        **spec.columns.model_dump(),
-        bandit=spec.bandit,
-        density=spec.density,
-        estimated=spec.estimated,
-        batch_rows=spec.batch_rows or BATCH_ROWS,
+def _cache(store: Store, spec: Job, logs: Logs) -> Cache | None:
+    """None also for a log whose parts could not be known again, such as frames."""
+    if not (spec.cache and any(part.stamp or part.contents for part in logs.parts)):
+        return None
+    return Cache(own_place(store, "cache", None if spec.cache is True else spec.cache))
+
+
+def _result(
+    file: JobFile,
+    logs: Logs,
+    dated: Dated,
+    period: Period,
+    history: pl.DataFrame,
+    started: datetime,
+    is_latest: bool,
+) -> Run:
+    found, name = dated.found, started.strftime(RUN_NAME)
+    result = records.without_values(found.evaluation, file.variables)
+    oldest, newest = map(moment_of, dated.span) if dated.span else (None, None)
+    ends = {"since": period.since, "before": period.before}
+    dates: dict[str, Any] = {
+        "as_of": period.as_of,
+        **ends,
+        "oldest_row": oldest,
+        "newest_row": newest,
+    }
+    version: dict[str, Any] = {"table_version": logs.source.record.get("version")}
+    gates = gate_outcomes(file.spec, result, dated.coverage)
+    return Run(
+        **{field.name: getattr(result, field.name) for field in fields(result)},
+        **{key: when and when.isoformat() for key, when in dates.items()},
+        **version,
+        gates=gates,
+        history=extended(history, result, name, {PLANNED: result.planned, **dates, **version}),
+        run=name,
+        out=file.spec.out,
+        passed=gates["passed"].all(),
+        is_latest=is_latest,
+        running=found.running,
+        batches=found.batches,
+        reused=found.reused,
     )
 
 
-def _options(spec: Job, plan: int | None) -> Options:
-    keywords = {name: getattr(spec, name) for name in KEYWORDS}
-    if spec.sequential is True:
-        keywords["sequential"] = plan or _FIRST_PLAN
-    return Options.of(spec.policy_names, **keywords)
-
-
-def _window(
-    spec: Job, logs: Logs, since: datetime | None, before: datetime | None
-) -> Window | None:
-    if spec.window is None:
-        return None
-    (column,) = logs.assign(CLOCK, [spec.window.column or spec.columns.time or "time"])
-    bounds = _microseconds(since, EARLIEST), _microseconds(before, LATEST)
-    return Window(column, *bounds, spec.window.unit)
-
-
-def _windowed(
-    spec: Job,
-    options: Options,
-    logs: Logs,
-    window: Window,
-    now: datetime,
-    executor: Executor | None,
-) -> tuple[Assessment, Coverage]:
-    survey = surveyed(logs, window, executor)
-    # The rules come first, since a log without sound dates covers nothing.
-    found = _assessed(spec, options, within(logs, window, survey.files), executor)
-    is_asked = bool(spec.window and spec.window.select)
-    return found, Coverage.of(survey, window, _microseconds(now, LATEST), is_asked)
-
-
-def _assessed(spec: Job, options: Options, logs: Logs, executor: Executor | None) -> Assessment:
-    targets: dict[str, TargetSource] = {**spec.policies}
-    targets |= {name: logs.column_named(column, "target") for name, column in spec.targets.items()}
-    for kind in KINDS:
-        targets |= {n: target_of(kind, entry).on(logs) for n, entry in getattr(spec, kind).items()}
+def _published(store: Store, result: Run, files: dict[str, bytes], keep: int) -> Run:
+    # The set that was the latest until now stays, since a reader may have resolved it.
+    spared, dates = (result.run, store.latest()), run_dates(result.history)
+    store.publish(result.run, files, result.is_latest)
     try:
-        return assess(logs, targets, options, executor)
-    except LogError as error:
-        if LATE_START.problem in str(error):
-            raise LogError(f"{error} {_AFTER_DELETION}") from None
-        raise
-
-
-@contextmanager
-def _cache(store: Store, wanted: bool | str) -> Iterator[Cache | None]:
-    """The job's cache, which a run that succeeds leaves with only the entries that it used."""
-    if not wanted:
-        yield None
-        return
-    with store.private("cache", None if wanted is True else wanted) as folder:
-        with needing_room(folder):
-            cache = Cache(folder)
-        yield cache
-        cache.prune()
-
-
-def _microseconds(moment: datetime | None, otherwise: int) -> int:
-    if moment is None:
-        return otherwise
-    return (moment - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
-
-
-def _notes(
-    found: Assessment, since: str | None, before: str | None, coverage: Coverage | None
-) -> tuple[str, ...]:
-    limits = [f"{word} {when}" for word, when in (("since", since), ("before", before)) if when]
-    notes = [f"These are the episodes that started {' and '.join(limits)}."] if limits else []
-    notes += coverage.notes() if coverage else []
-    if found.running:
-        notes.append(
-            f"{counted(found.running, 'episode')} ({found.running / found.evaluation.episodes:.2%})"
-            " may still be running, with only the rewards so far counted. To wait for them, end "
-            "the window earlier."
-        )
-    return tuple(notes)
+        by_worth = sorted(store.runs(), key=lambda run: (run in spared, dates.get(run, date.min)))
+        store.tidy(by_worth[:-keep])
+    except (OSError, InputError) as error:
+        note = f"The set is published, but tidying up is left to the next run: {error}"
+        return replace(result, notes=(*result.notes, note))
+    return result

@@ -1,7 +1,5 @@
-"""What a job file may say. Its paths are resolved against the folder in the validation context."""
+"""What a job file may say."""
 
-import glob
-import os
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
@@ -11,8 +9,10 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     PlainSerializer,
+    Tag,
     ValidationInfo,
     create_model,
     field_validator,
@@ -21,8 +21,16 @@ from pydantic import (
 
 from offpolicy.errors import require_choice
 from offpolicy.evaluation.options import Options
-from offpolicy.files.storage import is_url, require_plain_url
-from offpolicy.jobs.forms import logger_of, spelled, target_of
+from offpolicy.jobs.forms import column_of, logger_of, spelled, target_of
+from offpolicy.jobs.paths import (
+    database_uri,
+    existing_path,
+    folder_or_bucket,
+    job_path,
+    job_pattern,
+    local_folder,
+)
+from offpolicy.logs.sql import sql_expression
 from offpolicy.policy.names import unique_names
 from offpolicy.policy.written import KINDS
 from offpolicy.roles import CONSTANT_ROLES, LOG_ROLES, Role
@@ -31,7 +39,7 @@ _MOST_DAYS = 36_500
 POLICY_TABLES = ("policies", "targets", *KINDS)
 
 
-def _as_list(value: object) -> object:
+def _as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
@@ -39,47 +47,6 @@ def _no_flag(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("Give a number, not true or false.")
     return value
-
-
-def _path(text: str, info: ValidationInfo) -> str:
-    if is_url(text):
-        require_plain_url(text)
-        return text
-    if not text.strip():
-        raise ValueError("It is empty. Give a path.")
-    if any(character < " " for character in text):
-        raise ValueError(f"{text!r} is not a path. Write folders with / and not with \\.")
-    return str(Path(*_split(text, info)))
-
-
-def _split(text: str, info: ValidationInfo) -> tuple[Path, str]:
-    """The folder that a path starts from, and the rest. A `~name` of no user is a plain name."""
-    assert info.context is not None
-    first, _, rest = text.partition("/")
-    home = os.path.expanduser(first)  # noqa: PTH111 (which does not raise)
-    return (info.context["folder"], text) if home == first else (Path(home), rest)
-
-
-def _pattern(text: str, info: ValidationInfo) -> str:
-    """A path in which only what the user wrote can be a wildcard."""
-    path = _path(text, info)
-    if is_url(path) or Path(path).exists():
-        return path
-    folder, rest = _split(text, info)
-    return str(Path(glob.escape(str(folder)), rest))
-
-
-def _local_path(text: str, info: ValidationInfo) -> str:
-    if is_url(text):
-        raise ValueError("Give a local or mounted folder; an object store cannot swap a whole set.")
-    return _path(text, info)
-
-
-def _table_path(text: str, info: ValidationInfo) -> str:
-    path = _path(text, info)
-    if not is_url(path) and not Path(path).exists():
-        raise ValueError(f"{path}: no such file. Paths are relative to the job file.")
-    return path
 
 
 def _moment(value: object) -> datetime:
@@ -114,33 +81,44 @@ def _form(kind: str) -> AfterValidator:
     return AfterValidator(checked)
 
 
+def _column(value: object) -> object:
+    is_sql = isinstance(value, dict) and list(value) == ["sql"] and isinstance(value["sql"], str)
+    if not (is_sql or isinstance(value, str)):
+        raise ValueError("""Give a column's name, or an expression such as {sql = "a - b"}.""")
+    column_of(value, "sql")
+    return value
+
+
 def _clusters(value: object) -> object:
-    if value is False:
-        return value
-    names = _as_list(value)
-    if isinstance(names, list) and all(isinstance(name, str) for name in names):
-        return names or None
-    raise ValueError("Give a column's name, a list of them, or false for independent episodes.")
+    if value is True:
+        raise ValueError("Give a column's name, a list of them, or false for independent episodes.")
+    return value if value is False else list(map(_column, _as_list(value))) or None
 
 
 def _column_or_number(value: object) -> object:
-    if type(value) not in (str, int, float):
+    if not isinstance(value, str | int | float | dict) or isinstance(value, bool):
         raise ValueError("Give a column's name, or a number if it is the same in every row.")
-    return value
+    return _column(value) if isinstance(value, dict) else value
+
+
+def _condition(text: str) -> str:
+    sql_expression(text, "where")
+    return text
 
 
 def _role_key(name: str, role: Role) -> object:
     if name in CONSTANT_ROLES:
         return Annotated[AsWritten, AfterValidator(_column_or_number)]
-    return Names | None if role.several else str | None
+    return Columns | None if role.several else Column
 
 
 AsWritten: TypeAlias = Annotated[Any, PlainSerializer(spelled, when_used="json")]
-Names: TypeAlias = Annotated[list[str], BeforeValidator(_as_list)]
+Column: TypeAlias = Annotated[Any, AfterValidator(_column)]
+Columns: TypeAlias = Annotated[list[Column], BeforeValidator(_as_list)]
 Number: TypeAlias = Annotated[float, BeforeValidator(_no_flag), Field(allow_inf_nan=False)]
 Count: TypeAlias = Annotated[int, BeforeValidator(_no_flag)]
 Moment: TypeAlias = Annotated[datetime, BeforeValidator(_moment)]
-Folder: TypeAlias = Annotated[str, AfterValidator(_local_path)]
+Folder: TypeAlias = Annotated[str, AfterValidator(local_folder)]
 KnownEstimator: TypeAlias = Annotated[str, _option("estimators")]
 
 
@@ -155,11 +133,44 @@ class RoleColumns(create_model("RoleKeys", __base__=Section, **_ROLE_KEYS)):  # 
     """The roles of `scan_logs`."""
 
 
-class Dates(Section):
-    """When the selected episodes start. `days` and `lag_days` make the window move each night."""
+class Table(Section):
+    """A Delta or Iceberg table, at a version or else as it is now."""
 
-    column: str | None = None
-    select: Literal["started"] | None = None
+    table: Annotated[str, AfterValidator(job_path)]
+    version: Count | None = None
+
+
+class Database(Section):
+    """A SQL query. Its `uri` may hold a password, and so is never shown."""
+
+    query: str
+    uri: Annotated[str, AfterValidator(database_uri), Field(repr=False, exclude=True)]
+
+
+def _kind_of_logs(value: object) -> str:
+    if isinstance(value, Section):
+        return type(value).__name__
+    if not isinstance(value, dict):
+        return "Files"
+    return "Database" if value.keys() & Database.model_fields else "Table"
+
+
+Files: TypeAlias = Annotated[
+    list[Annotated[str, AfterValidator(job_pattern)]], BeforeValidator(_as_list)
+]
+Origin: TypeAlias = Annotated[
+    Annotated[Files, Tag("Files")]
+    | Annotated[Table, Tag("Table")]
+    | Annotated[Database, Tag("Database")],
+    Discriminator(_kind_of_logs),
+]
+
+
+class Dates(Section):
+    """When the selected episodes start, or their rows lie. `days` and `lag_days` move nightly."""
+
+    column: Column = None
+    select: Literal["started", "active"] | None = None
     unit: Literal["s", "ms", "us", "ns"] | None = None
     since: Moment | None = None
     before: Moment | None = None
@@ -193,12 +204,14 @@ class Gate(Section):
     value_above: Number | None = None
     ess_above: Number | None = None
     newest_within_days: Annotated[Count, Field(ge=0)] | None = None
+    episodes_above: Annotated[Count, Field(ge=0)] | None = None
 
     @model_validator(mode="after")
     def _asks_something(self) -> Self:
         if not self.conditions:
             raise ValueError(
-                "Give least_verdict, lift_above, value_above, ess_above or newest_within_days."
+                "Give least_verdict, lift_above, value_above, ess_above, episodes_above or "
+                "newest_within_days."
             )
         return self
 
@@ -214,12 +227,13 @@ def _policy_names(keys: dict[str, Any]) -> list[str]:
 class Job(Section):
     """The keys of a job file: the options of `evaluate` and `scan_logs`, and the job's own."""
 
-    logs: Annotated[list[Annotated[str, AfterValidator(_pattern)]], BeforeValidator(_as_list)]
-    out: Folder
+    logs: Origin
+    out: Annotated[str, AfterValidator(folder_or_bucket)]
+    where: Annotated[str, AfterValidator(_condition)] | None = None
     gamma: Annotated[Number, _option("gamma")] = 1.0
     estimators: Annotated[list[KnownEstimator], BeforeValidator(_as_list)] = []
     confidence: Annotated[Number, _option("confidence")] = 0.95
-    by: Names = []
+    by: Columns = []
     cluster: Annotated[Any, AfterValidator(_clusters)] = None
     q_hat: str | dict[str, str] | None = None
     v_hat: str | dict[str, str] | None = None
@@ -228,6 +242,7 @@ class Job(Section):
     horizon: Annotated[Count, _option("horizon")] | None = None
     sequential: Annotated[Any, _option("sequential")] = True
     bandit: bool = False
+    episodes_from_flags: bool = False
     density: bool = False
     estimated: bool = False
     behavior: AsWritten = None
@@ -238,8 +253,8 @@ class Job(Section):
     keep: Annotated[Count, Field(ge=2)] = 30
     report: bool | str = False
     columns: RoleColumns = Field(default_factory=RoleColumns)
-    policies: dict[str, Annotated[str, AfterValidator(_table_path)]] = {}
-    targets: dict[str, str] = {}
+    policies: dict[str, Annotated[str, AfterValidator(existing_path)]] = {}
+    targets: dict[str, Column] = {}
     always: dict[str, Annotated[AsWritten, _form("always")]] = {}
     chosen: dict[str, Annotated[AsWritten, _form("chosen")]] = {}
     matched: dict[str, Annotated[AsWritten, _form("matched")]] = {}
@@ -253,6 +268,12 @@ class Job(Section):
         return _policy_names(dict(self))
 
     @property
+    def log_paths(self) -> list[str]:
+        if isinstance(self.logs, Database):
+            return []
+        return [self.logs.table] if isinstance(self.logs, Table) else self.logs
+
+    @property
     def behavior_files(self) -> list[str]:
         is_file = isinstance(self.behavior, str) and self.behavior != "estimate"
         return [self.behavior] if is_file else []
@@ -261,7 +282,7 @@ class Job(Section):
     @classmethod
     def _logger(cls, value: object, info: ValidationInfo) -> object:
         if isinstance(value, str):
-            return value if value == "estimate" else _table_path(value, info)
+            return value if value == "estimate" else existing_path(value, info)
         if not isinstance(value, dict):
             raise ValueError('Give a policy file, "estimate", or a table such as {chosen = "a"}.')
         logger_of(value)
@@ -272,7 +293,7 @@ class Job(Section):
     def _cache(cls, value: bool | str, info: ValidationInfo) -> bool | str:
         if isinstance(value, str) and value.strip().lower() in ("true", "false", "yes", "no"):
             raise ValueError("Write true or false without quotes, or name a folder.")
-        return value if isinstance(value, bool) else _local_path(value, info)
+        return value if isinstance(value, bool) else folder_or_bucket(value, info)
 
     @field_validator("report")
     @classmethod
@@ -307,12 +328,4 @@ class Job(Section):
                 )
             for name in filter(None, (gate.policy for gate in gates)):
                 require_choice("policy", name, names)
-        return gates
-
-    @field_validator("gates")
-    @classmethod
-    def _have_dates(cls, gates: list[Gate], info: ValidationInfo) -> list[Gate]:
-        is_dated = info.data.get("window", True) is not None
-        if not is_dated and any(gate.newest_within_days is not None for gate in gates):
-            raise ValueError("newest_within_days needs a [window] that names the date column.")
         return gates

@@ -8,25 +8,28 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
+import polars as pl
 
 from offpolicy.arrays import Ints
 from offpolicy.cache.memo import Memo, cached_map
-from offpolicy.errors import LogError
 from offpolicy.files.names import find_column
 from offpolicy.logs import Batches, Column, Logs
 from offpolicy.logs.batch import arrange
 from offpolicy.logs.columns import ROW
+from offpolicy.logs.scan import none_selected
 from offpolicy.logs.shuffle.exchange import Gatherer
 from offpolicy.logs.shuffle.tasks import Task
 from offpolicy.logs.sources.parts import Part
-from offpolicy.logs.window import EARLIEST, LATEST, Window
+from offpolicy.logs.window import LATEST, Span, Window
 from offpolicy.progress import tracked
-from offpolicy.roles import CLOCK
+from offpolicy.roles import CLOCK, WHERE
 
 DAY = 86_400_000_000
+_ANY_ORDER = {"step": [pl.lit(0)]}
 
-_Counted: TypeAlias = tuple[Ints, Ints, int, Ints]
-"""Days, their rows, the rows left out, and a selected row of each file, from the task's origin."""
+_Counted: TypeAlias = tuple[Ints, Ints, int, Ints, Ints]
+"""Days, their rows, the rows left out, a selected row of each file, from the task's origin, and
+the earliest and the latest time of the selected rows."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,13 @@ class Survey:
         rows_by_day: How many there are on each day that has any, in days since 1970.
         left_out: How many belong to episodes that started before the window.
         files: The files that hold any row of a selected episode.
+        span: The times of those episodes' rows; None if none of them has a time.
     """
 
     rows_by_day: Counter[int]
     left_out: int
     files: set[str]
+    span: Span | None
 
 
 def surveyed(logs: Logs, window: Window, executor: Executor | None) -> Survey:
@@ -50,16 +55,21 @@ def surveyed(logs: Logs, window: Window, executor: Executor | None) -> Survey:
     bare = replace(
         logs,
         parts=[_with_only(keys, part) for part in logs.parts],
-        roles={role: logs.roles[role] for role in logs.roles.keys() & {"episode"}},
-        window=replace(window, since=EARLIEST, before=LATEST),
+        roles={role: logs.roles[role] for role in logs.roles.keys() & {"episode"}} | _ANY_ORDER,
+        window=Window(window.column, unit=window.unit),
+        filters=(),
+        # Rows need not be gathered by episode if each tells for itself whether it counts.
+        bandit=logs.bandit or window.selects_rows,
+        episodes_from_flags=False,
     )
+    ends: list[int] = []
     rows_by_day, left_out, files = Counter[int](), 0, set[str]()
     with Batches(bare, [], executor) as batches:
         tasks = [task for task in batches.tasks if window.overlaps(task.span)]
         reader = batches.reader
         memo: Memo[Task, _Counted, _Counted] | None = None
         if cache := logs.cache:
-            names = [cache.key("survey", t.facts, window.ends_within(t.span)) for t in tasks]
+            names = [cache.key("survey", t.facts, window.as_felt_by(t.span)) for t in tasks]
             memo = Memo(cache, names, batches.tasks.require_unchanged)
         counts = cached_map(
             partial(_counted, columns=batches.columns, window=window, starts=reader.file_starts),
@@ -69,13 +79,15 @@ def surveyed(logs: Logs, window: Window, executor: Executor | None) -> Survey:
             memo,
         )
         counts = tracked(counts, "Surveying the window", len(tasks))
-        for task, (days, rows, left, selected) in zip(tasks, counts, strict=True):
+        for task, (days, rows, left, selected, span) in zip(tasks, counts, strict=True):
             rows_by_day.update(dict(zip(days.tolist(), rows.tolist(), strict=True)))
             left_out += left
+            ends += span.tolist()
             files.update(reader.file_of(task.origin + row)[0] for row in selected.tolist())
     if not files:
-        raise LogError(f"{logs.label}: none of its episodes starts within the window. Select more.")
-    return Survey(rows_by_day, left_out, files)
+        why = "has a row within the window" if window.cuts else "starts within the window"
+        raise none_selected(logs, why)
+    return Survey(rows_by_day, left_out, files, (min(ends), max(ends)) if ends else None)
 
 
 def within(logs: Logs, window: Window, files: Collection[str]) -> Logs:
@@ -87,8 +99,9 @@ def within(logs: Logs, window: Window, files: Collection[str]) -> Logs:
 
 
 def _keys(logs: Logs, window: Window) -> list[str]:
-    episode = [] if logs.bandit else logs.columns("episode")
-    return [str(column.source) for column in (*episode, window.column)]
+    source = window.column.source
+    dating = [source] if isinstance(source, str) else source.meta.root_names()
+    return [*logs.selecting_names(), *dating]
 
 
 def _with_only(names: Sequence[str], part: Part) -> Part:
@@ -106,16 +119,21 @@ def _counted(
     given: tuple[Gatherer, Task], columns: Sequence[Column], window: Window, starts: Sequence[int]
 ) -> _Counted:
     gatherer, task = given
-    if (rows := gatherer.read()).is_empty():
-        return np.empty(0, np.int64), np.empty(0, np.int64), 0, np.empty(0, np.int64)
+    rows = window.visible(gatherer.read())
+    if WHERE in rows.columns:
+        rows = rows.filter(rows[WHERE].cast(pl.Boolean))
+    if rows.is_empty():
+        nothing = np.empty(0, np.int64)
+        return nothing, nothing, 0, nothing, nothing
     times = rows[CLOCK].fill_null(LATEST).to_numpy()
     is_inside = window.holds(times)
     days, counts = np.unique(times[is_inside] // DAY, return_counts=True)
     left_out = 0
-    if not window.decides(task.span, task.span):
+    if not (window.selects_rows or window.decides(task.span, task.span)):
         batch = arrange(rows, columns)
         rows = batch.only(window(batch)).frame
         left_out = int(is_inside.sum() - window.holds(rows[CLOCK].drop_nulls().to_numpy()).sum())
     numbers = rows[ROW].sort().to_numpy()
     firsts = np.unique(numbers.searchsorted(starts))
-    return days, counts, left_out, numbers[firsts[firsts < len(numbers)]] - task.origin
+    span = np.array([end for end in (rows[CLOCK].min(), rows[CLOCK].max()) if end is not None], int)
+    return days, counts, left_out, numbers[firsts[firsts < len(numbers)]] - task.origin, span

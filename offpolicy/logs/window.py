@@ -1,4 +1,4 @@
-"""Selecting whole episodes by the time at which they start."""
+"""Selecting by time: whole episodes by their start, or the rows of each that lie in a window."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -24,10 +24,14 @@ Span: TypeAlias = tuple[int, int]
 
 @dataclass(frozen=True)
 class Window:
-    """The episodes whose earliest row is at or after `since`, and before `before`.
+    """The episodes whose earliest visible row is at or after `since`, and before `before`.
 
-    `unit` is what the column counts since 1970, if it holds numbers. `outside` are files that are
-    known to hold no row of a selected episode, so that a column which they lack is null there.
+    Attributes:
+        unit: What the column counts since 1970, if it holds numbers.
+        outside: Files that are known to hold no row of a selected episode, so that a column which
+            they lack is null there.
+        cuts: Whether only the rows within the window are visible.
+        until: The moment at which the log is seen. Rows from then on are not visible.
     """
 
     column: Column
@@ -35,10 +39,32 @@ class Window:
     before: int = LATEST
     unit: str | None = None
     outside: frozenset[str] = frozenset()
+    cuts: bool = False
+    until: int = LATEST
+
+    @property
+    def seen(self) -> Span:
+        """The times of the visible rows, of which the second is not included."""
+        return (self.since, self._end) if self.cuts else (EARLIEST, self.until)
+
+    @property
+    def selects_rows(self) -> bool:
+        """Whether a row's own time tells if it is selected."""
+        return self.cuts or (self.since == EARLIEST and self.before >= self.until)
+
+    @property
+    def _end(self) -> int:
+        return min(self.before, self.until)
 
     @property
     def columns(self) -> Sequence[Column]:
         return [self.column]
+
+    def visible(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """A row without a time stays, for the rules to report it."""
+        if self.seen == (EARLIEST, LATEST):
+            return rows
+        return rows.filter(rows[CLOCK].is_between(*self.seen, closed="left").fill_null(True))
 
     def __call__(self, batch: Batch) -> Flags:
         times = batch.frame[CLOCK]
@@ -51,25 +77,27 @@ class Window:
         return keep
 
     def holds(self, times: Ints) -> Flags:
-        is_inside: Flags = (times >= self.since) & (times < self.before)
+        is_inside: Flags = (times >= self.since) & (times < self._end)
         return is_inside
 
     def overlaps(self, span: Span) -> bool:
-        return span[1] >= self.since and span[0] < self.before
+        return span[1] >= self.since and span[0] < self._end
 
-    def ends_within(self, span: Span) -> Span:
-        """Its ends as rows of this span feel them: one that lies beyond them could be anywhere."""
-        since = self.since if span[0] < self.since else EARLIEST
-        return since, self.before if span[1] >= self.before else LATEST
+    def as_felt_by(self, span: Span) -> tuple[int, int, int, bool]:
+        """All that it does to rows of this span: an end that lies beyond them could be anywhere."""
+        before, until = (end if span[1] >= end else LATEST for end in (self.before, self.until))
+        return self.since if span[0] < self.since else EARLIEST, before, until, self.cuts
 
     def decides(self, home: Span, everywhere: Span) -> bool | None:
         """Whether all or none of some episodes are selected, or None if that cannot be told.
 
         Each has a row within `home`, and all its rows within `everywhere`.
         """
-        if home[1] < self.since or everywhere[0] >= self.before:
+        home = everywhere if self.cuts else home
+        if home[1] < self.since or everywhere[0] >= self._end:
             return False
-        return True if everywhere[0] >= self.since and home[1] < self.before else None
+        is_visible = self.until == LATEST or everywhere[1] < self.until
+        return (everywhere[0] >= self.since and home[1] < self.before and is_visible) or None
 
     def microseconds(self, value: pl.Expr, stored: pl.DataType, file: str) -> pl.Expr:
         """The column in its working form. A time without a zone counts as UTC."""

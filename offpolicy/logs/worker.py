@@ -36,14 +36,15 @@ class Visit(Generic[Outcome]):
     despite_faults: bool
 
     def __call__(self, task: Gatherer) -> Visited[Outcome]:
-        rows = task.read()
+        rows = self.window.visible(task.read()) if self.window else task.read()
         if rows.is_empty():
             return Findings(), []
         batch = arrange(rows, self.columns)
         if self.window and not len(batch := batch.only(self.window(batch))):
             return Findings(), []
         batch, cut = matching(batch) if batch.has(WHERE) else (batch, [])
-        findings = inspect(batch, self.density) if self.check and len(batch) else Findings()
+        is_checked = self.check and len(batch)
+        findings = inspect(batch, self.density, self.window) if is_checked else Findings()
         findings.add(cut)
         if findings.broken and not self.despite_faults:
             return findings, []

@@ -73,6 +73,6 @@ def written_logs(source: list[str], behavior: str | Written | None, **settings: 
 def _column_or_number(logs: Logs, given: str | float) -> str | float:
     try:
         number = float(given)
-    except ValueError:
+    except (ValueError, TypeError):
         return given
     return given if isinstance(given, str) and find_column(given, logs.names) else number

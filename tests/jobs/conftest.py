@@ -74,3 +74,12 @@ class Site:
 @pytest.fixture
 def site(tmp_path):
     return Site.at(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def no_metadata_service(monkeypatch):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+
+
+def runs_in(history):
+    return history["run"].unique(maintain_order=True).to_list()

@@ -8,14 +8,10 @@ import polars as pl
 import pytest
 
 import offpolicy as op
-from tests.jobs.conftest import Site
+from tests.jobs.conftest import Site, runs_in
 
 RELEASED = Path(__file__).parents[1] / "released/job"
 OLD_NAME = "2001-01-01T000000.000000Z"
-
-
-def runs_in(history):
-    return history["run"].unique(maintain_order=True).to_list()
 
 
 def test_the_users_files_in_out_stay(site):
@@ -122,3 +118,10 @@ def test_a_system_without_flock_is_told_so(site, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "fcntl", None)
     done = cli("run", site.job())
     assert (done.code, "cannot run on Windows" in done.err, site.out.exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize("logs", [".", "out", "out/runs", "*/latest", "out/estimates.parquet"])
+def test_a_first_run_refuses_logs_that_its_results_would_join(site, logs):
+    with pytest.raises(op.FileError, match="among the logs"):
+        site.run(logs=["logs", logs])
+    assert not site.out.exists()

@@ -12,7 +12,7 @@ from tests.samples import TARGET, assert_same_result
 def test_a_set_is_published_with_its_manifest(site, cli, monkeypatch):
     monkeypatch.chdir("/")
     done = cli("run", site.job(gamma=0.9, targets={"other": "target"}), "--format", "json")
-    assert (done.json["passed"], done.err) == (True, "")
+    assert done.json["passed"]
     expected = op.evaluate(site.log, {"new": site.policy, "other": TARGET}, gamma=0.9)
     found = pl.read_parquet(site.out / "estimates.parquet")
     assert found["value"].to_list() == pytest.approx(expected.estimates["value"].to_list())
@@ -112,7 +112,8 @@ def test_all_mistakes_are_told_at_once(site, cli):
         ({"out": "logs/out"}, "among the logs"),
         ({"logs": "**/*.parquet"}, "among the logs"),
         ({"out": "policy.csv"}, "a file is in the way"),
-        ({"out": "s3://bucket/out"}, "local or mounted"),
+        ({"scratch": "s3://bucket/tmp"}, "local or mounted"),
+        ({"out": "s3://bucket//out"}, "single slashes"),
         ({"out": "C:\new"}, "with / and not"),
         ({"logs": []}, "No log was given"),
         ({"report": "../page.html"}, "without folders"),

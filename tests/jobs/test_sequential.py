@@ -37,6 +37,6 @@ def test_a_released_folder_carries_on(tmp_path):
     job = shutil.copytree(Path(__file__).parents[1] / "released/job", tmp_path / "j", symlinks=True)
     before = pl.read_parquet(job / "out/history.parquet")
     run = op.run(job / "job.toml")
-    assert_frame_equal(run.history.head(before.height).drop("planned_episodes"), before)
+    assert_frame_equal(run.history.head(before.height).select(before.columns), before)
     plans = run.history["planned_episodes"].to_list()
     assert plans == [None] * before.height + [4 * run.episodes] * 2

@@ -3,7 +3,6 @@
 import pytest
 
 import offpolicy as op
-from offpolicy.cache import entries as cache
 from offpolicy.files import storage
 from tests import object_store
 from tests.object_store import KEY, SECRET
@@ -35,12 +34,10 @@ def test_folders_globs_and_files(site, bucket, source):
     assert_same_result(site.fresh(), found)
 
 
-def test_a_job_notices_changes_and_publishes_no_secret(site, bucket, monkeypatch):
+def test_a_job_notices_changes_and_publishes_no_secret(site, bucket):
     url, put = bucket
     options = {"logs": f"{url}/logs", "policies": {"new": f"{url}/policy.csv"}}
-    with monkeypatch.context() as patch:
-        patch.setattr(cache, "_SETTLING_NANOSECONDS", 0)
-        runs = [site.run(**options, report=report) for report in (False, True)]
+    runs = [site.run(**options, report=report) for report in (False, True)]
     assert runs[1].reused == runs[1].batches
     assert_same_result(site.fresh(), runs[1])
     for path in filter(lambda path: path.is_file(), site.out.rglob("*")):

@@ -9,6 +9,7 @@ from offpolicy.arrays import Flags, Ints
 from offpolicy.logs.batch import Batch, changes, order_of
 from offpolicy.logs.columns import ROW, Column
 from offpolicy.logs.rules.findings import Findings, Rule, Violation, violations
+from offpolicy.logs.window import Window
 from offpolicy.roles import ROLES, WHERE
 
 _ROUNDING = 1e-6
@@ -109,8 +110,8 @@ PARTLY_MATCHED = Rule(
 _IF_NULL = {"counter": NOT_A_STEP, "time": NOT_A_TIME, "flag": NOT_A_FLAG}
 
 
-def inspect(batch: Batch, density: bool) -> Findings:
-    """Every rule that the batch breaks."""
+def inspect(batch: Batch, density: bool, window: Window | None = None) -> Findings:
+    """Every rule that the batch breaks. Episodes that a window cuts may start at any step."""
     findings = Findings()
     for column in batch.columns:
         for rule, broken in _column_rules(batch, column, density):
@@ -119,7 +120,7 @@ def inspect(batch: Batch, density: bool) -> Findings:
     # Order means nothing among rows whose episode or step is unknown.
     if batch.has("episode") and not any(batch.frame[name].has_nulls() for name in structure):
         findings.add(_order_violations(batch))
-        if batch.has("step"):
+        if batch.has("step") and not (window and window.cuts):
             _note_starts(batch, findings)
     return findings
 

@@ -86,8 +86,10 @@ class Tasks(Sequence[Task]):
 
     @property
     def newest(self) -> int:
-        """The latest time in a log that has a window, in or out of it."""
-        return max((time for _, time in self.homes.spans if time < LATEST), default=EARLIEST)
+        """The latest time in a log that has a window, or else the end of what is visible."""
+        assert self._logs.window
+        newest = max((time for _, time in self.homes.spans if time < LATEST), default=EARLIEST)
+        return min(newest, self._logs.window.seen[1])
 
     def gatherers(self, tasks: Sequence[Task]) -> Iterator[Gatherer]:
         """What reads each of these tasks, once the rows that they need have been sent."""
@@ -147,18 +149,19 @@ class Tasks(Sequence[Task]):
         pieces, origin = [home, *self._holders.get(home, [])], self.homes.cuts[home]
         window, spans, shares = self._logs.window, self.homes.spans, int(self._shares[home])
         everywhere = spanning(spans[piece] for piece in pieces)
+        felt: object = None
         if window:
             takes = window.decides(
                 everywhere if self.homes.is_shuffled else spans[home], everywhere
             )
             if takes is False:
                 return []
-            window = None if takes else window
+            felt = window.cuts if takes else window.as_felt_by(everywhere)
         facts = self._logs.cache and digest(
             [(self._ranges[p][0] - origin, self._reader.facts(*self._ranges[p])) for p in pieces],
             self.homes.is_shuffled,
             self.homes.departures[home],
-            window and (window.since, window.before),
+            felt,
         )
         first = int(self._first_tasks[home])
         return [

@@ -1,0 +1,67 @@
+"""How a command tells programs of its end: an error as JSON, and a job's line for a monitor."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from itertools import pairwise
+from pathlib import PurePath
+
+from offpolicy.cli.terminal import warn, write
+from offpolicy.files.credentials import without_secrets
+from offpolicy.urls import shown_path
+
+FAULT, BAD_INPUT, GATE_FAILED, INTERRUPTED = 1, 2, 3, 130
+_STATUS = {0: "passed", FAULT: "fault", BAD_INPUT: "bad_input", GATE_FAILED: "gate_failed"}
+_FACTS: ContextVar[dict[str, object]] = ContextVar("facts")
+
+
+def log_facts(**facts: object) -> None:
+    """Add to the line that the command logs at its end. One that adds nothing logs none."""
+    _FACTS.get().update(facts)
+
+
+class Reply:
+    """The format is taken from the words themselves, since they may be what is at fault."""
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        self._arguments, self._began = arguments, time.monotonic()
+        words = [part for word in arguments for part in word.split("=", 1)]
+        self._format = dict(pairwise(words)).get("--format", "table")
+        self._facts: dict[str, object] = {}
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        token = _FACTS.set(self._facts)
+        try:
+            yield
+        finally:
+            _FACTS.reset(token)
+
+    def failed(self, error: BaseException, code: int) -> int:
+        message = str(error) or type(error).__name__
+        # A password may hold spaces and quotes, so only the argument tells where its URL ends.
+        for typed in self._arguments:
+            for url in (typed, str(PurePath(typed)), typed.partition("=")[2]):
+                message = message.replace(url, shown_path(url))
+        told = {"type": type(error).__name__, "message": without_secrets(message)}
+        warn(f"Error: {told['message']}")
+        if self._format == "json":
+            write(json.dumps({"error": told, "exit_code": code}) + "\n", sys.stdout)
+        return self.ended(code, error=told)
+
+    def ended(self, code: int, **more: object) -> int:
+        if self._facts:
+            line = {
+                "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+                "status": _STATUS.get(code, "stopped"),
+                "exit_code": code,
+                "seconds": round(time.monotonic() - self._began, 3),
+            }
+            # cron mails whatever goes to standard error, but JSON and CSV must stand alone.
+            stream = sys.stdout if self._format == "table" else sys.stderr
+            write(json.dumps(line | self._facts | more) + "\n", stream)
+        return code
