@@ -21,12 +21,14 @@ if TYPE_CHECKING:
     from offpolicy.commands.split import split as split
     from offpolicy.converters import Conversion as Conversion
     from offpolicy.converters import convert as convert
+    from offpolicy.evaluation.metrics import Metric as Metric
     from offpolicy.evaluation.results.result import Evaluation as Evaluation
     from offpolicy.jobs.result import Run as Run
     from offpolicy.jobs.run import run as run
     from offpolicy.logs import Logs as Logs
     from offpolicy.logs import scan_logs as scan_logs
     from offpolicy.policy import Policy as Policy
+    from offpolicy.policy.learned import FeaturePolicy as FeaturePolicy
     from offpolicy.report import plot as plot
     from offpolicy.report.page import render_report as render_report
     from offpolicy.report.page import write_report as write_report

@@ -80,6 +80,12 @@ LOG_ROLES = {
         flag="--feature",
     ),
     "available": Role("keys", "Column that lists the actions that could be taken", implied=False),
+    "logger": Role(
+        "key",
+        "Column that names the row's logger, if there are several",
+        constant=True,
+        implied=False,
+    ),
 }
 """The roles that describe a log: each is an argument of `scan_logs`, a flag and a job's key."""
 
@@ -100,6 +106,8 @@ ROLES = LOG_ROLES | {
         "feature", nullable=True, how_to_name="The policy's model needs it: add it to the log."
     ),
     "metric": Role("number", how_to_name="Name the right column with --metric (metrics=)."),
+    "unit": Role("anything", nullable=True),
+    "amount": Role("number"),
     "q_hat": Role("number"),
     "v_hat": Role("number"),
     CLOCK: Role(

@@ -26,6 +26,7 @@ LAYERS = [
     {"inference"},
     {"sums"},
     {"policy"},
+    {"features"},
     {"logs"},
     {"cache", "expr"},
     {"files"},

@@ -2,11 +2,13 @@
 
 from offpolicy.audits.base import Audit, Objection, Setting
 from offpolicy.audits.cuts import CUTS
+from offpolicy.audits.pooling import POOLING
 from offpolicy.audits.propensities import PROPENSITIES
+from offpolicy.audits.slates import SLATES
 from offpolicy.audits.target_column import TARGET_COLUMN
 from offpolicy.audits.training import TRAINING
 
 __all__ = ["AUDITS", "CUTS", "Audit", "Objection", "Setting"]
 
-AUDITS = (TARGET_COLUMN, TRAINING, PROPENSITIES, CUTS)
+AUDITS = (TARGET_COLUMN, TRAINING, POOLING, PROPENSITIES, SLATES, CUTS)
 """Of several objections, the first is told."""

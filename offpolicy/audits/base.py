@@ -20,6 +20,7 @@ class Setting:
         has_end_flags: Whether the log says which episodes were cut off.
         has_sample_weights: Whether the log has them.
         clocks: If the propensities are estimated, what tells earlier rows from later ones.
+        slate: The click model, if episodes are lists.
     """
 
     weighting: Weighting
@@ -29,6 +30,7 @@ class Setting:
     has_end_flags: bool
     has_sample_weights: bool
     clocks: tuple[Clock, ...] = ()
+    slate: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,18 @@
 """Whether a policy was learned from the episodes that it is evaluated on."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+import polars as pl
+
 from offpolicy.audits.base import Audit, Objection, Setting
+from offpolicy.features.record import are_same_rows
+from offpolicy.features.values import row_hashes
 from offpolicy.logs.fingerprint import Fingerprint
 from offpolicy.sums.rows import Rows
 from offpolicy.sums.statistic import Case, Statistic, Sums, pooled_statistic
+from offpolicy.sums.totals import Total
 
 _LEARNED_HERE = (
     "The policy was learned from these episodes, so this value flatters it. Hold episodes out "
@@ -18,22 +24,36 @@ _LEARNED_HERE = (
 def likeness(rows: Rows, record: str) -> Fingerprint:
     """The log's own fingerprint, on the episodes that a policy's record has sampled."""
     batch = rows.source.batch
-    return Fingerprint.of(batch.whole or batch, Fingerprint.parse(record))
+    batch = batch.whole or batch
+    if not batch.has("reward"):
+        # Without a reward role, the leading metric is the likeliest to have been learned from.
+        batch = replace(batch, frame=batch.frame.with_columns(reward="metric"))
+    return Fingerprint.of(batch, Fingerprint.parse(record))
 
 
-def _record(setting: Setting, case: Case) -> str:
-    table = setting.weighting.tables.get(case.policy)
-    return (table and table.trained_on) or ""
+@pooled_statistic
+def recorded_rows(rows: Rows, policy: str) -> Total:
+    """How often the rows of a policy's record occur, with their features and with their action."""
+    batch, training = rows.source.batch, rows.source.weighting.targets[policy].training
+    assert training and training.rows
+    features = pl.DataFrame([batch.frame[column.name] for column in training.columns])
+    return Total(training.rows.matches(row_hashes(features), batch.frame["action"]))
 
 
 def _statistics(setting: Setting, case: Case) -> list[Statistic[Any]]:
-    record = _record(setting, case)
-    return [likeness(record)] if Fingerprint.parse(record) else []
+    if not (training := setting.weighting.targets[case.policy].training):
+        return []
+    by_episodes = [likeness(training.fingerprint)] * bool(Fingerprint.parse(training.fingerprint))
+    return [*by_episodes, *[recorded_rows(case.policy)] * bool(training.rows)]
 
 
 def _objections(sums: Sums, setting: Setting, case: Case) -> Iterator[Objection]:
-    record = _record(setting, case)
-    if (trained := Fingerprint.parse(record)) and trained.overlaps(sums[likeness(record)]):
+    if not (training := setting.weighting.targets[case.policy].training):
+        return
+    trained = Fingerprint.parse(training.fingerprint)
+    if (trained and trained.overlaps(sums[likeness(training.fingerprint)])) or (
+        training.rows and are_same_rows(sums[recorded_rows(case.policy)].values)
+    ):
         yield Objection("learned_here", None, _LEARNED_HERE, "suit")
 
 

@@ -1,6 +1,6 @@
 """`offpolicy evaluate`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -23,6 +23,8 @@ def evaluate(
     logs: Sources,
     /,
     *,
+    baseline: str | None = None,
+    metrics: Annotated[list[str] | None, Parameter(name="--metric")] = None,
     gamma: Gamma = 1.0,
     estimators: Annotated[list[str] | None, Parameter(name="--estimator")] = None,
     confidence: float = 0.95,
@@ -37,6 +39,8 @@ def evaluate(
     ] = None,
     horizon: int | None = None,
     sequential: str | None = None,
+    slate: Literal["independent", "cascade", "additive"] | None = None,
+    bandwidth: str | None = None,
     report: str | None = None,
     scheduler: str | None = None,
     format: Format = "table",
@@ -46,6 +50,10 @@ def evaluate(
     """Estimate what policies would have earned.
 
     Args:
+        baseline: The policy that the others are compared with; by default the logger.
+        metrics: An outcome, as [NAME=]COLUMN; repeat for guardrails. Options follow after commas:
+            lower-is-better, margin=NUMBER, per=COLUMN, quantile=0.95, cvar=0.05 and
+            reward-range=LOW:HIGH.
         estimators: ois, wis, pdis, wpdis, dr, wdr, model or magic; repeat for several.
         confidence: The level of the intervals.
         by: A column whose values each get their own result; repeat for several.
@@ -59,10 +67,14 @@ def evaluate(
         horizon: Ask for the return of the first so many steps.
         sequential: Give intervals that hold however often a growing log is looked at. A number
             may follow, the planned count of episodes; keep it between looks.
+        slate: An episode is one ranked list, and this is its click model.
+        bandwidth: With --density, how near to a --chosen action a logged one must be to count:
+            auto, or a number.
         report: An HTML file to write, with the decision, the evidence and its limits.
         scheduler: The address of a Dask scheduler, whose workers are to read the log.
     """
     options = passed_on(locals(), "no_cluster", "report", "scheduler")
+    from offpolicy.cli.metrics import typed_bandwidth, typed_metrics
     from offpolicy.cli.policies import typed_columns, typed_policies
     from offpolicy.parallel import connected
 
@@ -78,13 +90,23 @@ def evaluate(
     targets = typed_policies(scanned, vars(policies))
     with connected(scheduler) as executor:
         options |= {
+            "metrics": typed_metrics(scanned, metrics),
+            "bandwidth": typed_bandwidth(bandwidth),
             "q_hat": typed_columns("--q-hat", q_hat),
             "v_hat": typed_columns("--v-hat", v_hat),
         }
         result = op.evaluate(scanned, targets, executor=executor, **options)
         if report is not None:
             stated = {"Cluster": options["cluster"], "Q-hat": q_hat, "V-hat": v_hat, "Clip": clip}
-            inputs = as_stated(stated | {"reward_range": reward_range})
+            inputs = as_stated(
+                stated
+                | {
+                    "reward_range": reward_range,
+                    "Metrics": metrics,
+                    "Slate": slate,
+                    "Bandwidth": bandwidth,
+                }
+            )
             op.write_report(
                 result, report, logs=scanned, policies=targets, inputs=inputs, executor=executor
             )

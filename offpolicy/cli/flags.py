@@ -70,7 +70,8 @@ class LogFlags(make_dataclass("RoleFlags", _ROLE_FLAGS, frozen=True, kw_only=Tru
     Args:
         bandit: Make every row its own episode.
         density: Propensities are densities, and may exceed 1.
-        behavior: The logger's policy table, or 'estimate' to count it from the log.
+        behavior: The logger's policy table, or 'estimate' to fit it to the log. For several
+            loggers, NAME=FILE for each value of --logger.
         behavior_always: The logger, as --always gives a policy.
         behavior_chosen: The logger, as --chosen gives a policy.
         behavior_probabilities: The logger, as --probabilities gives a policy.
@@ -86,7 +87,7 @@ class LogFlags(make_dataclass("RoleFlags", _ROLE_FLAGS, frozen=True, kw_only=Tru
 
     bandit: bool = False
     density: bool = False
-    behavior: str | None = None
+    behavior: list[str] | None = None
     behavior_always: str | None = None
     behavior_chosen: str | None = None
     behavior_probabilities: list[str] | None = None

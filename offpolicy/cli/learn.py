@@ -39,8 +39,8 @@ def learn(
     Args:
         model: In place of logs, a model table or the name of a built-in model.
         method: From logs: mc (default), mc-incremental, q-learning, sarsa, expected-sarsa, model
-            or safe. In a model: q-learning (default), sarsa, expected-sarsa, mc-es, mc-soft or
-            mc-off-policy.
+            or safe. With --feature: model (default) or safe. In a model: q-learning (default),
+            sarsa, expected-sarsa, mc-es, mc-soft or mc-off-policy.
         out: The file to write the policy to.
         gamma: The discount for each step; by default the model's own, or 1.
         alpha: A constant step size, or 1/n.

@@ -52,7 +52,7 @@ def typed_logs(sources: list[str], flags: dict[str, Any]) -> Logs:
     own = {name: flags.pop(name) for name in list(flags) if name.startswith(_LOGGER)}
     given = {name.removeprefix(_LOGGER): value for name, value in own.items() if value is not None}
     options = {name: given.pop(name) for name in _OPTIONS if name in given}
-    behavior = flags.pop("behavior")
+    behavior = _logger_tables(flags.pop("behavior"))
     if len(given) + (behavior is not None) > 1:
         raise OptionError("A log has one logger. Give only one of the --behavior flags for it.")
     for option in options:
@@ -62,6 +62,14 @@ def typed_logs(sources: list[str], flags: dict[str, Any]) -> Logs:
         argument = _per_action(f"behavior-{kind}", value) if kind in PER_ACTION else value
         behavior = Written(kind, argument, options)
     return written_logs(sources, behavior, **flags)
+
+
+def _logger_tables(texts: list[str] | None) -> Any:
+    """One FILE, or NAME=FILE for each of several loggers."""
+    pairs = [(None, text) if Path(text).exists() else _named(text) for text in texts or []]
+    if len(pairs) > 1 and len({name for name, _ in pairs if name}) < len(pairs):
+        raise OptionError("For several loggers, give --behavior NAME=FILE once for each name.")
+    return (dict(pairs) if pairs[0][0] else pairs[0][1]) if pairs else None
 
 
 def _forms(logs: Logs, kind: str, texts: list[str]) -> Iterator[tuple[str | None, Written]]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from typing import Literal
+from typing import Any, Literal
 
 from offpolicy.estimators import Estimator, EstimatorName
-from offpolicy.evaluation.options import KEYWORDS, Options, Predictions
+from offpolicy.evaluation.metrics import Metrics
+from offpolicy.evaluation.options import KEYWORDS, Bandwidth, Options, Predictions, Slate
 from offpolicy.evaluation.passes import assess
 from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.logs import LogSource, as_logs
@@ -17,6 +18,8 @@ def evaluate(
     logs: LogSource,
     policies: Policies = None,
     *,
+    baseline: str | None = None,
+    metrics: Metrics = None,
     gamma: float = 1.0,
     estimators: EstimatorName | Iterable[EstimatorName | Estimator] | None = None,
     confidence: float = 0.95,
@@ -28,6 +31,9 @@ def evaluate(
     reward_range: tuple[float | None, float | None] | None = None,
     horizon: int | None = None,
     sequential: bool | int = False,
+    reward_model: Any = None,
+    slate: Slate | None = None,
+    bandwidth: Bandwidth | None = None,
     executor: Executor | None = None,
 ) -> Evaluation:
     """Estimate what policies would have earned, from a log of what another policy did.
@@ -35,7 +41,11 @@ def evaluate(
     Args:
         logs: The result of `scan_logs`, or anything that it takes.
         policies: One policy, a list, or a mapping from names. A policy is a table (a path, a
-            frame or a `Policy`), or an expression for its probability of the logged action.
+            frame or a `Policy`), one of `policies`, a learned policy or its file, a fitted
+            model, a function, or an expression for its probability of the logged action.
+        baseline: The policy that lifts and decisions refer to; by default the logger.
+        metrics: Outcomes by name, each a column or a `Metric`; by default the reward. The first
+            leads, and the others are guardrails.
         gamma: The discount for each step.
         estimators: From ois, wis, pdis, wpdis, dr, wdr, model and magic. By default, all that
             suit the log but magic.
@@ -51,6 +61,11 @@ def evaluate(
         horizon: Ask for the return of the first so many steps. Episodes may be cut off sooner.
         sequential: Give intervals that hold however often a growing log is looked at. A number
             is the planned count of episodes, at which they are tightest; keep it between looks.
+        reward_model: An unfitted scikit-learn regressor, in place of the built-in model that is
+            fitted to a log's features.
+        slate: An episode is one ranked list, and this is its click model.
+        bandwidth: With densities, how near to a `chosen` action a logged one must be to count:
+            "auto", or a number in the action's units.
         executor: Where to work on the batches, such as a Dask client's; by default, threads.
     """
     arguments = locals()

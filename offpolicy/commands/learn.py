@@ -1,13 +1,16 @@
 """`learn`: a better policy, from a log or with a simulator."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import polars as pl
 
 from offpolicy.errors import LogError, OptionError, listed
 from offpolicy.files.tables import FilePath
-from offpolicy.files.writing import write_table
-from offpolicy.logs import LogSource, as_logs
+from offpolicy.files.writing import require_writable, write_table
+from offpolicy.logs import Logs, LogSource, as_logs
 from offpolicy.logs.scan import Sources
+from offpolicy.policy.learned import FeaturePolicy
 from offpolicy.tabular.learning.control.result import Learned
 from offpolicy.tabular.learning.control.settings import FIGURES, Settings
 from offpolicy.tabular.learning.step_sizes import Alpha
@@ -25,6 +28,9 @@ if TYPE_CHECKING:
 _TD = ("q-learning", "sarsa", "expected-sarsa")
 ON_LOGS = ("mc", "mc-incremental", *_TD, "model", "safe")
 ON_SIMULATORS = ("mc-es", "mc-soft", "mc-off-policy", *_TD)
+_ON_FEATURES = ("model", "safe")
+_Test: TypeAlias = tuple[float, float, int]
+"""The share that `safe` holds out, the level of its interval, and the seed of its split."""
 _LOG_USERS = {
     "alpha": _TD,
     "epsilon": ("expected-sarsa",),
@@ -68,8 +74,8 @@ def learn(
         model: In place of logs, anything that `simulate` takes: a model, a Gymnasium-style
             environment, or a function `sample(state, action)`.
         method: From logs: mc (default), mc-incremental, q-learning, sarsa, expected-sarsa, model
-            or safe. With a simulator: q-learning (default), sarsa, expected-sarsa, mc-es, mc-soft
-            or mc-off-policy.
+            or safe. With features: model (default) or safe. With a simulator: q-learning
+            (default), sarsa, expected-sarsa, mc-es, mc-soft or mc-off-policy.
         gamma: The discount for each step; by default the model's own, or 1.
         alpha: A constant step size, or '1/n'. By default one that falls as visits grow.
         epsilon: How often the agent, or the target of Expected SARSA, acts at random.
@@ -77,7 +83,7 @@ def learn(
         passes: The passes over the log; for 'mc', the most.
         holdout: The share of episodes that 'safe' tests on; 0.5 by default.
         confidence: The level of the interval in that test; 0.95 by default.
-        cluster: For 'safe', columns that group episodes which are not independent.
+        cluster: For 'safe' and with features, columns that group dependent episodes.
         seed: The seed of the simulator, or of the split that 'safe' makes.
         episodes: How many episodes to play in the simulator.
         final_epsilon: Let ε move in a straight line to this, which the last episode has.
@@ -89,7 +95,9 @@ def learn(
     """
     if (logs is None) == (model is None):
         raise OptionError("Give either logs or a simulator, with --model (model=).")
-    method = _chosen(method, on_logs=model is None)
+    logs = None if logs is None else as_logs(logs)
+    has_features = logs is not None and logs.has("features")
+    method = _chosen(method or ("model" if has_features else None), on_logs=model is None)
     settings = Settings(method, gamma, alpha, epsilon, final_epsilon, passes, min_visits)
     testing = {"holdout": holdout, "confidence": confidence, "cluster": cluster}
     playing: dict[str, Any] = {"episodes": episodes, "start": start, "max_steps": max_steps}
@@ -107,26 +115,64 @@ def learn(
     else:
         _refuse(playing | {"final_epsilon": final_epsilon}, "a simulator")
         given = {"alpha": alpha, "epsilon": epsilon, "passes": passes, "seed": seed}
-        require_fitting(method, given | testing, _LOG_USERS)
-        logs = as_logs(logs)
+        require_fitting(
+            method,
+            given | testing,
+            _LOG_USERS | ({"cluster": _ON_FEATURES} if has_features else {}),
+        )
         logs.structure()
-        require_distinct([*logs.labels("state"), *logs.labels("action"), *FIGURES], LogError)
-        require_output(out, [logs])
         if logs.density:
             raise OptionError("With --density the actions are continuous, which no table can list.")
-        if method == "safe":
-            from offpolicy.commands.safe import safe
-
-            holdout = 0.5 if holdout is None else holdout
-            confidence = 0.95 if confidence is None else confidence
-            learned = safe(logs, settings, holdout, confidence, seed or 0, cluster)
-        else:
-            from offpolicy.tabular.learning.control.from_logs import from_logs
-
-            learned = from_logs(logs, settings)
-    if out is not None and learned.policy is not None:
+        test = (
+            0.5 if holdout is None else holdout,
+            0.95 if confidence is None else confidence,
+            seed or 0,
+        )
+        learned = (_on_features if has_features else _on_states)(logs, settings, test, cluster, out)
+    if out is not None and isinstance(learned.policy, FeaturePolicy):
+        learned.policy.save(out)
+    elif out is not None and isinstance(learned.policy, pl.DataFrame):
         write_table(learned.policy, out)
     return learned
+
+
+def _on_states(
+    logs: Logs, settings: Settings, test: _Test, cluster: Sources | None, out: FilePath | None
+) -> Learned:
+    from offpolicy.commands.safe import safe
+    from offpolicy.tabular.learning.control.from_logs import from_logs
+
+    if logs.has("available"):
+        raise OptionError(
+            "A table of states cannot follow --available, which differs by row. Name the state's "
+            "columns with --feature (features=), or put what limits the actions into the state."
+        )
+    require_distinct([*logs.labels("state"), *logs.labels("action"), *FIGURES], LogError)
+    require_output(out, [logs])
+    return (
+        safe(logs, settings, *test, cluster)
+        if settings.method == "safe"
+        else from_logs(logs, settings)
+    )
+
+
+def _on_features(
+    logs: Logs, settings: Settings, test: _Test, cluster: Sources | None, out: FilePath | None
+) -> Learned:
+    from offpolicy.commands.learn_on_features import on_features, safe_on_features
+
+    if settings.method not in _ON_FEATURES:
+        raise OptionError(
+            f"The method {settings.method!r} learns a table of states. With features, choose from "
+            f"{listed(_ON_FEATURES)}."
+        )
+    if out is not None:
+        require_writable(out, [logs])
+    return (
+        safe_on_features(logs, *test, cluster)
+        if settings.method == "safe"
+        else on_features(logs, cluster)
+    )
 
 
 def _chosen(method: str | None, on_logs: bool) -> str:

@@ -1,11 +1,13 @@
 """`split`: holding out whole episodes, by a hash that never changes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
+import polars as pl
 
 from offpolicy.arrays import Flags
+from offpolicy.commands.log_rows import rows_with
 from offpolicy.errors import OptionError
 from offpolicy.hashing import mix, stable_hash
 from offpolicy.logs.batch import Batch
@@ -31,9 +33,21 @@ class Side:
         return keep
 
 
+class LogPart(Logs):
+    """One side of a split. Commands take it as a log, and its rows can train a model of yours."""
+
+    def lazy(self) -> pl.LazyFrame:
+        """Its rows, with all the log's columns. They are read batch by batch."""
+        return rows_with(self, [], lambda _: [], "Splitting").lazy()
+
+    def collect(self) -> pl.DataFrame:
+        """Its rows, in memory."""
+        return self.lazy().collect()
+
+
 def split(
     logs: LogSource, holdout: float = 0.3, *, seed: int = 0, cluster: Sources | None = None
-) -> tuple[Logs, Logs]:
+) -> tuple[LogPart, LogPart]:
     """The log as two: episodes to learn from, and a share `holdout` of them to evaluate on.
 
     An episode's side depends on its key and `seed` alone, so it stays as the log grows; a
@@ -49,8 +63,9 @@ def split(
         for c in logs.assign("cluster", as_list(cluster))
     ]
     seed += len(logs.filters) << 32
+    whole = LogPart(**{field.name: getattr(logs, field.name) for field in fields(logs)})
     train, test = (
-        replace(logs, filters=(*logs.filters, Side(columns, holdout, seed, held_out)))
+        replace(whole, filters=(*logs.filters, Side(columns, holdout, seed, held_out)))
         for held_out in (False, True)
     )
     return train, test

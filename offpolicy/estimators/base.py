@@ -46,6 +46,7 @@ class Estimator:
         by_default: The logs on which it is shown if no estimator is named.
         beside_logger: For a model's estimator, the forms that give a lift over a logger that
             has no model.
+        later: The statistics that depend on the sums so far. Passes go on until it has them all.
     """
 
     name: str
@@ -56,3 +57,4 @@ class Estimator:
     needs_model: bool = False
     by_default: Literal["all", "multi-step", "none"] = "all"
     beside_logger: Callable[[Sums, Case], Forms] | None = None
+    later: Callable[[Sums, Case], list[Statistic[Any]]] = lambda sums, case: []

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from offpolicy.arrays import Floats
 from offpolicy.estimators.base import Estimator, Forms
 from offpolicy.estimators.wpdis import per_decision, step_means
 from offpolicy.inference.estimate import Partials, bucket_mean, ratio_estimates
@@ -88,6 +89,21 @@ def wdr_parts(sums: Sums, case: Case) -> Partials:
         return Partials.of_estimates(everyone[first : first + 2])
     start, errors = sums[step_errors(case.policy, case.metric)]
     return bucket_mean(sums, start).followed_by(step_means(sums, case, errors))
+
+
+def misfit(sums: Sums, case: Case) -> Floats:
+    """The bias that may be left, on one step, if both the propensities and Q̂ are fitted.
+
+    It is the product of what each model misses. The weights correct Q̂ by one of those, and Q̂
+    corrects the weights by the other. If each model removes at least half of the confounding,
+    neither correction is smaller than the bias.
+    """
+    _, start, by_pair, _, sampled = ratio_estimates(
+        sums, one_step_forms(case.policy, case.metric), case.clustered
+    )
+    corrections = by_pair.value, sampled.value - start.value - by_pair.value
+    least: Floats = np.abs(corrections).min(axis=0)
+    return least
 
 
 WDR = Estimator(

@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from offpolicy.arrays import Flags, Floats, divide
+from offpolicy.audits import Objection
 from offpolicy.estimators import MEAN, WDR, WIS, WPDIS, Estimator
+from offpolicy.estimators.wdr import misfit
 from offpolicy.evaluation.plan import Plan
 from offpolicy.inference import calibration
 from offpolicy.inference.choices import choice_statistics, mass_unseen
@@ -14,6 +16,7 @@ from offpolicy.inference.estimate import Estimate, z_limit
 from offpolicy.inference.interval import Interval, normal_width
 from offpolicy.inference.ranges import allowed_range, plausible_range
 from offpolicy.inference.sequential import error_rate_of_one_look
+from offpolicy.inference.smoothing import smoothing_reach, smoothing_statistics
 from offpolicy.inference.support import (
     Unseen,
     forgone_share,
@@ -24,9 +27,22 @@ from offpolicy.inference.support import (
 )
 from offpolicy.inference.trust import Trust, TrustKind, logged_trust, plain_trust
 from offpolicy.inference.verdict import Evidence, Verdict, judge
+from offpolicy.policy.distribution import is_full
 from offpolicy.policy.kinds import LOGGED
+from offpolicy.report.wording import MOST_UNRANKED
 from offpolicy.sums import common
 from offpolicy.sums.statistic import Case, Sums
+
+_NO_OVERLAP = (
+    "The overlap is poor: for many rows, the logger all but never takes the policy's action on "
+    "such features, so nothing shows what it would earn there. Keep the rows in which every action "
+    "occurs (where=), and check that no feature was recorded after the action."
+)
+_NOT_ROBUST = (
+    "The propensities are fitted to features, and only the doubly robust mean of one-step episodes "
+    "can allow for that fit. Use the default estimators and a policy that gives every action's "
+    "probability, or log propensities."
+)
 
 
 class Appraisal:
@@ -43,12 +59,15 @@ class Appraisal:
 
     def __init__(self, sums: Sums, case: Case, plan: Plan, unseen: Unseen | None) -> None:
         self.sums, self.case, self.plan, self.unseen_actions = sums, case, plan, unseen
-        self.name, self.alpha = case.policy, self.error_rate(1)
-        self.returns, self.allowed = plausible_range(sums, case), allowed_range(sums, case)
+        candidates = len(case.policies) - 1
+        # The best of many is chosen for its luck too, so their values' intervals hold together.
+        together = candidates if candidates > MOST_UNRANKED and case.policy != LOGGED else 1
+        self.name, self.alpha = case.policy, self.error_rate(together)
         self._estimates: dict[Estimator, Estimate | None] = {}
         self._trusts: dict[TrustKind, Trust] = {}
         self._intervals: dict[tuple[Estimator, float], Interval] = {}
         self._verdicts: dict[Estimator, list[tuple[Verdict, str | None]]] = {}
+        self.returns, self.allowed = self._ranges()
         self.model_fault = self._model_fault()
         self.shown, self.headline, self.sampling = self._route()
 
@@ -87,11 +106,34 @@ class Appraisal:
         if (estimator, alpha) not in self._intervals:
             estimate = self.estimate(estimator)
             assert estimate
-            interval = Interval.of(
-                estimate, self.least_trust(estimator, alpha), self.returns, alpha
-            )
-            self._intervals[estimator, alpha] = interval
+            self._intervals[estimator, alpha] = self.interval_around(estimate, estimator, alpha)
         return self._intervals[estimator, alpha]
+
+    def interval_around(self, estimate: Estimate, estimator: Estimator, alpha: float) -> Interval:
+        """The interval of an estimate that rests on the estimator's weights and models."""
+        interval = Interval.of(estimate, self.least_trust(estimator, alpha), self.returns, alpha)
+        if smoothing_statistics(self.plan.weighting, self.case):
+            return interval.widened(*smoothing_reach(self.sums, self.case, alpha))
+        if (misfit := self._misfit) is not None:
+            return interval.widened(misfit, misfit)
+        return interval
+
+    def beside_logger(self, logged: "Appraisal", alpha: float) -> tuple[Interval, Interval]:
+        """Its interval and the logger's, in the forms whose difference is the lift."""
+        leader = self.headline
+        ours, theirs = self.estimate(leader), logged.estimate(leader)
+        if theirs is None and leader.beside_logger:
+            forms = leader.beside_logger(self.sums, self.case)
+            # Only the doubly robust form is safe from errors in fitted propensities.
+            ours, theirs = (
+                forms.robust if self.plan.has_fitted_logger else forms.for_lift(),
+                forms.logged,
+            )
+        assert ours
+        assert theirs
+        # The episodes in which the two differ most may show a tail that the whole log hides.
+        old = Interval.of(theirs, logged.least_trust(leader, alpha), self.returns, alpha)
+        return self.interval_around(ours, leader, alpha), old
 
     def bounds(self, estimator: Estimator) -> tuple[Floats, Floats]:
         """The hull of the estimator's own interval and the headline's, which alone is proven."""
@@ -155,6 +197,25 @@ class Appraisal:
         lost = lost / common.sample_size(self.sums, self.case)
         return divide(lost, lost + plain_trust(self.sums, self.case, lost).mean_weight)
 
+    @cached_property
+    def _misfit(self) -> Floats | None:
+        """The bias that fitted propensities may leave; None without them, or if it is unknown."""
+        is_robust = self.headline is WDR and is_full(self.plan.weighting.targets.get(self.name))
+        if not (self.plan.has_fitted_logger and self.case.one_step and is_robust):
+            return None
+        return misfit(self.sums, self.case)
+
+    def _objections(self) -> list[Objection]:
+        found = self.plan.objections(self.sums, self.case)
+        if self.plan.has_fitted_logger and self.name != LOGGED:
+            lacks_overlap = np.nan_to_num(self.unseen) > calibration.MOST_UNSEEN_IF_FITTED
+            found.insert(0, Objection("no_overlap", None, _NO_OVERLAP, "suit", lacks_overlap))
+            found += [Objection("not_robust", None, _NOT_ROBUST, "suit")] * (self._misfit is None)
+        return found
+
+    def _ranges(self) -> tuple[tuple[Floats, Floats], tuple[Floats, Floats]]:
+        return plausible_range(self.sums, self.case), allowed_range(self.sums, self.case)
+
     def _judged(self, estimator: Estimator) -> list[tuple[Verdict, str | None]]:
         sums, case, plan = self.sums, self.case, self.plan
         trust, interval = self.trust(estimator), self.interval(estimator, self.alpha)
@@ -163,7 +224,7 @@ class Appraisal:
         if estimator.needs_model:
             mismatched = plan.learners[self.name].contradicted(sums, case)
         objections = np.full(len(sums), None)
-        for objection in reversed(plan.objections(sums, case)):
+        for objection in reversed(self._objections()):
             objections[np.broadcast_to(objection.where, len(sums))] = objection.message
         columns = {
             "objection": objections,
@@ -204,7 +265,9 @@ class Appraisal:
         forms, matters = WDR.beside_logger(sums, case), self.trust(WDR).ess >= calibration.LEAST_ESS
         if (matters & np.isfinite(forms.robust.value) & ~self.is_allowed(forms.robust.value)).any():
             return "its model's estimate lies outside what the rewards allow"
-        if not matters.any() or (learner.is_cross_fitted and not case.one_step):
+        if self.plan.has_fitted_logger or not matters.any():
+            return None
+        if learner.is_cross_fitted and not (case.one_step or self.plan.options.slate):
             return None
         is_noisy = forms.robust.std_error > calibration.MOST_NOISE * forms.sampled.std_error
         if not learner.is_cross_fitted and is_noisy[matters].all():
@@ -214,7 +277,7 @@ class Appraisal:
         if not ((matters & (np.abs(gap.value) > chance)).any() or learner.is_suspect(sums, case)):
             return None
         if learner.is_cross_fitted:
-            return "the state does not look as if it was known before the action"
+            return f"it does not look as if {learner.known_before} known before the action"
         return (
             "its predictions fail their tests. Check that q_hat and v_hat are not swapped, and "
             "were fitted on other rows"
@@ -222,7 +285,10 @@ class Appraisal:
 
     def _route(self) -> tuple[list[Estimator], Estimator, Estimator]:
         """The estimators to show, the headline, and the best one that needs no model."""
-        natural = WIS if common.rewards_come_last(self.sums, self.case) else WPDIS
+        if own := self.plan.own_estimators(self.case):
+            return own, own[-1], own[-1]
+        is_whole = common.rewards_come_last(self.sums, self.case) and not self.plan.options.by_slot
+        natural = WIS if is_whole else WPDIS
         if self.name == LOGGED:
             return [MEAN], MEAN, natural
         shown = list(self.plan.options.estimators)
@@ -234,5 +300,5 @@ class Appraisal:
             return shown, WDR, sampling or natural
         if sampling is None:
             # In place of a `wdr` that cannot be had, the best that can.
-            shown.append(sampling := natural if WDR in shown else WIS)
+            shown.append(sampling := natural if WDR in shown or self.plan.options.by_slot else WIS)
         return shown, sampling, sampling

@@ -1,12 +1,13 @@
 """Paired comparisons of each policy with the logger and with every other policy."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from offpolicy.arrays import Floats, divide
+from offpolicy.arrays import Flags, Floats, divide
 from offpolicy.estimators import Estimator
 from offpolicy.evaluation.appraisal import Appraisal
 from offpolicy.inference import calibration
@@ -18,22 +19,92 @@ from offpolicy.sums.common import final_ratios
 _ROUNDING = 1e-6
 
 
-def compare_all(policies: Sequence[Appraisal]) -> list[dict[str, Any]]:
-    """A block of rows, one for each segment, for every pair; the logger is the first policy.
+@dataclass(frozen=True)
+class Lift:
+    """One policy's value less another's, by segment. Without an interval, the bounds are NaN.
 
-    The comparisons with the logger share one error rate (Bonferroni), so they hold together. Those
-    among the other policies share another.
+    Attributes:
+        baselines: The bounds of the other's value, and `level` its estimate.
+        quantile: The standard errors that the textbook interval reaches.
+        missed: By side, the part of the interval that a larger log would not narrow.
+    """
+
+    new: Appraisal
+    old: Appraisal
+    estimator: Estimator
+    difference: Floats
+    std_error: Floats
+    lower: Floats
+    upper: Floats
+    level: Floats
+    baselines: Floats
+    quantile: float
+    missed: Floats
+
+    @property
+    def gains(self) -> tuple[Floats, Floats]:
+        """The bounds, with their sign turned where lower is better."""
+        is_turned = self.new.case.metric.lower_is_better
+        return (-self.upper, -self.lower) if is_turned else (self.lower, self.upper)
+
+    @property
+    def is_beyond_margin(self) -> Flags:
+        return self.gains[1] < -self.new.case.metric.margin
+
+    def row(self) -> dict[str, Any]:
+        """Its columns in `comparisons`."""
+        metric, (low, high), baselines = self.new.case.metric, self.new.allowed, self.baselines
+        # Relative to the baseline's size, so that a gain on negative returns is positive too.
+        sizes = np.where(baselines[0] * baselines[1] > 0, np.abs(baselines), np.nan)
+        least, most = self.gains
+        return {
+            "policy": self.new.name,
+            "baseline": self.old.name,
+            "estimator": self.estimator.name,
+            "difference": self.difference,
+            "std_error": np.where(np.isfinite(self.difference), self.std_error, np.nan),
+            "lower": self.lower,
+            "upper": self.upper,
+            "relative": divide(self.difference, np.abs(self.level), np.nan),
+            "relative_lower": (np.maximum(self.lower, low - baselines) / sizes).min(axis=0),
+            "relative_upper": (np.minimum(self.upper, high - baselines) / sizes).max(axis=0),
+            "decision": np.where(least > 0, "better", np.where(most < 0, "worse", "undecided")),
+            "metric": metric.name,
+            "no_worse": least >= -metric.margin,
+        }
+
+
+def compare_all(policies: Sequence[Appraisal]) -> list[Lift]:
+    """Every pair under one metric, those with the baseline first; the logger is the first policy.
+
+    The comparisons with the baseline share one error rate (Bonferroni), so they hold together.
+    Those among the other policies share another.
     """
     logged, *targets = policies
-    blocks = []
-    for pairs in ([(logged, new) for new in targets], list(combinations(targets, 2))):
+    (baseline,) = (policy for policy in policies if policy.name == logged.plan.options.baseline)
+    others = [policy for policy in policies if policy is not baseline]
+    lifted = [policy for policy in (*targets, logged) if policy is not baseline]
+    lifts = []
+    for pairs in ([(baseline, new) for new in lifted], list(combinations(others, 2))):
         alpha = logged.error_rate(max(1, len(pairs) * len(logged.sums)))
-        blocks += [_compare(new, old, alpha) for old, new in pairs]
-    return blocks
+        lifts += [_compare(new, old, alpha) for old, new in pairs]
+    return lifts
 
 
-def _compare(new: Appraisal, old: Appraisal, alpha: float) -> dict[str, Any]:
-    estimator, ours, theirs = _sides(new, old, alpha)
+def _compare(new: Appraisal, old: Appraisal, alpha: float) -> Lift:
+    if new.name == LOGGED:
+        lift = _compare(old, new, alpha)
+        own = old.interval(old.headline, alpha)
+        turned = replace(
+            lift,
+            difference=-lift.difference,
+            lower=-lift.upper,
+            upper=-lift.lower,
+            missed=lift.missed[::-1],
+        )
+        baselines = np.clip([own.lower, own.upper], *old.allowed)
+        return replace(turned, new=new, old=old, level=own.estimate.value, baselines=baselines)
+    estimator, (ours, theirs) = _sides(new, old, alpha)
     holds = new.answered(estimator) & new.answered(new.headline) & old.answered(old.headline)
     if old.name != LOGGED:
         holds &= old.answered(estimator)
@@ -43,45 +114,36 @@ def _compare(new: Appraisal, old: Appraisal, alpha: float) -> dict[str, Any]:
     bounds = np.array(difference_bounds(ours, theirs, disagreement))
     bounds = _allowing_for_gap(bounds, error, ours.quantile, gap, gap_error, new, old, estimator)
     # No difference can take the policy out of what the rewards allow.
-    low, high = new.allowed
+    (low, high), level = new.allowed, theirs.estimate.value
     baselines = np.clip([theirs.lower, theirs.upper], *old.allowed)
-    difference = np.clip(difference, low - theirs.estimate.value, high - theirs.estimate.value)
+    difference = np.clip(difference, low - level, high - level)
     lower, upper = np.where(holds, np.clip(bounds, low - baselines[1], high - baselines[0]), np.nan)
-    # Relative to the baseline's size, so that a gain on negative returns is positive too.
-    sizes = np.where(baselines[0] * baselines[1] > 0, np.abs(baselines), np.nan)
-    return {
-        "policy": new.name,
-        "baseline": old.name,
-        "estimator": estimator.name,
-        "difference": difference,
-        "std_error": np.where(np.isfinite(difference), error, np.nan),
-        "lower": lower,
-        "upper": upper,
-        "relative": divide(difference, np.abs(theirs.estimate.value), np.nan),
-        "relative_lower": (np.maximum(lower, low - baselines) / sizes).min(axis=0),
-        "relative_upper": (np.minimum(upper, high - baselines) / sizes).max(axis=0),
-        "decision": np.where(lower > 0, "better", np.where(upper < 0, "worse", "undecided")),
-    }
-
-
-def _sides(new: Appraisal, old: Appraisal, alpha: float) -> tuple[Estimator, Interval, Interval]:
-    """The estimator that both sides can use, and their intervals by it."""
-    leader = new.headline
-    if old.name != LOGGED:
-        estimator = leader if leader is old.headline else new.sampling
-        return estimator, new.interval(estimator, alpha), old.interval(estimator, alpha)
-    ours, theirs = new.estimate(leader), old.estimate(leader)
-    if theirs is None and leader.beside_logger:
-        forms = leader.beside_logger(new.sums, new.case)
-        ours, theirs = forms.for_lift(), forms.logged
-    assert ours
-    assert theirs
-    # The episodes in which the two differ most may show a tail that the whole log hides.
-    new_side, old_side = (
-        Interval.of(estimate, policy.least_trust(leader, alpha), new.returns, alpha)
-        for estimate, policy in ((ours, new), (theirs, old))
+    missed = np.array(
+        [ours.below.missed + theirs.above.missed, ours.above.missed + theirs.below.missed]
     )
-    return leader, new_side, old_side
+    return Lift(
+        new,
+        old,
+        estimator,
+        difference,
+        error,
+        lower,
+        upper,
+        level,
+        baselines,
+        ours.quantile,
+        missed,
+    )
+
+
+def _sides(
+    new: Appraisal, old: Appraisal, alpha: float
+) -> tuple[Estimator, tuple[Interval, Interval]]:
+    """The estimator that both sides can use, and their intervals by it."""
+    if old.name == LOGGED:
+        return new.headline, new.beside_logger(old, alpha)
+    estimator = new.headline if new.headline is old.headline else new.sampling
+    return estimator, (new.interval(estimator, alpha), old.interval(estimator, alpha))
 
 
 def _weights_apart(one: Appraisal, other: Appraisal, difference: Floats) -> tuple[Floats, ...]:

@@ -5,15 +5,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from inspect import signature
 from numbers import Integral, Real
-from typing import Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 from offpolicy.errors import OptionError, require_choice, require_unit_interval
 from offpolicy.estimators import ESTIMATORS, Estimator
+from offpolicy.evaluation.metrics import Metric, Metrics, named_metrics, stated_range
+from offpolicy.features.regressor import Regressor
 from offpolicy.inference.sequential import PLANNED_BY_DEFAULT
 from offpolicy.logs import ColumnSource
 from offpolicy.logs.scan import Sources, as_list
+from offpolicy.policy.kinds import LOGGED
 
 Predictions: TypeAlias = ColumnSource | Mapping[str, ColumnSource] | None
+Slate: TypeAlias = Literal["independent", "cascade", "additive"]
+Bandwidth: TypeAlias = Literal["auto"] | float
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,11 @@ class Options:
     reward_range: tuple[float, float] = (-math.inf, math.inf)
     horizon: int | None = None
     planned: int | TimesTheLog | None = None
+    baseline: str = LOGGED
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
+    regressor: Regressor | None = None
+    slate: Slate | None = None
+    bandwidth: Bandwidth | None = None
 
     @classmethod
     def of(
@@ -57,6 +67,11 @@ class Options:
         reward_range: Iterable[float | None] | None = None,
         horizon: int | None = None,
         sequential: bool | int | TimesTheLog = False,
+        baseline: str | None = None,
+        metrics: Metrics = None,
+        reward_model: Any = None,
+        slate: Slate | None = None,
+        bandwidth: Bandwidth | None = None,
     ) -> Self:
         """From the keywords of `evaluate`, which are a job's keys too."""
         planned = PLANNED_BY_DEFAULT if sequential is True else sequential
@@ -71,7 +86,17 @@ class Options:
             reward_range=stated_range(reward_range),
             horizon=horizon,
             planned=None if sequential is False else planned,
+            baseline=LOGGED if baseline is None else str(baseline),
+            metrics=named_metrics(metrics),
+            regressor=None if reward_model is None else Regressor(reward_model),
+            slate=slate,
+            bandwidth=bandwidth,
         )
+
+    @property
+    def by_slot(self) -> bool:
+        """Whether a slot's weight is its own ratio alone."""
+        return self.slate in ("independent", "additive")
 
     def planned_for(self, episodes: int) -> int | None:
         """The planned size, on a log of so many episodes."""
@@ -80,6 +105,13 @@ class Options:
 
     def __post_init__(self) -> None:
         require_unit_interval("gamma", self.gamma)
+        if self.slate is not None:
+            require_choice("slate", self.slate, get_args(Slate))
+        width = self.bandwidth
+        if width not in (None, "auto") and not (
+            type(width) is not bool and isinstance(width, Real) and 0 < width < math.inf
+        ):
+            raise OptionError(f'bandwidth takes "auto" or a number above 0, not {width!r}.')
         if not 0.5 <= self.confidence < 1:
             raise OptionError(
                 f"confidence must be at least 0.5 and below 1, such as 0.95, not {self.confidence}."
@@ -97,21 +129,6 @@ class Options:
 
 KEYWORDS = frozenset(signature(Options.of).parameters) - {"policies"}
 """The keywords of `evaluate` that make its `Options`."""
-
-
-def stated_range(given: Iterable[float | None] | None) -> tuple[float, float]:
-    """The bounds of a return. One that is not known is None or infinite."""
-    ends = [None, None] if given is None else list(given) if isinstance(given, Iterable) else []
-    if len(ends) == 2 and all(end is None or isinstance(end, Real) for end in ends):
-        low, high = (
-            -math.inf if ends[0] is None else ends[0],
-            math.inf if ends[1] is None else ends[1],
-        )
-        if low < high:
-            return float(low), float(high)
-    raise OptionError(
-        f"reward_range takes the lowest and the highest return, such as (0, 1), not {given!r}."
-    )
 
 
 def named_estimators(given: str | Estimator | Iterable[str | Estimator] | None) -> list[Estimator]:

@@ -1,9 +1,9 @@
 """The passes of an evaluation over a log: the same on threads or a cluster, with a cache or not."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 from offpolicy.audits import Objection
@@ -13,22 +13,25 @@ from offpolicy.cache.memo import Reuse
 from offpolicy.errors import OptionError, PolicyError
 from offpolicy.estimators import WIS
 from offpolicy.evaluation.appraisal import Appraisal
+from offpolicy.evaluation.measures import appraisal_of
 from offpolicy.evaluation.open_episodes import activity
 from offpolicy.evaluation.options import Options
 from offpolicy.evaluation.plan import Plan
 from offpolicy.evaluation.results.conclusion import conclude
 from offpolicy.evaluation.results.result import Evaluation
+from offpolicy.evaluation.results.sensitivity import exposure_statistics
 from offpolicy.evaluation.users import Placeholders
 from offpolicy.evaluation.work import Work
 from offpolicy.inference import calibration
 from offpolicy.inference.support import unseen_actions, unseen_mass
+from offpolicy.learners.slots import BySlot
 from offpolicy.logs import Batches, Logs
 from offpolicy.logs.columns import ROW
 from offpolicy.parallel import ordered_map
 from offpolicy.policy.weighting import TargetSource, is_counted
 from offpolicy.sums.common import observed_range, step_counts
 from offpolicy.sums.heaviest import Heaviest
-from offpolicy.sums.rows import Predictor
+from offpolicy.sums.rows import Metric, Predictor
 from offpolicy.sums.statistic import Case, Statistic, Summary, Sums
 
 # Predictors that hold more numbers than this together are applied in several passes.
@@ -57,16 +60,26 @@ class Assessment:
 def assess(
     logs: Logs, targets: Mapping[str, TargetSource], options: Options, executor: Executor | None
 ) -> Assessment:
-    """Add up what needs no fit, fit, add up the rest, and conclude."""
+    """The evaluation. One by segment comes with that of the whole log."""
     plan = Plan.of(logs, targets, options, executor)
     with Batches(logs, plan.columns, executor) as batches:
-        plan, work, sums, steps, reused = _unfitted(batches, plan)
-        for case in plan.cases(steps, sums.horizon == 1):
-            _refuse_bad_input(sums, plan, case)
-        appraisals = _appraised(batches, work, plan, sums, steps)
-        evaluation = conclude(plan, appraisals, batches.reader.file_of)
-        running = sums[activity()].running(batches.tasks.newest) if logs.window else None
-        return Assessment(evaluation, running, len(batches.tasks), reused)
+        found = _assessed(batches, plan)
+        if not options.by:
+            return found
+        overall = _assessed(batches, replace(plan, segmented=False)).evaluation
+        return replace(found, evaluation=replace(found.evaluation, overall=overall))
+
+
+def _assessed(batches: Batches, plan: Plan) -> Assessment:
+    """Add up what needs no fit, fit, add up the rest, and conclude."""
+    plan, work, sums, steps, reused = _unfitted(batches, plan)
+    for case in plan.cases(steps, sums.horizon == 1):
+        _refuse_bad_input(sums, plan, case)
+    evaluation = conclude(
+        plan, _appraised(batches, work, plan, sums, steps), batches.reader.file_of
+    )
+    running = sums[activity()].running(batches.tasks.newest) if plan.has_window else None
+    return Assessment(evaluation, running, len(batches.tasks), reused)
 
 
 def audit(logs: Logs, targets: Mapping[str, TargetSource]) -> list[Objection]:
@@ -124,6 +137,11 @@ def _refuse_bad_input(sums: Sums, plan: Plan, case: Case) -> None:
             f"The log has returns from {lowest.min():.6g} to {highest.max():.6g}, outside the "
             f"reward_range of {low:g} to {high:g}. Give the bounds of a whole episode's return."
         )
+    if case.metric.per and (least := observed_range(sums, case.metric.per)[0].min()) < 0:
+        raise OptionError(
+            f"Metric {case.metric.name!r} is per {case.metric.per.name!r}, which is {least:.6g} "
+            "for some episode. Divide by a count or an amount that is never negative."
+        )
     for objection in plan.objections(sums, case):
         if objection.kind == "ambiguous":
             raise PolicyError(objection.message)
@@ -134,7 +152,7 @@ def _first_pass(
 ) -> tuple[Sums, int]:
     facts = "first pass", work.facts, [each.facts for each in wanted]
     # A bandit's likeness to the log that a policy was learned from goes by its row numbers.
-    by_position |= batches.logs.bandit and any(t.trained_on for t in work.weighting.tables.values())
+    by_position |= batches.logs.bandit and any(t.training for t in work.weighting.everyone)
     summary, reused = batches.reduce(
         replace(work, statistics=wanted).summary,
         Summary.merge,
@@ -153,30 +171,62 @@ def _moved(summary: Summary, rows: int) -> Summary:
 def _appraised(batches: Batches, work: Work, plan: Plan, sums: Sums, steps: int) -> list[Appraisal]:
     """Every case, after the passes that apply the predictors and look for unseen actions."""
     cases = plan.cases(steps, sums.horizon == 1)
-    shared = {(plan.learners.get(case.policy), case.metric): case for case in cases}
+    shared = {(plan.learner(case), case.metric): case for case in cases}
     fits = {key: key[0].fit(sums, case) for key, case in shared.items() if key[0]}
-    fit_of = {
-        c.policy: fit for c in cases if (fit := fits.get((plan.learners.get(c.policy), c.metric)))
-    }
-    cases = plan.cases(steps, sums.horizon == 1, fit_of)
+
+    def modelled_in(metric: Metric) -> tuple[str, ...]:
+        return tuple(
+            c.policy for c in cases if c.metric == metric and fits.get((plan.learner(c), metric))
+        )
+
+    by_metric = {metric: modelled_in(metric) for metric in plan.metrics}
+    cases = [replace(case, modelled=by_metric[case.metric]) for case in cases]
 
     def fitted(case: Case) -> tuple[Case, Predictor]:
-        fit = fits[plan.learners[case.policy], case.metric]
-        assert fit, "a learner fits for all metrics or for none"
-        return case, fit(case.policy)
+        fit = fits[plan.learner(case), case.metric]
+        assert fit
+        page = case.metric if plan.options.slate == "additive" else None
+        return case, BySlot(fit(case.policy), page) if plan.options.by_slot else fit(case.policy)
 
     unseen = {case: unseen_actions(sums, case, plan.weighting) for case in cases}
     waiting = [unseen_mass(case.policy, found) for case, found in unseen.items() if found]
     modelled = [case for case in cases if case.policy in case.modelled]
     for group in _groups((ordered_map if steps > _STEPS_WORTH_A_THREAD else map)(fitted, modelled)):
+        predictors = {(case.policy, case.metric): predictor for case, predictor in group}
+        ready = [c for c in cases if (c.policy, c.metric) in predictors or c not in modelled]
         wanted = [each for case, _ in group for each in plan.model_statistics(case)]
-        wanted = plan.in_order(each for each in [*wanted, *waiting] if each not in sums)
-        if wanted:
-            predictors = {(case.policy, case.metric): predictor for case, predictor in group}
-            policies = [c.policy for c in cases if (c.policy, c.metric) in predictors or unseen[c]]
-            work = replace(work, statistics=wanted, predictors=predictors)
-            sums |= Sums.of(wanted, _later_pass(batches, work, policies))
-    return [Appraisal(sums, case, plan, unseen[case]) for case in cases]
+        wanted += [each for case in ready for each in exposure_statistics(sums, plan, case)]
+        wanted += [each for case in cases for each in plan.later_statistics(sums, case)]
+        sums = _added(batches, replace(work, predictors=predictors), plan, sums, wanted + waiting)
+    while wanted := [each for case in cases for each in plan.later_statistics(sums, case)]:
+        sums = _added(batches, work, plan, sums, wanted)
+    return [appraisal_of(sums, case, plan, unseen[case]) for case in cases]
+
+
+def _added(
+    batches: Batches, work: Work, plan: Plan, sums: Sums, wanted: list[Statistic[Any]]
+) -> Sums:
+    """The sums with these statistics too, after one more pass if any is new."""
+    if not (wanted := plan.in_order(each for each in wanted if each not in sums)):
+        return sums
+    work, activity = replace(work, statistics=wanted), "Applying the fit"
+    if any(learner.reads_batches for learner in plan.learners.values()):
+        return sums | Sums.of(wanted, reduce(Summary.merge, batches.map(work.summary, activity)))
+    named = {name for each in wanted for given in each.arguments for name in _names_in(given)}
+    policies = [name for name in work.weighting.targets if name in named]
+    kept, reuse = partial(work.kept, policies=policies), Reuse[Any](("kept", work.facts, policies))
+    summary = batches.reduce_prepared(
+        work.summary, kept, work.summary_of_kept, Summary.merge, activity, reuse
+    )
+    return sums | Sums.of(wanted, summary)
+
+
+def _names_in(argument: object) -> list[str]:
+    return [
+        each
+        for each in (argument if isinstance(argument, tuple) else (argument,))
+        if isinstance(each, str)
+    ]
 
 
 def _groups(fitted: Iterator[tuple[Case, Predictor]]) -> Iterator[Fitted]:
@@ -188,14 +238,3 @@ def _groups(fitted: Iterator[tuple[Case, Predictor]]) -> Iterator[Fitted]:
             group = []
         group.append((case, predictor))
     yield group
-
-
-def _later_pass(batches: Batches, work: Work, policies: Sequence[str]) -> Summary:
-    return batches.reduce_prepared(
-        work.summary,
-        partial(work.kept, policies=policies),
-        work.summary_of_kept,
-        Summary.merge,
-        "Applying the fit",
-        Reuse(("kept", work.facts, policies)),
-    )

@@ -6,20 +6,31 @@ from dataclasses import dataclass
 from typing import Any
 
 from offpolicy.audits import AUDITS, CUTS, Objection, Setting
-from offpolicy.errors import OptionError, listed
+from offpolicy.errors import OptionError
 from offpolicy.estimators import ESTIMATORS, WDR, WIS, WPDIS, Estimator
+from offpolicy.estimators.distribution import QUANTILE, TAIL_MEAN
+from offpolicy.estimators.dr import DR
+from offpolicy.estimators.pdis import PDIS
+from offpolicy.estimators.pseudo_inverse import PI, WPI
+from offpolicy.estimators.ratio import RATIO
+from offpolicy.evaluation.combinations import refuse_meaningless
+from offpolicy.evaluation.learners import learners_for, wants_q
+from offpolicy.evaluation.metrics import bound_metrics
 from offpolicy.evaluation.open_episodes import activity
-from offpolicy.evaluation.options import Options
+from offpolicy.evaluation.options import Bandwidth, Options
 from offpolicy.evaluation.users import weight_spread
 from offpolicy.inference.choices import choice_statistics
+from offpolicy.inference.overlap import overlap
 from offpolicy.inference.ranges import range_statistics
+from offpolicy.inference.smoothing import smoothing_statistics
 from offpolicy.inference.support import support_statistics
 from offpolicy.learners.base import Learner
-from offpolicy.learners.given import GivenPredictions
-from offpolicy.learners.state_means import StateMeans
-from offpolicy.learners.tabular import MOST_PAIRS, MOST_STATES, TabularQ
+from offpolicy.learners.tabular import MOST_STATES
 from offpolicy.logs import Column, Logs
 from offpolicy.logs.hints import Hints
+from offpolicy.policy.deterministic import Chosen
+from offpolicy.policy.fitted_logger import FittedLogger
+from offpolicy.policy.kernel import Smoothed
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.policy.weighting import TargetSource, Weighting
 from offpolicy.sums.common import log_statistics
@@ -39,6 +50,7 @@ class Plan:
         setting: What the audits go by.
         clusters: The columns whose values tie episodes together.
         estimated: Whether the propensities are estimates.
+        segmented: False to look at the whole log, though it has `by` columns.
     """
 
     options: Options
@@ -51,6 +63,8 @@ class Plan:
     bandit: bool
     estimated: bool
     has_window: bool
+    has_features: bool
+    segmented: bool = True
 
     @classmethod
     def of(
@@ -61,31 +75,30 @@ class Plan:
         executor: Executor | None,
     ) -> "Plan":
         logs.structure()
-        rewards = logs.columns("reward")
-        columns = rewards + logs.present("sample_weight")
+        refuse_meaningless(logs, targets, options)
+        metrics, columns = bound_metrics(logs, options.metrics, options.reward_range)
+        targets = _smoothed(targets, options.bandwidth, columns[0])
         clusters = logs.assign("cluster", options.cluster or ())
-        columns += logs.assign("by", options.by) + clusters
+        columns += logs.present("sample_weight") + logs.assign("by", options.by) + clusters
         _refuse_outcomes_as_segments(logs, columns)
         flags = [] if logs.bandit else logs.present("terminated", "truncated")
-        asked = [estimator.name for estimator in options.estimators if estimator.needs_model]
-        wants_q = bool(asked) or not options.estimators
-        weighting = Weighting.of(logs, targets, executor, MOST_STATES * wants_q)
-        columns += [*flags, *weighting.columns]
-        hints = Hints.of(
-            logs, [*logs.structure(), *columns, *(logs.window.columns if logs.window else ())]
-        )
-        learners = _given(logs, options) if wants_q else {}
-        if wants_q:
-            learners |= _tabular(logs, weighting, bool(asked), skip=options.predictions)
-        if hints.state and not options.estimators:
-            learners = dict.fromkeys(weighting.targets, StateMeans(hints.state)) | learners
-        if asked and targets and not learners and weighting.tables.keys() <= {LOGGED}:
-            raise OptionError(
-                f"{listed(sorted(asked))} need a policy table to fit Q, or your own predictions "
-                "in --q-hat and --v-hat (q_hat=, v_hat=)."
+        known = [*logs.structure(), *columns, *flags, *(logs.window.columns if logs.window else ())]
+        tying = options.cluster
+        if tying is None and logs.has("features"):
+            tying = (
+                [user.source]
+                if (user := Hints.of(logs, known + logs.present("action")).user)
+                else []
             )
+        states = MOST_STATES * (wants_q(options) and not logs.has("features"))
+        weighting = Weighting.of(logs, targets, executor, states, tying or (), options.by)
+        columns += [*flags, *weighting.columns]
+        if any(target.training for target in weighting.everyone):
+            columns += logs.present("reward")
+        hints = Hints.of(logs, known + weighting.columns)
         if options.cluster is None and hints.user:
             clusters = [hints.user]
+        learners = learners_for(logs, options, weighting, hints.state, clusters)
         needs_time = logs.estimated or not (logs.bandit or flags)
         audited = (
             [hints.action, hints.time if needs_time else None, *hints.state]
@@ -98,7 +111,7 @@ class Plan:
             options=options,
             weighting=weighting,
             columns=columns,
-            metrics=[Metric(c.label, c.name, options.reward_range) for c in rewards],
+            metrics=metrics,
             learners=learners,
             setting=Setting(
                 weighting,
@@ -107,11 +120,13 @@ class Plan:
                 options.horizon,
                 bool(flags),
                 logs.has("sample_weight"),
+                slate=options.slate,
             ),
             clusters=clusters,
             bandit=logs.bandit,
             estimated=logs.estimated and bool(targets),
             has_window=logs.window is not None,
+            has_features=logs.has("features"),
         )
 
     @property
@@ -119,22 +134,45 @@ class Plan:
         """Whether the clusters are those of a column that only has a name like `user_id`."""
         return self.options.cluster is None and bool(self.clusters)
 
+    @property
+    def has_fitted_logger(self) -> bool:
+        return isinstance(self.weighting.logger, FittedLogger)
+
     def cases(self, steps: int, one_step: bool, modelled: Iterable[str] = ()) -> list[Case]:
         """Every policy under every metric, the logger first, on a log of about so many steps."""
-        policies, options = (LOGGED, *self.weighting.targets), self.options
-        shared = tuple(modelled), options.gamma, one_step, bool(self.clusters), steps
-        return [Case(p, metric, policies, *shared) for p in policies for metric in self.metrics]
+        policies, options, fitted = (LOGGED, *self.weighting.targets), self.options, tuple(modelled)
+        shared = options.gamma, one_step, bool(self.clusters), steps
+        return [
+            Case(policy, metric, policies, fitted * metric.is_mean, *shared)
+            for policy in policies
+            for metric in self.metrics
+        ]
+
+    def learner(self, case: Case) -> Learner | None:
+        """Models are of means."""
+        return self.learners.get(case.policy) if case.metric.is_mean else None
+
+    def own_estimators(self, case: Case) -> list[Estimator]:
+        """Those of a question that the usual ones cannot answer, the headline last."""
+        metric = case.metric
+        if not metric.is_mean:
+            return [RATIO if metric.per else TAIL_MEAN if metric.tail else QUANTILE]
+        return [PI, WPI] if self.options.slate == "additive" and case.policy != LOGGED else []
 
     def defaults(self, case: Case) -> list[Estimator]:
         """The estimators that suit the log, for when none is named."""
+        if self.options.by_slot:
+            return [PDIS, WPDIS, DR, WDR]
         suited = ("all",) if case.one_step else ("all", "multi-step")
         return [each for each in ESTIMATORS.values() if each.by_default in suited]
 
     def estimators(self, case: Case) -> list[Estimator]:
         """All that the policy may be shown or compared by."""
+        if own := self.own_estimators(case):
+            return [*own, WIS, *[WPDIS] * case.metric.is_mean]
         wanted = list(self.options.estimators) or self.defaults(case)
         # A policy that gets no model falls back on `wpdis`.
-        needs_steps = any(each.needs_model or each is WPDIS for each in wanted)
+        needs_steps = self.options.by_slot or any(e.needs_model or e is WPDIS for e in wanted)
         if case.policy == LOGGED:
             wanted = [WDR] if WDR in wanted else []
         return list(dict.fromkeys([*wanted, WIS, *[WPDIS] * needs_steps]))
@@ -148,6 +186,13 @@ class Plan:
         """What needs the policy's predictor."""
         fitted = (each for each in self.estimators(case) if each.needs_model)
         return [wanted for estimator in fitted for wanted in estimator.statistics(case)]
+
+    def later_statistics(self, sums: Sums, case: Case) -> list[Statistic[Any]]:
+        """What depends on the sums so far, and is not among them yet."""
+        wanted = (
+            each for estimator in self.estimators(case) for each in estimator.later(sums, case)
+        )
+        return [each for each in wanted if each not in sums]
 
     def objections(self, sums: Sums, case: Case) -> list[Objection]:
         # The logger's own value rests on nothing but being followed to the horizon.
@@ -171,7 +216,7 @@ class Plan:
                 yield from estimator.statistics(case)
             if case.policy != LOGGED:
                 yield from estimator.trust.statistics(case)
-        if learner := self.learners.get(case.policy):
+        if learner := self.learner(case):
             yield from learner.statistics(case)
         if case.policy == LOGGED and self.options.horizon:
             yield from CUTS.statistics(self.setting, case)
@@ -180,40 +225,29 @@ class Plan:
             cap, setting = self.options.clip, self.setting
             yield from support_statistics(self.weighting, case.policy, cap, setting.density)
             yield from [weight_spread(case.policy)] * self.guesses_users
+            yield from smoothing_statistics(self.weighting, case)
+            yield from [overlap(case.policy)] * (self.has_features and not setting.density)
             yield from choice_statistics(self.weighting, case)
             yield from (wanted for audit in AUDITS for wanted in audit.statistics(setting, case))
 
 
+def _smoothed(
+    targets: Mapping[str, TargetSource], bandwidth: Bandwidth | None, reward: Column
+) -> Mapping[str, TargetSource]:
+    if bandwidth is None:
+        return targets
+    width = None if isinstance(bandwidth, str) else float(bandwidth)
+    return {
+        n: Smoothed(t.column, width, reward) if isinstance(t, Chosen) else t
+        for n, t in targets.items()
+    }
+
+
 def _refuse_outcomes_as_segments(logs: Logs, columns: list[Column]) -> None:
     segments = {c.source for c in columns if c.role == "by" and isinstance(c.source, str)}
-    for outcome in logs.present("action", "reward"):
+    for outcome in [*logs.present("action", "reward"), *(c for c in columns if c.role == "metric")]:
         if isinstance(outcome.source, str) and outcome.source in segments:
             raise OptionError(
                 f"--by {outcome.label} names the {outcome.role}, which a new policy would change. "
                 "A segment must be known before the first action."
             )
-
-
-def _given(logs: Logs, options: Options) -> dict[str, Learner]:
-    q_hat, v_hat = (
-        logs.assign(role, [pair[side] for pair in options.predictions.values()])
-        for side, role in enumerate(("q_hat", "v_hat"))
-    )
-    return dict(zip(options.predictions, map(GivenPredictions, q_hat, v_hat), strict=True))
-
-
-def _tabular(
-    logs: Logs, weighting: Weighting, is_asked_for: bool, skip: Iterable[str]
-) -> dict[str, Learner]:
-    state = tuple(logs.labels("state")) if weighting.tables and logs.has("state") else ()
-    learners = {
-        index: TabularQ(weighting, place, is_asked_for)
-        for place, index in enumerate(weighting.indexes)
-        # Without the log's whole state a model is poor, and is fitted only when asked for.
-        if (is_asked_for or (state and index.state == state))
-        and len(index.states) <= MOST_STATES
-        and len(index) <= MOST_PAIRS
-    }
-    tables = {name: table for name, table in weighting.tables.items() if name not in skip}
-    served = {name: learners[t.index] for name, t in tables.items() if t.index in learners}
-    return {} if served.keys() == {LOGGED} else dict(served)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from operator import methodcaller
 from typing import Any
 
@@ -15,16 +15,19 @@ from offpolicy.audits.cuts import FollowUp
 from offpolicy.evaluation.plan import Plan
 from offpolicy.evaluation.users import Placeholders
 from offpolicy.hashing import mix, stable_hash
+from offpolicy.inference.sensitivity import PROPENSITY
 from offpolicy.keys import KeyIndex
+from offpolicy.learners.slots import page_rewards
 from offpolicy.logs import Batch
 from offpolicy.logs.hints import hint
+from offpolicy.logs.rules.findings import BrokenRulesError, Findings
 from offpolicy.policy.probabilities import Probabilities
 from offpolicy.policy.weighting import Weighting
 from offpolicy.sums.episodes import Episodes
 from offpolicy.sums.rows import Metric, Predictor, Rows
 from offpolicy.sums.statistic import Statistic, Summary, buckets_for, segment_codes
 
-# Comparisons need every policy's weight for every episode at once.
+# Comparisons need every policy's weight for every episode at once, and models every action's score.
 _MOST_WEIGHTS = 1 << 22
 
 
@@ -49,6 +52,7 @@ class Work:
         placeholders: The values of those that tie nothing together.
         follow_up: What weighs the episodes that reach the horizon, if others are cut before it.
         statistics: What is added up.
+        width: About how many numbers policies and predictors work with for each row.
     """
 
     weighting: Weighting
@@ -61,25 +65,53 @@ class Work:
     follow_up: FollowUp | None = None
     statistics: Sequence[Statistic[Any]] = ()
     predictors: Mapping[tuple[str, Metric], Predictor] = field(default_factory=dict)
+    by_slot: bool = False
+    segmented: bool = True
+    keeps_propensity: bool = False
+    width: int = 1
 
     @classmethod
     def of(cls, plan: Plan) -> "Work":
         inputs: dict[str, Callable[[Batch], NDArray[Any]]]
-        inputs = {metric.column: methodcaller("numbers", metric.column) for metric in plan.metrics}
+        outcomes = [each.column for m in plan.metrics for each in (m, m.per) if each]
+        if plan.options.slate == "additive":
+            inputs = {name: partial(page_rewards, name=name) for name in outcomes}
+        else:
+            inputs = {name: methodcaller("numbers", name) for name in outcomes}
         for learner in plan.learners.values():
             inputs |= learner.inputs
         options, clusters = plan.options, [column.name for column in plan.clusters]
-        return cls(plan.weighting, options.gamma, options.clip, options.horizon, inputs, clusters)
+        wide = [*plan.weighting.everyone, *plan.learners.values()]
+        return cls(
+            plan.weighting,
+            options.gamma,
+            options.clip,
+            options.horizon,
+            inputs,
+            clusters,
+            by_slot=options.by_slot,
+            segmented=plan.segmented,
+            keeps_propensity=plan.estimated,
+            width=max((each.width for each in wide), default=1),  # type: ignore[attr-defined]
+        )
 
     @property
     def facts(self) -> object:
         """All that a batch's rows depend on besides the batch, as plain data."""
         unknown = self.placeholders and (self.placeholders.keys, self.placeholders.bits)
         settings = self.gamma, self.cap, self.horizon, self.clusters, self.follow_up, unknown
-        return self.weighting.facts, list(self.inputs), settings
+        return (
+            self.weighting.facts,
+            list(self.inputs),
+            settings,
+            self.by_slot,
+            self.segmented,
+            self.width,
+            self.keeps_propensity,
+        )
 
     def summary(self, batch: Batch) -> Summary:
-        return reduce(Summary.merge, map(self._summary, map(self._rows, self._parts(batch))))
+        return reduce(Summary.merge, map(self._summary, self._parts(batch)))
 
     def kept(self, batch: Batch, policies: Sequence[str]) -> list[Kept]:
         return [
@@ -90,14 +122,14 @@ class Work:
                 [codes.astype(np.min_scalar_type(codes.max())) for codes in rows.pairs],
                 {n: rows.weights(n).uncapped for n in policies if n in self.weighting.targets},
             )
-            for rows in map(self._rows, self._parts(batch))
+            for rows in self._parts(batch)
         ]
 
     def summary_of_kept(self, parts: list[Kept]) -> Summary:
         def summary(kept: Kept) -> Summary:
             pairs = [codes.astype(np.int64) for codes in kept.pairs]
             rows = Rows(kept.episodes, kept.segments, kept.numbers, pairs, self.cap, None)
-            return self._summary(replace(rows, log_weights=kept.log_weights))
+            return self._summary(replace(rows, log_weights=kept.log_weights, by_slot=self.by_slot))
 
         return reduce(Summary.merge, map(summary, parts))
 
@@ -105,17 +137,29 @@ class Work:
         rows.predictors = self.predictors
         return Summary.of(rows, self.statistics, len(self.weighting.targets))
 
-    def _parts(self, batch: Batch) -> Iterator[Batch]:
-        size = _MOST_WEIGHTS // (1 + len(self.weighting.targets))
-        if len(batch.starts) > size:
-            # Broken rules are to be counted over the whole batch.
-            Probabilities(batch, self.weighting)
-        return (batch.part(first, first + size) for first in range(0, len(batch.starts), size))
+    def _parts(self, batch: Batch) -> Iterator[Rows]:
+        """The batch in parts that fit in memory. Broken rules are counted over all of them."""
+        numbers = max(
+            1 + len(self.weighting.targets),
+            self.width * len(batch) // len(batch.starts) * (self.width > 1),
+        )
+        size, findings = max(1, _MOST_WEIGHTS // numbers), Findings()
+        for first in range(0, len(batch.starts), size):
+            try:
+                rows = self._rows(batch.part(first, first + size))
+            except BrokenRulesError as error:
+                findings.add(error.violations)
+            if not findings.broken:
+                yield rows
+        if findings.broken:
+            raise BrokenRulesError(findings.in_order())
 
     def _rows(self, batch: Batch) -> Rows:
         batch = batch if self.horizon is None else batch.head(self.horizon)
         probabilities = Probabilities(batch, self.weighting)
-        by = batch.firsts(batch.keys("by")) if batch.has("by") else pl.DataFrame()
+        by = (
+            batch.firsts(batch.keys("by")) if batch.has("by") and self.segmented else pl.DataFrame()
+        )
         segments = KeyIndex.of(by).keys
         segment = segment_codes(by, segments, len(batch.starts))
         weights = (
@@ -136,8 +180,11 @@ class Work:
             sample_weight=weights,
         )
         numbers = {name: make(batch) for name, make in self.inputs.items()}
+        numbers |= {PROPENSITY: probabilities.propensity} if self.keeps_propensity else {}
         pairs = [batch.once(index.codes_of).pairs for index in self.weighting.indexes]
-        return Rows(episodes, segments, numbers, pairs, self.cap, probabilities)
+        return Rows(
+            episodes, segments, numbers, pairs, self.cap, probabilities, by_slot=self.by_slot
+        )
 
     def _units(self, batch: Batch) -> Hashes | None:
         """Each episode's cluster. One whose user is unknown is a cluster of its own."""

@@ -120,3 +120,15 @@ ONE_ARM = 0.5
 """How far from 1, in standard deviations of a weight, a user with one arm has their mean."""
 ESS_FOR_ADVICE = 10
 """On a smaller effective sample, advice on how much more to log gives no number."""
+SLATE_SLACK = 0.005
+"""The share of the value up to which the bias of a wrong click model withholds no answer."""
+MOST_UNSEEN_IF_FITTED = 0.05
+"""The share of a policy's probability that a fitted logger may all but never take.
+
+A documented threshold of the verdict.
+"""
+LEAST_IN_TAIL = 10
+"""The effective episodes that a quantile needs beyond it, and a ratio in its denominator.
+
+A documented threshold of the verdict.
+"""

@@ -61,6 +61,13 @@ class Interval:
             pulls = down.leverage * (value - low), up.leverage * (high - value)
         return cls(estimate, below, above, _quantile(estimate, alpha), np.maximum(*pulls))
 
+    def widened(self, down: Floats, up: Floats) -> Self:
+        """With room for a bias, which cannot cancel in a difference."""
+        below, above = (
+            replace(r, missed=r.missed + x) for r, x in ((self.below, down), (self.above, up))
+        )
+        return replace(self, below=below, above=above)
+
     @property
     def lower(self) -> Floats:
         return self.estimate.value - self.below.total

@@ -19,6 +19,12 @@ class Learner(ABC):
 
     is_cross_fitted: ClassVar[bool] = True
     """Whether its predictions are sure not to have seen their rows."""
+    reads_batches: ClassVar[bool] = False
+    """Whether its predictors need `Rows.source`, which a cache does not keep."""
+    width: ClassVar[int] = 1
+    """About how many numbers its predictors work with for each row."""
+    known_before: ClassVar[str] = "the state was"
+    """What it takes to have been known before the action, in a sentence."""
 
     @property
     def columns(self) -> Sequence[Column]:
@@ -48,6 +54,10 @@ class Learner(ABC):
     def is_suspect(self, sums: Sums, case: Case) -> bool:
         """Whether the predictions look swapped, or fitted on the rows that they predict."""
         return False
+
+    def accuracy(self, case: Case) -> tuple[int, float] | None:
+        """The rows that it was fitted on, and the share of their variance that it explains."""
+        return None
 
     def markov_sample(self, case: Case) -> float | None:
         """If it takes the state to be Markov, the share of the log that it is fitted on."""

@@ -1,5 +1,6 @@
 """What a log may be told of its logger. It only carries that; `policy` binds it to the log."""
 
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeAlias
 
 import polars as pl
@@ -15,4 +16,9 @@ class _PolicyKind(Protocol):
     def bind(self, binding: Any) -> object: ...
 
 
-BehaviorSource: TypeAlias = TableSource | _Policy | _PolicyKind
+class _Model(Protocol):
+    def predict(self, features: Any, /) -> Any: ...
+
+
+_Logger: TypeAlias = TableSource | _Policy | _PolicyKind | _Model | Callable[[pl.DataFrame], Any]
+BehaviorSource: TypeAlias = _Logger | Mapping[Any, _Logger]

@@ -85,7 +85,8 @@ class Logs:
     @property
     def inputs(self) -> list[object]:
         """Its files, folders and globs and the logger's table, which outputs stay clear of."""
-        return [*self.source.paths, self.behavior]
+        loggers = self.behavior.values() if isinstance(self.behavior, Mapping) else [self.behavior]
+        return [*self.source.paths, *loggers]
 
     def has(self, role: str) -> bool:
         """Whether the role was assigned, or a column carries its name."""
@@ -207,6 +208,7 @@ def scan_logs(
     sample_weight: ColumnSource | None = None,
     features: Sources | None = None,
     available: ColumnSource | None = None,
+    logger: ColumnSource | None = None,
     where: str | pl.Expr | None = None,
     episodes_from_flags: bool = False,
     batch_rows: int = BATCH_ROWS,
@@ -236,9 +238,10 @@ def scan_logs(
         next_state: The state that followed, in as many columns as `state`.
         sample_weight: 1 / the chance that the episode was kept in a down-sampled log.
         features: What was known before the action: numbers, categories, text labels or lists of
-            numbers, which may be null. This role and the next have no default.
+            numbers, which may be null. This role and the next two have no default.
         available: A list of the actions that could be taken in the row, or a list of Booleans
             for the actions 0, 1, …
+        logger: The name of the row's logger, if `behavior` is a mapping from several names.
         where: Keeps the episodes that match, as an expression or as SQL such as "country = 'DE'".
             It must give one answer throughout an episode. Null counts as false.
         episodes_from_flags: For rows in order with no episode column: an episode ends where

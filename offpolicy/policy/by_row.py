@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from offpolicy.arrays import Flags, Floats, Ints, sum_by
+from offpolicy.arrays import Flags, Floats, Ints
 from offpolicy.keys import KeyIndex
 from offpolicy.logs import Batch, Column
 from offpolicy.logs.rules.findings import Rule, Violation, violations
@@ -25,13 +25,25 @@ class Entries:
     Attributes:
         actions: Distinct actions, in the log's type. A row has entries for consecutive ones.
         first: For each row, the position among `actions` of its first entry.
-        lengths: For each row, how many entries it has.
+        lengths: For each row, how many entries it has, which is at least one.
     """
 
     actions: pl.Series
     first: Ints
     lengths: Ints
     numbers: Floats
+
+    @classmethod
+    def of_matrix(cls, actions: pl.Series, numbers: Floats) -> "Entries":
+        """From rows × actions."""
+        first = np.zeros(len(numbers), dtype=np.int64)
+        return cls(actions, first, first + len(actions), numbers.ravel())
+
+    @cached_property
+    def matrix(self) -> Floats | None:
+        """The numbers as rows × actions, if every row has an entry for each action."""
+        is_full = len(self.numbers) == len(self.lengths) * len(self.actions)
+        return self.numbers.reshape(len(self.lengths), -1) if is_full else None
 
     @cached_property
     def starts(self) -> Ints:
@@ -59,7 +71,29 @@ class Entries:
 
     def total(self, by_entry: Floats | Flags) -> Floats:
         """Each row's sum."""
-        return sum_by(self.rows, by_entry.astype(np.float64, copy=False), len(self.lengths))
+        return np.add.reduceat(by_entry, self.starts, dtype=np.float64)
+
+    def each(self, by_row: Floats) -> Floats:
+        """A row's value for each of its entries."""
+        return np.repeat(by_row, self.lengths)
+
+
+@dataclass(frozen=True, eq=False)
+class ScatteredEntries(Entries):
+    """Entries for any of the actions. `first` holds every entry's code, rising within a row."""
+
+    @property
+    def codes(self) -> Ints:
+        return self.first
+
+    def at(self, rows: Ints | slice, codes: Ints) -> Floats:
+        wanted = np.arange(len(self.lengths))[rows] * len(self.actions) + codes
+        places = np.minimum(self._cells.searchsorted(wanted), len(self._cells) - 1)
+        return np.where((self._cells[places] == wanted) & (codes >= 0), self.numbers[places], 0.0)
+
+    @cached_property
+    def _cells(self) -> Ints:
+        return self.rows * len(self.actions) + self.first
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +121,15 @@ class ByRow(Target):
     def even(self) -> float:
         return 0.0
 
+    @property
+    def negligible(self) -> float:
+        """As the logger, it is not counted on to take an action of no higher probability."""
+        return 0.0
+
+    @property
+    def width(self) -> int:
+        return len(self.logged)
+
     def entries(self, batch: Batch) -> Entries:
         found = batch.once(self.read)
         assert isinstance(found, Entries), "a batch that the policy does not fit is refused first"
@@ -108,7 +151,7 @@ def broken_in(
     if not broken.any():
         return []
     lists = [column.name for column in columns if batch.frame[column.name].dtype.is_nested()]
-    items = pl.col(lists).list.head(_MOST_SHOWN).cast(pl.List(pl.String))
+    items = pl.col(lists).cast(pl.List(pl.String)).list.head(_MOST_SHOWN)
     text = items.list.eval(pl.element().fill_null("null")).list.join(", ")
     roles = tuple(column.role for column in columns)
     shown = [*(column for column in batch.columns if column.role not in roles), *columns]

@@ -12,6 +12,7 @@ from offpolicy.logs import Batch, Column, ColumnSource, Logs
 from offpolicy.logs.rules.findings import Violation, violations
 from offpolicy.policy.actions import Actions
 from offpolicy.policy.arguments import action_label, call, column_source, name_of, with_options
+from offpolicy.policy.available import Masked
 from offpolicy.policy.by_row import ByRow, Entries
 from offpolicy.policy.columns import PROBABILITY
 from offpolicy.policy.kinds import Binding, PolicyKind, Target, refuse_densities
@@ -47,7 +48,8 @@ def chosen(column: ColumnSource, epsilon: float = 0) -> PolicyKind:
 
     Args:
         column: The action in each row, spelled as in the log.
-        epsilon: The chance that it takes a uniform one of all the log's actions instead.
+        epsilon: The chance that it takes a uniform one of the available actions instead, or
+            without that role one of all the log's.
     """
     require_unit_interval("epsilon", epsilon)
     return Chosen(column_source(column, "chosen"), float(epsilon))
@@ -95,8 +97,12 @@ class Chosen(PolicyKind):
     def bind(self, binding: Binding) -> Target:
         refuse_densities(binding.logs, repr(self))
         column, logged = binding.column("chosen", self.column), binding.logged_actions
+        label = f"The policy {self!r}"
+        if binding.logs.has("available"):
+            own = ChoiceColumn(logged, column, 0.0, logged, label=label)
+            return Masked(logged, own, self.epsilon, label=label)
         among = binding.all_actions if self.epsilon else logged
-        return ChoiceColumn(logged, column, self.epsilon, among, label=f"The policy {self!r}")
+        return ChoiceColumn(logged, column, self.epsilon, among, label=label)
 
     def __repr__(self) -> str:
         return call("chosen", self.column, epsilon=self.epsilon or None)
@@ -118,32 +124,43 @@ class ChoiceColumn(ByRow):
     def even(self) -> float:
         return self.epsilon / max(1, len(self.among))
 
+    @property
+    def width(self) -> int:
+        return 1
+
     def read(self, batch: Batch) -> Entries | list[Violation]:
-        name, choices = self.column.name, batch.frame[self.column.name]
-        choices = choices.fill_nan(None) if choices.dtype.is_float() else choices
-        if choices.has_nulls():
-            return violations(batch, _NO_CHOICE, name, choices.is_null().to_numpy())
-        index = KeyIndex.of(choices.to_frame())
-        codes, actions = index.codes(choices.to_frame()), self.logged.typed(index.keys.to_series())
-        mistyped = policy_rule(
-            "mistyped_choice",
-            f"cannot match the log's actions, which are {actions.dtype} values,",
-            "Give both the same type, and name the actions as the log does.",
-        )
-        broken = violations(batch, mistyped, name, actions.is_null().to_numpy()[codes])
-        misspelt = self.logged.misspelt(actions)[codes]
-        if self.logged.has_second_spellings:
-            own, taken = actions.gather(codes), batch.frame["action"]
-            is_alike = (own != taken) & (loosely(own) == loosely(taken))
-            misspelt |= is_alike.fill_null(False).to_numpy()
-        broken += violations(batch, _MISSPELT, name, misspelt)
-        if broken:
-            return broken
-        if actions.is_duplicated().any():
-            # "true" and "True" are one Boolean.
-            index = KeyIndex.of(actions.to_frame())
-            codes, actions = index.codes(actions.to_frame())[codes], index.keys.to_series()
-        return Entries(actions, codes, np.ones_like(codes), np.full(len(codes), 1 - self.epsilon))
+        return as_choices(batch, self.column, self.logged, 1 - self.epsilon)
+
+
+def as_choices(
+    batch: Batch, column: Column, logged: Actions, share: float
+) -> Entries | list[Violation]:
+    """An entry of `share` for the action that the column names, or the rules that it breaks."""
+    name, choices = column.name, batch.frame[column.name]
+    choices = choices.fill_nan(None) if choices.dtype.is_float() else choices
+    if choices.has_nulls():
+        return violations(batch, _NO_CHOICE, name, choices.is_null().to_numpy())
+    index = KeyIndex.of(choices.to_frame())
+    codes, actions = index.codes(choices.to_frame()), logged.typed(index.keys.to_series())
+    mistyped = policy_rule(
+        "mistyped_choice",
+        f"cannot match the log's actions, which are {actions.dtype} values,",
+        "Give both the same type, and name the actions as the log does.",
+    )
+    broken = violations(batch, mistyped, name, actions.is_null().to_numpy()[codes])
+    misspelt = logged.misspelt(actions)[codes]
+    if logged.has_second_spellings:
+        own, taken = actions.gather(codes), batch.frame["action"]
+        is_alike = (own != taken) & (loosely(own) == loosely(taken))
+        misspelt |= is_alike.fill_null(False).to_numpy()
+    broken += violations(batch, _MISSPELT, name, misspelt)
+    if broken:
+        return broken
+    if actions.is_duplicated().any():
+        # "true" and "True" are one Boolean.
+        index = KeyIndex.of(actions.to_frame())
+        codes, actions = index.codes(actions.to_frame())[codes], index.keys.to_series()
+    return Entries(actions, codes, np.ones_like(codes), np.full(len(codes), share))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,6 +1,7 @@
 """What a kind of policy is: a description, which is bound to a log to give a `Target`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 
 from offpolicy.arrays import Floats
 from offpolicy.errors import OptionError
+from offpolicy.features.record import RowRecord
 from offpolicy.logs import Batch, Column, ColumnSource, Logs
 from offpolicy.logs.rules.findings import Violation
 from offpolicy.policy.actions import Actions
@@ -16,6 +18,15 @@ from offpolicy.policy.table import Policy
 
 LOGGED = "logged"
 """The name of the policy that wrote the log."""
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """How to know a policy's training log: by its episodes, and by the features in `columns`."""
+
+    fingerprint: str
+    rows: RowRecord | None = None
+    columns: Sequence[Column] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +52,16 @@ class Target(ABC):
     def follows_logger(self) -> bool:
         """Whether a probability of NaN means that the policy acts as the logger does."""
         return False
+
+    @property
+    def width(self) -> int:
+        """About how many numbers it works with for each row."""
+        return 1
+
+    @property
+    def training(self) -> Training | None:
+        """The record of the log that `learn` made it from, if it did."""
+        return None
 
 
 @dataclass

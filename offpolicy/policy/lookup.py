@@ -13,7 +13,7 @@ from offpolicy.keys import MISSING
 from offpolicy.logs import Batch, Logs
 from offpolicy.logs.rules.findings import Rule, Violation, violations
 from offpolicy.policy.counting import logged_keys
-from offpolicy.policy.kinds import LOGGED, Binding, Target
+from offpolicy.policy.kinds import LOGGED, Binding, Target, Training
 from offpolicy.policy.pairs import PairIndex, loosely, spelled_like, spread_over
 from offpolicy.policy.table import Policy, PolicySource
 
@@ -44,6 +44,10 @@ class Table(Target):
     def follows_logger(self) -> bool:
         """A learned policy acts as the logger does in states that its training did not show."""
         return bool(self.trained_on)
+
+    @property
+    def training(self) -> Training | None:
+        return Training(self.trained_on) if self.trained_on else None
 
     @cached_property
     def _is_complete(self) -> bool:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from offpolicy.errors import OptionError, listed
 from offpolicy.policy.arguments import name_of
 from offpolicy.policy.kinds import LOGGED, PolicyKind
-from offpolicy.policy.weighting import TargetSource
+from offpolicy.policy.sources import TargetSource, recognised
 
 MOST_POLICIES = 200
 
@@ -28,7 +28,8 @@ def named_policies(policies: Policies) -> dict[str, TargetSource]:
 def default_name(policy: TargetSource) -> str:
     if isinstance(policy, str | os.PathLike):
         return PurePath(policy).name.removesuffix(".gz").rpartition(".")[0] or "target"
-    return policy.name if isinstance(policy, PolicyKind) else name_of(policy, "target")
+    known = recognised(policy)
+    return known.name if isinstance(known, PolicyKind) else name_of(known, "target")
 
 
 def unique_names(policies: Sequence[tuple[str, TargetSource]]) -> dict[str, TargetSource]:

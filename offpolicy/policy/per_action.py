@@ -1,7 +1,7 @@
 """Policies that are given by a number for each action: `probabilities` and `scores`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, TypeAlias
@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from offpolicy.arrays import Flags, Ints, max_by
+from offpolicy.arrays import Flags, Ints
 from offpolicy.errors import OptionError, PolicyError, require_unit_interval
 from offpolicy.logs import Batch, Column, ColumnSource
 from offpolicy.logs.rules.findings import Rule, Violation
 from offpolicy.policy.arguments import action_label, call, column_source, name_of, with_options
+from offpolicy.policy.available import are_available
 from offpolicy.policy.by_row import ByRow, Entries, broken_in
 from offpolicy.policy.kinds import Binding, PolicyKind, Target, refuse_densities
 from offpolicy.policy.lookup import policy_rule
@@ -172,17 +173,7 @@ class NumberColumns(ByRow):
         if wants_lists:
             return self._from_lists(batch, values[0])
         numbers = [np.zeros(len(batch))] * self.has_rest + [own.to_numpy() for own in values]
-        first = np.zeros(len(batch), dtype=np.int64)
-        flat = np.column_stack(numbers).ravel()
-        return Entries(self.named.to_series(), first, first + len(numbers), flat)
-
-    def entries_breaking(
-        self, batch: Batch, rule: Rule, entries: Entries, broken: Flags
-    ) -> list[Violation]:
-        """The violation of the rows that have a broken entry."""
-        if not broken.any():
-            return []
-        return broken_in(batch, rule, self.columns, entries.total(broken) > 0)
+        return Entries.of_matrix(self.named.to_series(), np.column_stack(numbers))
 
     def _from_lists(self, batch: Batch, lists: pl.Series) -> Entries | list[Violation]:
         lengths: Ints = lists.list.len().fill_null(0).cast(pl.Int64).to_numpy()
@@ -208,19 +199,36 @@ class ProbabilityColumns(NumberColumns):
     def read(self, batch: Batch) -> Entries | list[Violation]:
         if not isinstance(given := self.given(batch), Entries):
             return given
-        numbers = given.numbers
-        broken = self.entries_breaking(batch, _NO_PROBABILITY, given, ~np.isfinite(numbers))
-        if broken := broken or self.entries_breaking(batch, _NEGATIVE, given, numbers < 0):
+        return as_probabilities(batch, given, self.columns, self.has_rest)
+
+
+def as_probabilities(
+    batch: Batch, given: Entries, columns: Sequence[Column], has_rest: bool = False
+) -> Entries | list[Violation]:
+    """The entries divided by their sum, or the rules that they break, shown by these columns."""
+    numbers = given.numbers
+    if not (numbers.min() >= 0 and np.isfinite(numbers.max())):
+        if batch.has("available"):
+            numbers = np.where(np.isnan(numbers) & ~are_available(batch, given), 0.0, numbers)
+        broken = _breaking(batch, _NO_PROBABILITY, columns, given, ~np.isfinite(numbers))
+        if broken := broken or _breaking(batch, _NEGATIVE, columns, given, numbers < 0):
             return broken
-        totals = given.total(numbers)
-        if self.has_rest:
-            left = 1 - totals
-            left[left < _ADDING_ERROR * (given.lengths - 2)] = 0.0
-            numbers[given.starts] = left
-            totals += left
-        rule = _NOTHING_LEFT if self.has_rest else _WRONG_SUM
-        broken = broken_in(batch, rule, self.columns, unexplained(numbers, given.rows, totals))
-        return broken or replace(given, numbers=numbers / totals.take(given.rows))
+    totals = given.total(numbers)
+    if has_rest:
+        left = 1 - totals
+        left[left < _ADDING_ERROR * (given.lengths - 2)] = 0.0
+        numbers[given.starts] = left
+        totals += left
+    rule = _NOTHING_LEFT if has_rest else _WRONG_SUM
+    broken = broken_in(batch, rule, columns, unexplained(numbers, given.rows, totals))
+    return broken or replace(given, numbers=numbers / given.each(totals))
+
+
+def _breaking(
+    batch: Batch, rule: Rule, columns: Sequence[Column], entries: Entries, broken: Flags
+) -> list[Violation]:
+    """The violation of the rows that have a broken entry."""
+    return broken_in(batch, rule, columns, entries.total(broken) > 0) if broken.any() else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -233,19 +241,21 @@ class ScoreColumns(NumberColumns):
     def read(self, batch: Batch) -> Entries | list[Violation]:
         if not isinstance(given := self.given(batch), Entries):
             return given
-        numbers, rows = given.numbers, given.rows
-        if broken := self.entries_breaking(batch, _NO_SCORE, given, ~(numbers < np.inf)):
+        numbers = given.numbers
+        if batch.has("available"):
+            numbers = np.where(are_available(batch, given), numbers, -np.inf)
+        if broken := _breaking(batch, _NO_SCORE, self.columns, given, ~(numbers < np.inf)):
             return broken
-        best = max_by(rows, numbers, len(batch))
+        best = np.maximum.reduceat(numbers, given.starts)
         if broken := broken_in(batch, _ALL_RULED_OUT, self.columns, best == -np.inf):
             return broken
         with np.errstate(over="ignore"):
-            gaps = numbers - best.take(rows)
+            gaps = numbers - given.each(best)
             weights = gaps == 0 if self.temperature is None else np.exp(gaps / self.temperature)
-        shares = weights * ((1 - self.epsilon) / given.total(weights)).take(rows)
+        shares = weights * given.each((1 - self.epsilon) / given.total(weights))
         if self.epsilon:
             allowed = numbers > -np.inf
-            shares += allowed * (self.epsilon / given.total(allowed)).take(rows)
+            shares += allowed * given.each(self.epsilon / given.total(allowed))
         return replace(given, numbers=shares)
 
 

@@ -9,8 +9,10 @@ from offpolicy import expr
 from offpolicy.arrays import Floats
 from offpolicy.logs import Batch
 from offpolicy.logs.rules.findings import BrokenRulesError, Violation, violations
+from offpolicy.policy.available import unavailable_actions
 from offpolicy.policy.kinds import Target
 from offpolicy.policy.lookup import in_a_sentence, policy_rule
+from offpolicy.policy.pooled import Pooled
 from offpolicy.policy.weighting import Weighting
 
 _PROPENSITY_ROUNDING = 0.005
@@ -21,7 +23,9 @@ class Probabilities:
 
     def __init__(self, batch: Batch, weighting: Weighting) -> None:
         self.batch, self.weighting = batch, weighting
-        everyone = [*weighting.targets.values(), *filter(None, [weighting.logger])]
+        everyone = weighting.everyone
+        if everyone and batch.has("available") and (broken := unavailable_actions(batch)):
+            raise BrokenRulesError(broken)
         # Tables that share an index report its faults alike, and those must count once.
         broken = list(dict.fromkeys(v for target in everyone for v in target.violations(batch)))
         if not broken and weighting.logger:
@@ -63,10 +67,11 @@ class Probabilities:
     def _against(self, logger: Target) -> list[Violation]:
         batch, name = self.batch, in_a_sentence(logger.label)
         fix = "Give the policy that really wrote this log."
+        own = logger.own_probability(batch) if isinstance(logger, Pooled) else self.propensity
         never = policy_rule("impossible_action", f"has probability 0 in {name}", fix)
-        found = violations(batch, never, ("state", "action"), self.propensity == 0)
+        found = violations(batch, never, ("state", "action"), ~(own > 0))
         if batch.has("propensity") or batch.has("log_propensity"):
             other = policy_rule("other_propensity", f"differs from {name}", fix)
-            differs = np.abs(self._logged_propensity() - self.propensity) > _PROPENSITY_ROUNDING
+            differs = np.abs(self._logged_propensity() - own) > _PROPENSITY_ROUNDING
             found += violations(batch, other, ("propensity", "log_propensity"), differs)
         return found

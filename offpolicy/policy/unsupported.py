@@ -1,5 +1,7 @@
 """A target's probability, in each row, on the actions that the logger cannot take there."""
 
+from functools import reduce
+
 import numpy as np
 
 from offpolicy.arrays import Flags, Floats, sum_by
@@ -7,8 +9,10 @@ from offpolicy.keys import MISSING
 from offpolicy.logs import Batch
 from offpolicy.policy.actions import Actions
 from offpolicy.policy.by_row import ByRow, Entries
+from offpolicy.policy.distribution import among, is_full, probability_at
 from offpolicy.policy.kinds import Target
 from offpolicy.policy.lookup import Table
+from offpolicy.policy.pooled import Pooled
 
 _SUBTRACTION_ERROR = 1e-12
 
@@ -28,21 +32,27 @@ def unsupported(batch: Batch, target: Target, logger: Target | None) -> Floats:
         return _of_table(batch, target, logger)
     assert isinstance(target, ByRow)
     entries = target.entries(batch)
-    mass = entries.total(entries.numbers * ~_can_take(batch, logger, entries, target.logged))
+    if logger is None and not batch.has("available") and target.logged.holds(entries.actions).all():
+        mass = np.zeros(len(batch))
+    else:
+        taken = entries.total(entries.numbers * _can_take(batch, logger, entries, target.logged))
+        mass = 1 - target.even * len(target.explored) - taken
     if target.even:
         mass += target.even * (len(target.explored) - _explored_by(batch, logger, target))
-    return mass
+    return np.where(mass > _SUBTRACTION_ERROR, mass, 0.0)
 
 
 def _can_take(batch: Batch, logger: Target | None, entries: Entries, logged: Actions) -> Flags:
     """For each entry, whether the logger can take its action in its row."""
-    if isinstance(logger, Table):
-        return _table_at(batch, logger, entries) > 0
-    if not isinstance(logger, ByRow):
-        return _among(entries, logged)
-    own = logger.entries(batch)
-    listed = own.at(entries.rows, own.codes_of(entries.actions).take(entries.codes)) > 0
-    return listed | _among(entries, logger.explored) if logger.even else listed
+    if isinstance(logger, Pooled):
+        return reduce(
+            np.logical_or,
+            (_can_take(batch, own, entries, logged) for own in logger.loggers.values()),
+        )
+    if logger is None or not is_full(logger):
+        return among(entries, logged)
+    least = logger.negligible if isinstance(logger, ByRow) else 0.0
+    return probability_at(batch, logger, entries) > least
 
 
 def _explored_by(batch: Batch, logger: Target | None, target: ByRow) -> Floats | int:
@@ -54,30 +64,18 @@ def _explored_by(batch: Batch, logger: Target | None, target: ByRow) -> Floats |
     if logger.even:
         return len(target.explored)
     own = logger.entries(batch)
-    return own.total((own.numbers > 0) & _among(own, target.explored))
+    return own.total((own.numbers > logger.negligible) & among(own, target.explored))
 
 
 def _of_table(batch: Batch, target: Table, logger: ByRow) -> Floats:
     """1 − the table's probability on what the logger can take; 0 where it follows the logger."""
     own = logger.entries(batch)
-    taken, mass = own.numbers > 0, np.ones(len(batch))
+    taken, mass = own.numbers > logger.negligible, np.ones(len(batch))
     if logger.even:
-        taken &= ~_among(own, logger.explored)
+        taken &= ~among(own, logger.explored)
         mass -= _table_total(batch, target, target.probabilities, logger.explored)
-    mass -= own.total(_table_at(batch, target, own) * taken)
+    mass -= own.total(probability_at(batch, target, own) * taken)
     return np.where(mass > _SUBTRACTION_ERROR, mass, 0.0)
-
-
-def _among(entries: Entries, actions: Actions) -> Flags:
-    return actions.holds(entries.actions).take(entries.codes)
-
-
-def _table_at(batch: Batch, table: Table, entries: Entries) -> Floats:
-    """The table's probability of each entry's action, in the state of its row."""
-    index = table.index
-    states = batch.once(index.codes_of).states.take(entries.rows)
-    actions = index.actions.codes(entries.actions.to_frame()).take(entries.codes)
-    return table.probabilities.take(index.pairs_of(states, actions))
 
 
 def _table_total(batch: Batch, table: Table, by_pair: Floats, actions: Actions) -> Floats:

@@ -1,17 +1,20 @@
 """The targets and the logger, however each is given, bound to a log."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias, cast
+from typing import Any
 
 import polars as pl
 
 from offpolicy.errors import LogError, OptionError
-from offpolicy.logs import Column, Logs
+from offpolicy.logs import Column, ColumnSource, Logs
+from offpolicy.policy.available import Masked
 from offpolicy.policy.counting import estimated_logger, logged_keys
 from offpolicy.policy.deterministic import Matched
+from offpolicy.policy.distribution import is_full
+from offpolicy.policy.fitted_logger import FittedLogger
 from offpolicy.policy.kinds import (
     LOGGED,
     Binding,
@@ -20,11 +23,15 @@ from offpolicy.policy.kinds import (
     Target,
     refuse_densities,
 )
+from offpolicy.policy.learned import LearnedTarget
 from offpolicy.policy.lookup import Table, indexed, read_policy
 from offpolicy.policy.pairs import PairIndex
-from offpolicy.policy.table import Policy, PolicySource
+from offpolicy.policy.pooled import Pooled
+from offpolicy.policy.sources import TargetSource as TargetSource
+from offpolicy.policy.sources import recognised
+from offpolicy.policy.table import Policy
 
-TargetSource: TypeAlias = PolicySource | pl.Expr | PolicyKind
+_ONE_OF = f"{LOGGED}\0"
 
 
 @dataclass(frozen=True)
@@ -48,8 +55,14 @@ class Weighting:
         targets: Mapping[str, TargetSource],
         executor: Executor | None = None,
         most_states: int = 0,
+        clusters: Sequence[ColumnSource] = (),
+        segments: Sequence[ColumnSource] = (),
     ) -> "Weighting":
-        """Tables that ignore state columns are written out for up to `most_states` logged ones."""
+        """Tables that ignore state columns are written out for up to `most_states` logged ones.
+
+        The rows of one of the `clusters` share a fold, if the logger is fitted to features.
+        Several loggers are pooled within the `segments`.
+        """
         if not targets:
             return cls({}, None, [])
         binding = Binding(logs, executor)
@@ -58,19 +71,19 @@ class Weighting:
         states = None
         if most_states and widths and logs.has("state") and max(widths) < len(logs.labels("state")):
             states = _discrete_states(logs, most_states, executor)
-        if is_counted(logs):
-            refuse_densities(logs, "a logger that is counted from the log")
-            bound[LOGGED] = estimated_logger(logs, executor)
-        elif isinstance(logs.behavior, Matched):
-            raise OptionError(
-                f"{logs.behavior!r} cannot be the logger, which took every logged action. Give "
-                "the logger with policies.chosen or policies.probabilities, or give propensities."
-            )
-        elif logs.behavior is not None:
-            bound[LOGGED] = _bound(cast("TargetSource", logs.behavior), binding)
-        tables = indexed({n: p for n, p in bound.items() if isinstance(p, Policy)}, states, binding)
+        loggers = _loggers(binding, clusters)
+        bound |= loggers
+        policies = {name: own for name, own in bound.items() if isinstance(own, Policy)}
+        tables = indexed(policies, states, binding)
         everyone = {n: p if isinstance(p, Target) else tables[n] for n, p in bound.items()}
-        logger = everyone.pop(LOGGED, None)
+        if logs.has("available"):
+            refuse_densities(logs, "--available")
+            binding.columns += logs.columns("action", "available")
+            everyone = {name: _masked(target, binding) for name, target in everyone.items()}
+        several = {name.removeprefix(_ONE_OF): everyone.pop(name) for name in loggers}
+        logger = several.get(LOGGED)
+        if isinstance(logs.behavior, Mapping):
+            logger = Pooled.of(binding, several, segments)
         columns = binding.columns + _key_columns(logs, tables) + _propensity_columns(logs)
         return cls(everyone, logger, columns)
 
@@ -95,23 +108,58 @@ class Weighting:
         return name in tables and LOGGED in tables and tables[name].index is tables[LOGGED].index
 
     @property
+    def everyone(self) -> list[Target]:
+        return [*self.targets.values(), *filter(None, [self.logger])]
+
+    @property
     def facts(self) -> object:
         """All that the ratios depend on besides the batch, as plain data."""
         return {n: t.facts for n, t in self.targets.items()}, self.logger and self.logger.facts
 
 
 def is_counted(logs: Logs) -> bool:
-    """Whether the logger is to be estimated from the log's counts."""
+    """Whether the logger is to be estimated from the log, by counts or from its features."""
     return isinstance(logs.behavior, str) and logs.behavior == "estimate"
 
 
+def _loggers(binding: Binding, clusters: Sequence[ColumnSource]) -> dict[str, Target | Policy]:
+    """The logger under its name, or several under names that no target has."""
+    logs = binding.logs
+    if isinstance(logs.behavior, Mapping) != logs.has("logger"):
+        raise OptionError(
+            "Several loggers need both a mapping from their names, as behavior (--behavior "
+            "NAME=FILE for each), and the column that names each row's, as logger (--logger)."
+        )
+    if is_counted(logs):
+        _propensity_columns(logs)
+        refuse_densities(logs, "a logger that is estimated from the log")
+        if logs.has("features"):
+            return {LOGGED: FittedLogger.of(binding, clusters)}
+        return {LOGGED: estimated_logger(logs, binding.executor)}
+    given: dict[str, Any] = {} if logs.behavior is None else {LOGGED: logs.behavior}
+    if isinstance(logs.behavior, Mapping):
+        given = {f"{_ONE_OF}{name}": source for name, source in logs.behavior.items()}
+    for source in (source for source in given.values() if isinstance(source, Matched)):
+        raise OptionError(
+            f"{source!r} cannot be the logger, which took every logged action. Give "
+            "the logger with policies.chosen or policies.probabilities, or give propensities."
+        )
+    return {name: _bound(source, binding) for name, source in given.items()}
+
+
 def _bound(source: TargetSource, binding: Binding) -> Target | Policy:
-    if isinstance(source, PolicyKind):
+    if isinstance(source := recognised(source), PolicyKind):
         return source.bind(binding)
     if isinstance(source, pl.Expr):
         return ProbabilityColumn(binding.column("target", source))
     refuse_densities(binding.logs, "a policy table")
     return read_policy(binding.logs, source)
+
+
+def _masked(target: Target, binding: Binding) -> Target:
+    if isinstance(target, Masked | FittedLogger | LearnedTarget) or not is_full(target):
+        return target
+    return Masked(binding.logged_actions, target, label=target.label)
 
 
 def _discrete_states(logs: Logs, most: int, executor: Executor | None) -> pl.DataFrame | None:

@@ -61,9 +61,11 @@ class Written:
                 raise OptionError(f"{name!r} stands among the actions of {self.kind}. {how}")
 
 
-def written_logs(source: list[str], behavior: str | Written | None, **settings: Any) -> Logs:
+def written_logs(source: list[str], behavior: Any, **settings: Any) -> Logs:
     """`scan_logs`, where the logger may be `Written`, and a propensity a number in text."""
-    logs = scan_logs(source, behavior=behavior if isinstance(behavior, str) else None, **settings)
+    logs = scan_logs(
+        source, behavior=None if isinstance(behavior, Written) else behavior, **settings
+    )
     given = {r: _column_or_number(logs, settings[r]) for r in logs.roles.keys() & CONSTANT_ROLES}
     constants = {role: [pl.lit(own)] for role, own in given.items() if isinstance(own, float)}
     logger = behavior.on(logs) if isinstance(behavior, Written) else behavior

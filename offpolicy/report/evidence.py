@@ -21,7 +21,8 @@ from offpolicy.report.outcomes import (
     segment_columns,
     segment_name,
 )
-from offpolicy.report.wording import Row, amount, span
+from offpolicy.report.story import guardrail_state, outcomes_of
+from offpolicy.report.wording import Row, Terms, amount
 from offpolicy.urls import without_credentials
 
 MOST_ROWS = 2_000
@@ -42,6 +43,8 @@ class Bar:
     relative: str = ""
     interval: str = ""
     places: tuple[float, ...] = ()
+    state: str = ""
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -54,12 +57,84 @@ class Intervals:
 
 
 def overall_lifts(result: EvaluationTables) -> Intervals:
-    return _intervals(ranked(_lifts(result)), _policy, 0.0)
+    """The best first; a ranking's by its `expected` lift."""
+    rows = ranked(_lifts(result), result.terms.lower_is_better)
+    if result.ranking is not None and result.ranking["metric"][0] == result.terms.metric:
+        places = {name: place for place, name in enumerate(result.ranking["policy"])}
+        rows = rows.sort(pl.col("policy").replace_strict(places, default=None), nulls_last=True)
+    return _intervals(rows, _policy, result.terms, 0.0)
+
+
+def scorecard(result: EvaluationTables, policy: str) -> list[Bar]:
+    """One policy's lift in each metric. Each has its own scale, with no change in the middle."""
+    bars = []
+    for place, own in enumerate(result.by_metric()):
+        terms, rows = own.terms, _lifts(own).filter(policy=policy)
+        reach = max(map(abs, extent(rows, terms.margin))) or 1.0
+        (bar,) = _intervals(rows, _policy, terms, 0.0, (-reach, reach)).bars
+        aim = "lower is better" if terms.lower_is_better else "higher is better"
+        state = guardrail_state(rows.row(0, named=True), terms) if place else bar.outcome
+        role = f"guardrail, margin {terms.tolerance}" if place else "leads"
+        units = "points" if terms.is_rate else terms.measure
+        outcome = {"holds": "better", "fails": "worse", "not shown": "undecided"}.get(state, state)
+        bars.append(
+            replace(
+                bar, name=terms.metric, outcome=outcome, state=state, note=f"{role}; {aim}; {units}"
+            )
+        )
+    return bars
+
+
+def decisions(result: EvaluationTables) -> list[dict[str, str | None]]:
+    """Each policy's one decision, and its outcome in each metric."""
+    table: dict[str, dict[str, str | None]] = {
+        n: {"Policy": n, "Decision": own} for n, own in outcomes_of(result).items()
+    }
+    for place, own in enumerate(result.by_metric()):
+        for row in judged(own.lifts).iter_rows(named=True):
+            table[row["policy"]][repr(row["metric"])] = (
+                guardrail_state(row, own.terms) if place else row[OUTCOME]
+            )
+    return sorted(table.values(), key=lambda row: row["Decision"] != "better")
+
+
+def models(result: EvaluationTables) -> list[dict[str, str | None]]:
+    return [
+        {
+            "Model of": "the logger's action" if row["model"] == "logger" else repr(row["metric"]),
+            "Rows fitted on": f"{row['rows']:,}",
+            "Explained, out of fold": f"{max(row['explained'], 0):.1%}",
+        }
+        for row in ([] if result.models is None else result.models.to_dicts())
+    ]
+
+
+def overlap(result: EvaluationTables, policies: list[str]) -> list[dict[str, str | None]]:
+    """For the logged rows and for each of these policies, the share in each band of propensity."""
+    if result.overlap is None:
+        return []
+    table: list[dict[str, str | None]] = []
+    for (name,), own in result.overlap.group_by("policy", maintain_order=True):
+        bands = [
+            f"{100 * a:g} to {100 * b:g}%"
+            for a, b in own["propensity_from", "propensity_to"].rows()
+        ]
+        shown = [*[(LOGGED, "rows")] * (not table), *[(name, "probability")] * (name in policies)]
+        table += [
+            {"Policy": str(n)} | dict(zip(bands, map(_percent, own[c]), strict=True))
+            for n, c in shown
+        ]
+    return table
 
 
 def overall_values(result: EvaluationTables) -> Intervals:
     rows = judged(result.headlines)
-    return _intervals(ranked(rows), _policy, rows.filter(policy=LOGGED)[POINT].item())
+    return _intervals(
+        ranked(rows, result.terms.lower_is_better),
+        _policy,
+        result.terms,
+        rows.filter(policy=result.baseline)[POINT].item(),
+    )
 
 
 def segment_intervals(result: EvaluationTables, *, in_full: bool = False) -> dict[str, Intervals]:
@@ -75,7 +150,8 @@ def segment_intervals(result: EvaluationTables, *, in_full: bool = False) -> dic
     )
     return {
         own["policy"][0]: replace(
-            _intervals(kept, name, reference, scale), left_out=own.height - kept.height
+            _intervals(kept, name, result.terms, reference, scale),
+            left_out=own.height - kept.height,
         )
         for own, kept in zip(policies, shown, strict=True)
     }
@@ -96,7 +172,7 @@ def estimators(result: EvaluationTables) -> list[dict[str, str | None]]:
     table: dict[str, dict[str, str | None]] = {}
     for row in rows.drop_nulls(POINT).iter_rows(named=True):
         cells = table.setdefault(row["policy"], {"Policy": row["policy"], **dict.fromkeys(names)})
-        cells[row["estimator"]] = amount(row[POINT]) + ("*" if row["headline"] else "")
+        cells[row["estimator"]] = result.terms.number(row[POINT]) + ("*" if row["headline"] else "")
     return list(table.values())
 
 
@@ -166,6 +242,7 @@ def _surest(rows: pl.DataFrame, most: int) -> pl.DataFrame:
 def _intervals(
     rows: pl.DataFrame,
     name: Callable[[Row], str],
+    terms: Terms,
     reference: float | None,
     scale: tuple[float, float] | None = None,
 ) -> Intervals:
@@ -179,7 +256,7 @@ def _intervals(
     def bar(row: Row) -> Bar:
         if row[POINT] is None:
             return Bar(name(row), INSUFFICIENT, caution=False)
-        number = amount(row[POINT], row["upper"] - row["lower"], signed=is_lift)
+        number = terms.number(row[POINT], row["upper"] - row["lower"], signed=is_lift)
         relative = "" if row.get("relative_lower") is None else f"{row['relative']:+.1%}"
         places = tuple(place(row[key]) for key in ("lower", POINT, "upper"))
         return Bar(
@@ -188,7 +265,7 @@ def _intervals(
             row[CAUTION],
             number,
             relative,
-            span(row, signed=is_lift),
+            terms.span(row, signed=is_lift),
             places,
         )
 

@@ -26,6 +26,7 @@ def inputs_of(logs: Logs, policies: Mapping[str, TargetSource]) -> dict[str, obj
     inputs |= {f"Policy {name!r}": policy for name, policy in policies.items()}
     inputs |= {f"Column for {role}": list(sources) for role, sources in logs.roles.items()}
     inputs |= {"Bandit": logs.bandit, "Density": logs.density, "Behavior": logs.behavior}
+    inputs["Where"] = None if logs.where is None else logs.where.meta.output_name()
     return inputs | {"Estimated propensities": logs.estimated}
 
 

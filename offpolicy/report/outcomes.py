@@ -45,21 +45,36 @@ def judged(table: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def leading(table: pl.DataFrame) -> pl.DataFrame:
+    """The rows of the first metric. Those of old runs in a history name none."""
+    names = table.get_column("metric", default=pl.Series()).drop_nulls()
+    return table.filter(pl.col("metric").fill_null(names[0]) == names[0]) if len(names) else table
+
+
+def baseline_of(comparisons: pl.DataFrame) -> str:
+    """The policy that most are compared with, which in a whole table is the baseline."""
+    counts = comparisons.group_by("baseline", maintain_order=True).len()
+    return str(counts["baseline"][counts["len"].arg_max() or 0]) if counts.height else LOGGED
+
+
 def lifts_of(comparisons: pl.DataFrame, estimates: pl.DataFrame | None = None) -> pl.DataFrame:
-    """The comparisons with the logger; given the estimates, with each policy's caution."""
-    lifts = judged(comparisons.filter(baseline=LOGGED))
+    """The first metric's comparisons with the baseline; given the estimates, with their caution."""
+    lifts = judged(leading(comparisons).filter(baseline=baseline_of(comparisons)))
     if estimates is None:
         return lifts
-    # Both tables list the policies in one order, segment by segment.
-    verdicts = estimates.filter("headline", pl.col("policy") != LOGGED)["verdict"]
+    keys = [*segment_columns(lifts), "policy"]
+    verdicts = leading(estimates).filter("headline").select(pl.selectors.by_name(keys), "verdict")
+    found = lifts.select(pl.selectors.by_name(keys)).join(
+        verdicts, keys, "left", nulls_equal=True, maintain_order="left"
+    )
     return lifts.with_columns(
-        (pl.col(POINT).is_not_null() & (verdicts == "caution")).alias(CAUTION)
+        (pl.col(POINT).is_not_null() & (found["verdict"] == "caution")).alias(CAUTION)
     )
 
 
-def passed_though_worse(gates: pl.DataFrame, comparisons: pl.DataFrame) -> list[str]:
-    """The policies that passed all their gates, and are worse than the logger in some segment."""
-    worse = comparisons.filter(baseline=LOGGED, decision="worse")["policy"]
+def passed_though_worse(gates: pl.DataFrame, decisions: pl.DataFrame) -> list[str]:
+    """The policies that passed all their gates, and are worse than the baseline in some segment."""
+    worse = decisions.filter(baseline=baseline_of(decisions), decision="worse")["policy"]
     passed = set(gates["policy"]) - set(gates.filter(~pl.col("passed"))["policy"])
     return [name for name in worse.unique(maintain_order=True) if name in passed]
 
@@ -71,9 +86,9 @@ def extent(rows: pl.DataFrame, reference: float | None) -> tuple[float, float]:
     return min(known), max(known)
 
 
-def ranked(rows: pl.DataFrame) -> pl.DataFrame:
-    """The highest point first, and rows without one last."""
-    return rows.sort(POINT, descending=True, nulls_last=True, maintain_order=True)
+def ranked(rows: pl.DataFrame, lower_is_better: bool = False) -> pl.DataFrame:
+    """The best point first, and rows without one last."""
+    return rows.sort(POINT, descending=not lower_is_better, nulls_last=True, maintain_order=True)
 
 
 def segment_columns(table: pl.DataFrame, after: str | None = None) -> list[str]:

@@ -13,6 +13,7 @@ from offpolicy.files.replacing import replacing
 from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import require_writable
 from offpolicy.logs import LogSource, as_logs
+from offpolicy.policy.deterministic import Chosen
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.policy.names import Policies, named_policies
 from offpolicy.report import evidence
@@ -79,8 +80,9 @@ def render_report(
         raise OptionError(f"A report needs the result of evaluate, not a {type(result).__name__}.")
     from offpolicy.report.charts import charts
 
-    lifts, targets = ranked(lifts_of(result.comparisons)), named_policies(policies)
-    names = lifts["policy"].unique(maintain_order=True).to_list()
+    whole, targets = result.overall or result, named_policies(policies)
+    lifts = ranked(lifts_of(whole.comparisons), whole.terms.lower_is_better)
+    names = [name for name in (*lifts["policy"], result.baseline) if name != LOGGED]
     detailed = names[:MOST_DETAILED]
     for name in targets:
         require_choice("policy", name, names)
@@ -88,7 +90,10 @@ def render_report(
     if logs is not None:
         logs = as_logs(logs)
         sources = inputs_of(logs, targets)
-        if drawn := {name: targets[name] for name in detailed if name in targets}:
+        drawn = {name: targets[name] for name in detailed if name in targets}
+        # The weights of lists and of kernels are not those of whole episodes.
+        is_smoothed = logs.density and any(isinstance(p, Chosen) for p in targets.values())
+        if drawn and result.unit != "list" and not is_smoothed:
             weights = episode_weights(logs, drawn, executor)
     elif targets:
         raise OptionError("The weights of policies come from the log. Give logs= too.")
@@ -98,10 +103,11 @@ def render_report(
     return _filled(
         title=title,
         result=result,
+        whole=whole,
         decision=decision(result),
-        let_pass=[] if gates is None else passed_though_worse(gates, result.comparisons),
+        let_pass=[] if gates is None else passed_though_worse(gates, result.decisions),
         doubts=doubts_by_kind(result),
-        outcomes=set(lifts[OUTCOME]),
+        outcomes={*lifts[OUTCOME], *result.decisions["decision"]},
         policies=names,
         detailed=detailed,
         charts=charts(result, detailed, weights, history),
@@ -118,6 +124,7 @@ def _settings(result: EvaluationTables) -> dict[str, object]:
         "Confidence": f"{100 * result.confidence:g}%",
         "Horizon": result.horizon and counted(result.horizon, "step"),
         "Sequential": result.planned and f"planned for {counted(result.planned, 'episode')}",
+        "Baseline": None if result.baseline == LOGGED else result.baseline,
         "Segments by": result.by,
         "Headline estimator": ", ".join(headlines["estimator"].unique(maintain_order=True)) or None,
     }

@@ -128,3 +128,11 @@ def observed_range(sums: Sums, metric: Metric) -> tuple[Floats, Floats]:
 def rewards_come_last(sums: Sums, case: Case) -> bool:
     """Whether only episodes' last steps have rewards."""
     return case.one_step or not sums[reward_sizes(case.metric)][1].values.any()
+
+
+def is_binary(sums: Sums, metric: Metric) -> bool:
+    """Whether every return is 0 or 1, so that their mean is a rate."""
+    others, total = (each.values.sum() for each in sums[return_powers(metric)][:2])
+    return bool(
+        observed_range(sums, metric)[1].max() == 1 and abs(others - total) <= 1e-12 * others
+    )

@@ -26,12 +26,25 @@ Shared = TypeVar("Shared")
 class Metric:
     """An outcome that policies are judged by: its name, and its rewards' column in a batch.
 
-    `bounds` are the lowest and highest possible return, as far as the user has stated them.
+    Attributes:
+        bounds: The lowest and highest possible return, as far as the user has stated them.
+        per: The metric that it is divided by, if it is a ratio.
+        level: If it is a quantile or a tail's mean, the share of the returns below that point.
+        tail: For a tail's mean, −1 for the returns below the point and +1 for those above.
     """
 
     name: str
     column: str
     bounds: tuple[float, float] = (-np.inf, np.inf)
+    lower_is_better: bool = False
+    margin: float = 0.0
+    per: "Metric | None" = None
+    level: float | None = None
+    tail: int = 0
+
+    @property
+    def is_mean(self) -> bool:
+        return self.per is None and self.level is None
 
 
 class Predictor(Protocol):
@@ -107,6 +120,7 @@ class Rows:
         probabilities: The batch itself and its ratios. Rows that a cache has kept lack them, and
             have `log_weights` by policy instead.
         predictors: By policy and metric, once they are fitted.
+        by_slot: Whether a row is a slot of a list, and is weighed by its own ratio alone.
     """
 
     episodes: Episodes
@@ -117,6 +131,7 @@ class Rows:
     probabilities: Probabilities | None
     log_weights: Mapping[str, Floats] = field(default_factory=dict)
     predictors: Mapping[tuple[str, Metric], Predictor] = field(default_factory=dict)
+    by_slot: bool = False
 
     @property
     def source(self) -> Probabilities:
@@ -147,20 +162,29 @@ class Rows:
                 return np.zeros(len(self.episodes))
             if policy in self.log_weights:
                 return self.log_weights[policy]
-            return self.episodes.running_sum(self.log_ratios(policy))
+            ratios = self.log_ratios(policy)
+            return ratios if self.by_slot else self.episodes.running_sum(ratios)
 
         return self._own(
             policy, "weights", lambda: PolicyWeights(self.episodes, uncapped(), self.cap)
         )
 
     def final_weights(self, policy: str) -> tuple[Floats, Floats]:
-        """A shift for each segment, and each episode's last weight relative to its shift."""
+        """A shift for each segment, and each episode's weight relative to its shift.
+
+        That is its last weight, or the mean of its slots'.
+        """
         episodes = self.episodes
         if policy == LOGGED:
             return np.zeros(episodes.segments), episodes.counts
 
         def final() -> tuple[Floats, Floats]:
-            logarithms = episodes.last(self.weights(policy).logarithms)
+            by_row = self.weights(policy).logarithms
+            logarithms = episodes.last(by_row)
+            if self.by_slot:
+                logarithms = np.logaddexp.reduceat(by_row, episodes.starts) - np.log(
+                    episodes.lengths
+                )
             return relative_weights(logarithms, episodes.segment, episodes.segments)
 
         return self.shared(("final", policy), final)

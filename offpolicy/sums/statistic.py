@@ -134,7 +134,9 @@ class Sums:
         return wanted in self.values
 
     def __or__(self, other: "Sums") -> "Sums":
-        return replace(self, values={**self.values, **other.values})
+        both = replace(self, values={**self.values, **other.values})
+        both.memo.update(self.memo)
+        return both
 
     def __len__(self) -> int:
         """The number of segments."""

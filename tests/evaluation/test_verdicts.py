@@ -187,7 +187,7 @@ def test_densities_may_exceed_one():
         ({"a": POLICY, "b": LOGGER}, {"q_hat": "q_hat", "v_hat": "v_hat"}, "cannot serve several"),
         ({"logged": POLICY}, {}, "logging policy's"),
         ([POLICY, LOGGER], {}, "its own name"),
-        (TARGET, {"estimators": "wdr"}, "need a policy table"),
+        (TARGET, {"estimators": "wdr"}, "need features or a policy table"),
     ],
 )
 def test_bad_options_are_named(policies, options, words):
@@ -223,7 +223,7 @@ def test_a_v_hat_that_contradicts_q_hat_is_refused(bandit):
 def test_a_segmented_summary_keeps_the_cautions(name):
     log = LOG.drop("propensity").with_columns((pl.col("episode") % 2).alias(name))
     result = op.evaluate(op.scan_logs(log, behavior="estimate"), table([[0.3, 0.7]] * 3), by=name)
-    assert f"Better for {result.by[0]}=0; {result.by[0]}=1." in result.summary()
+    assert "is better in 2. They are not shown to differ" in result.summary()
     assert "caution in 2 segments. The propensities are estimated" in result.summary()
     assert all(table.columns[0] == result.by[0] for table in result.shown().values())
 

@@ -55,7 +55,10 @@ def test_the_largest_gain_is_not_called_the_best_without_proof():
 def test_the_opening_sentence_over_segments():
     log = coin_log(segments=3)
     both = opening(
-        {"bad": leaning(0.1), "timid": leaning(0.55), "good": leaning(0.9)}, log, by="shop"
+        {"bad": leaning(0.1), "timid": leaning(0.55), "good": leaning(0.9)},
+        log,
+        "header",
+        by="shop",
     )
     assert "'good' is better in 3." in both
     neither = opening({"bad": leaning(0.1), "poor": leaning(0.2)}, log, by="shop")
@@ -65,7 +68,7 @@ def test_the_opening_sentence_over_segments():
 @pytest.mark.parametrize("name", ["value", "verdict", "difference", "decision", "policy"])
 def test_a_segment_column_may_have_one_of_our_names(name):
     log = coin_log(segments=2).rename({"shop": name})
-    assert "'a' is better in 2." in opening({"a": leaning(0.9)}, log, by=name)
+    assert "'a' is better in 2." in opening({"a": leaning(0.9)}, log, "header", by=name)
 
 
 def test_caution_stands_beside_the_decision():

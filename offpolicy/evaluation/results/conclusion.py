@@ -7,26 +7,43 @@ import polars as pl
 
 from offpolicy.errors import counted, listed
 from offpolicy.evaluation.appraisal import Appraisal
+from offpolicy.evaluation.comparisons import compare_all
 from offpolicy.evaluation.plan import Plan
-from offpolicy.evaluation.results import tables, weak_spots
+from offpolicy.evaluation.results import across, tables, weak_spots
 from offpolicy.evaluation.results.frames import named_apart
+from offpolicy.evaluation.results.models import models_table, overlap_table
+from offpolicy.evaluation.results.power import Precision
 from offpolicy.evaluation.results.result import Evaluation
-from offpolicy.report.wording import amount, overlap_note
-from offpolicy.sums.common import cuts, episode_counts, observed_range, step_counts
+from offpolicy.evaluation.results.sensitivity import sensitivity_table
+from offpolicy.policy.kernel import Kernel
+from offpolicy.report.wording import MOST_UNRANKED, amount, overlap_note
+from offpolicy.sums.common import cuts, episode_counts, is_binary, observed_range, step_counts
 from offpolicy.sums.pair_counts import pair_counts
+
+_CLICK_MODELS = {
+    "independent": "a slot's reward depends on its own item alone",
+    "cascade": "a slot's reward depends on its item and on those above it",
+    "additive": "a page's reward is a sum of what its slots contribute",
+}
 
 
 def conclude(
-    plan: Plan, everyone: Sequence[Appraisal], file_of: Callable[[int], tuple[str, int]]
+    plan: Plan, appraisals: Sequence[Appraisal], file_of: Callable[[int], tuple[str, int]]
 ) -> Evaluation:
-    """The result for one metric. The logger's appraisal comes first."""
+    """The result. The appraisals are policy by policy, the logger's first."""
+    by_metric = [[each for each in appraisals if each.case.metric == m] for m in plan.metrics]
+    everyone, baseline = by_metric[0], plan.options.baseline
     sums, targets = everyone[0].sums, everyone[1:]
     segments, episodes = named_apart(sums.segments), episode_counts(sums).sum()
-    estimates = tables.estimates_table(everyone, segments)
+    estimates = tables.estimates_table([each for own in by_metric for each in own], segments)
+    compared = list(map(compare_all, by_metric))
+    lifts = [lift for own in compared for lift in own if lift.old.name == baseline]
+    leading = lifts[: len(targets)]
     truncated_share = float(sums[cuts()].values.sum() / episodes)
+    is_ranked = len(targets) > MOST_UNRANKED and not segments.width
     return Evaluation(
         estimates=estimates,
-        comparisons=tables.comparisons_table(everyone, segments),
+        comparisons=tables.comparisons_table([each for own in compared for each in own], segments),
         diagnostics=tables.diagnostics_table(everyone, segments),
         ess_by_step=weak_spots.effective_sizes(targets, segments),
         heaviest_episodes=weak_spots.heaviest_episodes(targets, file_of),
@@ -37,16 +54,36 @@ def conclude(
         steps=int(step_counts(sums).sum()),
         truncated_share=truncated_share,
         by=tuple(segments.columns),
-        notes=tuple(_notes(plan, everyone, estimates, truncated_share)),
+        notes=tuple(dict.fromkeys(_notes(plan, by_metric, estimates, truncated_share))),
         horizon=plan.options.horizon,
         planned=plan.options.planned_for(int(episodes)),
+        baseline=baseline,
+        names_metrics=bool(plan.options.metrics),
+        unit="list"
+        if plan.options.slate
+        else "row"
+        if sums.horizon == 1 and plan.bandit
+        else "episode",
+        metrics=tables.metrics_table([own[0] for own in by_metric]),
+        decisions=across.decisions_table(lifts, segments),
+        ranking=across.ranking_table(compared[0]) if is_ranked else None,
+        heterogeneity=across.heterogeneity_table(lifts, plan.options.confidence)
+        if segments.width
+        else None,
+        sensitivity=sensitivity_table(lifts, segments),
+        models=models_table(appraisals),
+        overlap=overlap_table(targets),
+        precision={each.new.name: Precision.of(each, len(leading)) for each in leading},
     )
 
 
 def _notes(
-    plan: Plan, everyone: Sequence[Appraisal], estimates: pl.DataFrame, truncated_share: float
+    plan: Plan,
+    by_metric: Sequence[Sequence[Appraisal]],
+    estimates: pl.DataFrame,
+    truncated_share: float,
 ) -> Iterator[str]:
-    weighting, (logged, *targets) = plan.weighting, everyone
+    logged, *targets = by_metric[0]
     if truncated_share:
         yield _cuts_note(logged, truncated_share)
     if plan.guesses_users:
@@ -56,11 +93,17 @@ def _notes(
         )
     if plan.options.cluster is None and (name := plan.setting.hints.unusable_user):
         yield f"Episodes are not clustered by {name!r}, which some files lack or store otherwise."
-    yield from (
-        f"{p.name!r} is judged without a model: {p.model_fault}." for p in targets if p.model_fault
-    )
+    for policy in (each for own in by_metric for each in own if each.model_fault):
+        yield f"{policy.name!r} is judged without a model: {policy.model_fault}."
     if len(doubted := estimates["policy"].filter(estimates["reason"] == tables.NOT_MARKOV)):
         yield f"For {listed(doubted.unique(maintain_order=True))}: {tables.NOT_MARKOV}"
+    yield from _policy_notes(logged)
+    if targets:
+        yield from _assumptions(plan, by_metric)
+
+
+def _policy_notes(logged: Appraisal) -> Iterator[str]:
+    weighting = logged.plan.weighting
     for name in (name for name, table in weighting.tables.items() if table.follows_logger):
         visits = logged.sums[pair_counts(weighting.place_of(name))].counted[0]
         if steps := int(visits[np.isnan(weighting.tables[name].probabilities)].sum()):
@@ -68,28 +111,42 @@ def _notes(
                 f"{name!r} follows the logger in {counted(steps, 'step')} whose states its "
                 "training did not show."
             )
-    if targets:
-        yield from _assumptions(plan, everyone)
+    for name, target in weighting.targets.items():
+        if isinstance(target, Kernel):
+            yield (
+                f"For {name!r}, logged actions within {target.bandwidth:.3g} of its own count. The "
+                "interval allows for that smoothing, if the reward has no jump nearer than that."
+            )
 
 
-def _assumptions(plan: Plan, everyone: Sequence[Appraisal]) -> Iterator[str]:
+def _assumptions(plan: Plan, by_metric: Sequence[Sequence[Appraisal]]) -> Iterator[str]:
     """What no log can show."""
-    weighting, (logged, *targets) = plan.weighting, everyone
+    weighting, targets = plan.weighting, by_metric[0][1:]
+    if plan.options.slate:
+        yield f"Assumes that {_CLICK_MODELS[plan.options.slate]} (slate={plan.options.slate!r})."
     if unchecked := [p.name for p in targets if not (weighting.logger and p.has_checked_support)]:
         yield overlap_note(unchecked)
-    if (is_open := np.isinf(plan.options.reward_range)).any():
-        lowest, highest = observed_range(logged.sums, logged.case.metric)
-        side = "outside" if is_open.all() else "below" if is_open[0] else "above"
-        yield (
-            f"Assumes that no rare return lies far {side} those logged, {amount(lowest.min())} to "
-            f"{amount(highest.max())}; if one can, bound it with --reward-range."
-        )
-    if any(
-        p.case.one_step and p.headline.needs_model and plan.learners[p.name].is_cross_fitted
-        for p in targets
-    ):
-        yield "Assumes that the state was known before the action."
-    recorded = {name for name, table in weighting.tables.items() if table.trained_on}
+    for logged, *_ in by_metric:
+        sums, metric = logged.sums, logged.case.metric
+        is_bounded = is_binary(sums, metric) or (metric.level and not metric.tail)
+        if (is_open := np.isinf(metric.bounds)).any() and not (is_bounded and len(by_metric) > 1):
+            lowest, highest = observed_range(sums, metric)
+            side = "outside" if is_open.all() else "below" if is_open[0] else "above"
+            named = f" in {metric.name!r}" * (len(by_metric) > 1)
+            yield (
+                f"Assumes that no rare return{named} lies far {side} those logged, "
+                f"{amount(lowest.min())} to {amount(highest.max())}; if one can, bound it with "
+                "--reward-range."
+            )
+    for policy in (each for own in by_metric for each in own[1:] if each.headline.needs_model):
+        learner = plan.learners[policy.name]
+        if (
+            (policy.case.one_step or plan.options.slate)
+            and learner.is_cross_fitted
+            and learner.known_before
+        ):
+            yield f"Assumes that {learner.known_before} known before the action."
+    recorded = {name for name, target in weighting.targets.items() if target.training}
     if weighting.targets.keys() - recorded:
         yield "Assumes that no policy was trained or tuned on these rows; `split` holds rows out."
 

@@ -20,7 +20,7 @@ _OWN_NAMES = {
     ),
     *("baseline", "difference", "relative", "relative_lower", "relative_upper", "decision"),
     *("episodes", "steps", "ess", "mean_weight", "max_weight_share", "unseen", "missed"),
-    *("truncated_share", "step", "run", "finished"),
+    *("truncated_share", "step", "run", "finished", "metric", "no_worse", "odds_ratio", "held_by"),
 }
 
 

@@ -1,21 +1,17 @@
 """The result of `evaluate`."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import polars as pl
 
-from offpolicy.errors import counted
+from offpolicy.errors import OptionError, counted
+from offpolicy.evaluation.results.power import Precision
 from offpolicy.files.tables import FilePath
-from offpolicy.policy.kinds import LOGGED
+from offpolicy.report import story
 from offpolicy.report.evaluation_tables import EvaluationTables
-from offpolicy.report.wording import (
-    amount,
-    decision_sentence,
-    segments_sentence,
-    value_sentence,
-    verdicts_sentence,
-)
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,16 +20,47 @@ class Evaluation(EvaluationTables):
 
     Attributes:
         estimates: Each policy's value by each estimator, with its interval and verdict.
-        comparisons: Each policy against the logger and against each other policy.
+        comparisons: Each policy against the baseline and against each other policy. `no_worse`
+            says whether any harm is shown to lie within the metric's margin.
+        decisions: Each policy's one decision over all metrics, and the metric that it is `held_by`.
+        metrics: What each metric is. The first leads, and the others are guardrails.
+        ranking: For more than five candidates, their order and the lift to expect of each.
+        overall: With `by`, the evaluation of the whole log.
+        heterogeneity: With `by`, whether each lift differs between the segments.
+        sensitivity: With estimated propensities, the least hidden confounding that overturns
+            each decision, as a factor on the odds of an action.
+        models: With features, how well each model predicts.
+        overlap: With features, each policy's probability by the logger's chance of the action.
         diagnostics: The size of the log, and each policy's weights in figures.
         ess_by_step: The effective sample size at each step.
         heaviest_episodes: The episodes that carry the most of each policy's weight.
         unsupported_states: Where a policy takes actions that the log cannot speak for.
+        unit: What an episode is called: episode, row or list.
         by: The names of the segment columns in these tables.
         notes: The assumptions and doubts that apply to the whole result.
         horizon: The number of first steps that the returns are of, if it was stated.
         planned: If the intervals are sequential, the episodes at which they are tightest.
     """
+
+    precision: dict[str, Precision] = field(kw_only=True)
+
+    def plan(self, lift: float, power: float = 0.8) -> pl.DataFrame:
+        """How many episodes show that each policy beats the baseline: in all, and `more`.
+
+        They are of the same logger, and null if this log gives no interval to go by.
+
+        Args:
+            lift: The size of the true gain in the leading metric, in its own units.
+            power: The chance of showing it.
+        """
+        if not (isinstance(lift, Real) and 0 < abs(lift) < math.inf and 0 < power < 1):
+            raise OptionError(
+                f"Give a lift other than 0 and a power in (0, 1), not {lift!r} and {power!r}."
+            )
+        whole = self.overall or self
+        rows = [(name, own.episodes_for(abs(lift), power)) for name, own in whole.precision.items()]
+        table = pl.DataFrame(rows, {"policy": pl.String, "episodes": pl.Int64}, orient="row")
+        return table.with_columns(more=(pl.col("episodes") - whole.episodes).clip(0))
 
     def report(self, path: FilePath, **options: Any) -> None:
         """Write it as one HTML page, with the options of `offpolicy.render_report`."""
@@ -42,49 +69,34 @@ class Evaluation(EvaluationTables):
         write_report(self, path, **options)
 
     def answers(self) -> list[str]:
-        """A paragraph for each policy, its decision first, and then one for the logger."""
-        lifts = self.comparisons.filter(baseline=LOGGED)
-        if self.by:
-            return self._answers_by_segment(lifts)
-        values = {
-            r["policy"]: value_sentence(r, self.confidence) for r in self.headlines.to_dicts()
-        }
-        decisions = [f"{decision_sentence(r)} {values[r['policy']]}" for r in lifts.to_dicts()]
-        return [*decisions, values[LOGGED]]
-
-    def _answers_by_segment(self, lifts: pl.DataFrame) -> list[str]:
-        headlines = self.headlines.partition_by("policy", as_dict=True)
-        if lifts.is_empty():
-            rows = headlines[LOGGED,].to_dicts()
-            values = sorted(row["value"] for row in rows)
-            earned = f"earned from {amount(values[0])} to {amount(values[-1])} per episode"
-            over = f"Over {counted(len(rows), 'segment')}"
-            return [f"{over}, the logged policy {earned}. {verdicts_sentence(rows)}"]
-        return [
-            f"{segments_sentence(rows.to_dicts(), self.by)} "
-            + verdicts_sentence(headlines[name].to_dicts())
-            for name, rows in lifts.partition_by("policy", as_dict=True).items()
-        ]
+        """A paragraph for each policy, its decision first, and then one for the baseline."""
+        return story.answers(self)
 
     def summary(self) -> str:
-        basis = (
-            f"From {counted(self.episodes, 'episode')} and {counted(self.steps, 'step')}, "
-            f"with gamma = {self.gamma:g}."
-        )
+        basis = f"From {counted(self.episodes, self.unit)}"
+        steps = counted(self.steps, "slot" if self.unit == "list" else "step")
+        basis += "." if self.unit == "row" else f" and {steps}, with gamma = {self.gamma:g}."
         if self.horizon:
             basis += f" Returns are those of the first {counted(self.horizon, 'step')}."
         if self.planned:
             basis += (
                 " The intervals are sequential: they hold however often the log is looked at, "
-                f"and are planned for {counted(self.planned, 'episode')}."
+                f"and are planned for {counted(self.planned, self.unit)}."
             )
         return "\n\n".join([*self.answers(), " ".join([basis, *self.notes])])
 
     def shown(self) -> dict[str, pl.DataFrame]:
-        estimates = (self.headlines if self.by else self.estimates).drop("reason")
+        is_long = self.by or self.metrics.height > 1
+        unsaid = ["metric", "no_worse"] * (self.metrics.height == 1)
+        hidden = "std_error", "relative_lower", "relative_upper", "reason", *unsaid
         tables = {
-            "estimates": estimates,
-            "comparisons": self.comparisons.drop("std_error", "relative_lower", "relative_upper"),
+            "estimates": (self.headlines if is_long else self.estimates).drop(
+                "reason", *unsaid[:1]
+            ),
+            "comparisons": self.lifts if is_long else self.comparisons,
             "diagnostics": self.diagnostics.drop("truncated_share"),
         }
+        tables["comparisons"] = tables["comparisons"].drop(hidden, strict=False)
+        if (ranking := (self.overall or self).ranking) is not None:
+            tables = {"ranking": ranking.select("rank", pl.exclude("rank", "baseline", "metric"))}
         return {name: table for name, table in tables.items() if table.height}

@@ -8,8 +8,9 @@ import polars as pl
 
 from offpolicy.arrays import Flags, Floats
 from offpolicy.estimators import MODEL, WIS, Estimator
+from offpolicy.estimators.distribution import tail_share
 from offpolicy.evaluation.appraisal import Appraisal
-from offpolicy.evaluation.comparisons import compare_all
+from offpolicy.evaluation.comparisons import Lift
 from offpolicy.evaluation.results.frames import by_segment
 from offpolicy.inference.estimate import z_limit
 from offpolicy.learners.tabular import MOST_PAIRS, MOST_STATES
@@ -21,7 +22,7 @@ NOT_MARKOV = (
 )
 _OUTSIDE = "By chance this estimate lies outside what the rewards allow. Read the headline."
 _NO_Q = (
-    f"It needs predictions, or a policy table of at most {MOST_STATES:,} states and "
+    f"It needs predictions, features, or a policy table of at most {MOST_STATES:,} states and "
     f"{MOST_PAIRS:,} pairs."
 )
 
@@ -37,16 +38,18 @@ def _texts(*names: str) -> dict[str, Any]:
 def estimates_table(policies: Sequence[Appraisal], segments: pl.DataFrame) -> pl.DataFrame:
     blocks = [_estimate_block(policy, each) for policy in policies for each in policy.shown]
     schema = _texts("policy", "estimator") | {"headline": pl.Boolean}
-    schema |= _floats("value", "std_error", "lower", "upper") | _texts("verdict", "reason")
+    schema |= _floats("value", "std_error", "lower", "upper") | _texts(
+        "verdict", "reason", "metric"
+    )
     return by_segment(blocks, schema, segments)
 
 
-def comparisons_table(policies: Sequence[Appraisal], segments: pl.DataFrame) -> pl.DataFrame:
+def comparisons_table(lifts: Sequence[Lift], segments: pl.DataFrame) -> pl.DataFrame:
     schema = _texts("policy", "baseline", "estimator") | _floats(
         "difference", "std_error", "lower", "upper"
     )
-    schema |= _floats("relative", "relative_lower", "relative_upper") | _texts("decision")
-    return by_segment(compare_all(policies), schema, segments)
+    schema |= _floats("relative", "relative_lower", "relative_upper") | _texts("decision", "metric")
+    return by_segment([lift.row() for lift in lifts], schema | {"no_worse": pl.Boolean}, segments)
 
 
 def diagnostics_table(policies: Sequence[Appraisal], segments: pl.DataFrame) -> pl.DataFrame:
@@ -77,6 +80,7 @@ def _diagnostics_block(policy: Appraisal) -> dict[str, Any]:
 def _estimate_block(policy: Appraisal, estimator: Estimator) -> dict[str, Any]:
     estimate, leads = policy.estimate(estimator), estimator is policy.headline
     block = {"policy": policy.name, "estimator": estimator.name, "headline": leads}
+    block["metric"] = policy.case.metric.name
     if estimate is None:
         reason = estimator.undefined if policy.name in policy.case.modelled else _NO_Q
         numbers = dict.fromkeys(("value", "std_error", "lower", "upper"), np.nan)
@@ -115,3 +119,28 @@ def _model_disagrees(policy: Appraisal, model: Floats) -> Flags:
     is_far = np.abs(model - headline.value) > z * headline.std_error / np.sqrt(sample)
     disagrees: Flags = is_far & ((model < lower) | (model > upper))
     return disagrees
+
+
+def metrics_table(loggers: Sequence[Appraisal]) -> pl.DataFrame:
+    """What each metric is, from the logger's appraisal under it."""
+
+    def described(logged: Appraisal) -> tuple[Any, ...]:
+        metric, sums = logged.case.metric, logged.sums
+        is_rate = metric.level is None and all(
+            common.is_binary(sums, m) for m in (metric, metric.per) if m
+        )
+        share = metric.level and (tail_share(metric) if metric.tail else metric.level)
+        kind = logged.headline.name
+        return (
+            metric.name,
+            kind,
+            metric.per and metric.per.name,
+            share,
+            metric.lower_is_better,
+            metric.margin,
+            is_rate,
+        )
+
+    schema = _texts("metric", "kind", "per") | _floats("share") | {"lower_is_better": pl.Boolean}
+    schema |= _floats("margin") | {"is_rate": pl.Boolean}
+    return pl.DataFrame(list(map(described, loggers)), schema, orient="row")

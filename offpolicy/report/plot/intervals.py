@@ -18,9 +18,11 @@ from offpolicy.report.outcomes import (
     NO_EVIDENCE,
     OUTCOME,
     POINT,
+    baseline_of,
     compares,
     extent,
     judged,
+    leading,
     lifts_of,
     ranked,
     segment_columns,
@@ -39,11 +41,11 @@ from offpolicy.report.plot.canvas import (
     tidy,
     titled,
 )
+from offpolicy.report.wording import called
 from offpolicy.result import Result
 
 MOST_NAMED_SEGMENTS = 40
 _ROW_INCHES = 0.26
-_VALUE, _LIFT = "Value per episode", "Lift per episode over the logged policy"
 
 
 def estimates(result: Plottable, *, every_estimator: bool = False, ax: OwnAxes = None) -> Figure:
@@ -62,7 +64,7 @@ def estimates(result: Plottable, *, every_estimator: bool = False, ax: OwnAxes =
 
 
 def lifts(result: Plottable, *, ax: OwnAxes = None) -> Figure:
-    """Each policy's gain over the logger and its interval, the largest first."""
+    """Each policy's gain over the baseline and its interval, the largest first."""
     rows = _lifts(result)
     if segment_columns(rows):
         return _segments(rows, ax)
@@ -90,7 +92,7 @@ def segments(
 
 def _values(result: Plottable, every_estimator: bool = False) -> pl.DataFrame:
     columns = "policy", "estimator", "headline", "value", "lower", "upper", "verdict"
-    rows = table_of(result, "estimates", *columns)
+    rows = leading(table_of(result, "estimates", *columns))
     return judged(
         rows if every_estimator or not rows["headline"].any() else rows.filter("headline")
     )
@@ -192,7 +194,10 @@ def _draw_intervals(axes: Axes, rows: pl.DataFrame, reference: float | None, siz
         axes.set_xticks([])
     margin = 0.6 + rows.height / 100
     axes.set_ylim(rows.height - 1 + margin, -margin)
-    tidy(axes, _LIFT if compares(rows) else _VALUE).spines["left"].set_visible(False)
+    words = "Value per episode"
+    if compares(rows):
+        words = f"Lift per episode over {label(called(baseline_of(rows)), 60)}"
+    tidy(axes, words).spines["left"].set_visible(False)
 
 
 def _share_scale(axes: Sequence[Axes], rows: pl.DataFrame, reference: float | None) -> None:

@@ -17,6 +17,7 @@ from offpolicy.report.outcomes import (
     NO_EVIDENCE,
     POINT,
     judged,
+    leading,
     segment_columns,
     segment_name,
 )
@@ -63,7 +64,9 @@ def history(runs: Plottable, *, ax: OwnAxes = None) -> Figure:
 
 def history_rows(runs: Plottable) -> pl.DataFrame:
     columns = "finished", "policy", "value", "lower", "upper", "verdict"
-    return judged(table_of(runs, "history", *columns)).sort("finished", maintain_order=True)
+    return judged(leading(table_of(runs, "history", *columns))).sort(
+        "finished", maintain_order=True
+    )
 
 
 def history_height(rows: pl.DataFrame) -> float:

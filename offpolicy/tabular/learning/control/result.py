@@ -7,6 +7,7 @@ import polars as pl
 from offpolicy.arrays import run_starts
 from offpolicy.errors import counted
 from offpolicy.policy.columns import TRAINED_ON
+from offpolicy.policy.learned import FeaturePolicy
 from offpolicy.report.plotted import Plotted
 from offpolicy.tabular.experience.reading import Tally
 from offpolicy.tabular.learning.control.action_values import ActionValues
@@ -19,8 +20,8 @@ class Learned(Plotted):
     """A learned policy, and what it rests on.
 
     Attributes:
-        policy: A policy table. Learned from a log, its column `trained_on` records that log. None
-            if the method 'safe' could show no improvement.
+        policy: A policy table. Learned from a log, its column `trained_on` records that log. From
+            features, a `FeaturePolicy`. None if the method 'safe' could show no improvement.
         comparisons: For 'safe', the candidate against the logger on the held-out episodes.
         action_values: Q as the method left it, with the visits of each state and action.
         curve: With a simulator, the mean return and length of the episodes as learning went on.
@@ -30,7 +31,7 @@ class Learned(Plotted):
         notes: What else the user should know, in sentences.
     """
 
-    policy: pl.DataFrame | None
+    policy: pl.DataFrame | FeaturePolicy | None
     comparisons: pl.DataFrame | None
     action_values: pl.DataFrame
     curve: pl.DataFrame | None
@@ -56,7 +57,7 @@ class Learned(Plotted):
 
     def shown(self) -> dict[str, pl.DataFrame]:
         tables = {} if self.comparisons is None else {"comparisons": self.comparisons}
-        if self.policy is not None:
+        if isinstance(self.policy, pl.DataFrame):
             tables["policy"] = self.policy.drop(TRAINED_ON, strict=False)
         return tables
 

@@ -13,6 +13,7 @@ from offpolicy.logs import LogSource, as_logs
 from offpolicy.policy.deterministic import Always
 from offpolicy.policy.kinds import PolicyKind
 from offpolicy.policy.lookup import read_policy
+from offpolicy.policy.sources import recognised
 from offpolicy.policy.weighting import TargetSource, Weighting
 from offpolicy.tabular.experience.steps import require_unweighted
 from offpolicy.tabular.learning.prediction.given_values import ValueSource, ValueTable
@@ -118,7 +119,7 @@ def values(
     require_distinct([*keys, *_FIGURES], LogError)
     # `initial` may be replaced: that is how a table is kept up to date.
     require_output(out, [logs, policy, reference])
-    known = None
+    known, policy = None, None if policy is None else recognised(policy)
     if isinstance(policy, Always):
         policy = policy.table(logs)
     if method == "batch-td" and policy is not None and not isinstance(policy, pl.Expr | PolicyKind):

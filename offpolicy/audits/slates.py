@@ -1,0 +1,136 @@
+"""Tests of a click model: the slots that it says do not matter must not predict the reward.
+
+A slot's ratio ρ has a mean of 1. So if a reward does not depend on slot u, weighing it by ρᵤ − 1
+gives a mean of 0, and anything else estimates the bias that the model brings. Rewards are taken
+about the mean of their slot and item, since lists without repeats tie the slots together.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from offpolicy.arrays import Floats, Ints, divide, sum_by
+from offpolicy.audits.base import Audit, Objection, Setting
+from offpolicy.hashing import stable_hash
+from offpolicy.inference import calibration
+from offpolicy.logs.hints import hint
+from offpolicy.sums.rows import Metric, Rows
+from offpolicy.sums.statistic import Case, Statistic, Sums, pooled_statistic
+from offpolicy.sums.totals import Total
+
+_BUCKETS, _ITEMS, _SLOTS = 64, 256, 16
+_LARGEST_LOGARITHM = 50.0
+# Independent draws would leave so many expected repeats unseen in one log of three million.
+_MISSING_REPEATS = 15
+
+_DEPENDS = "The log contradicts slate={!r}: a slot's reward depends on the items {} it. {}"
+_USE_CASCADE = "Use slate='cascade', with each item's probability given the items above it."
+_WHOLE_LISTS = "Put the page's reward in its last row, and evaluate whole lists, without slate."
+_NOT_ADDITIVE = (
+    "The log contradicts slate='additive': {}. " + _WHOLE_LISTS + " That needs each item's "
+    "probability given the items above it."
+)
+
+
+@pooled_statistic
+def interference(rows: Rows, policy: str, metric: Metric, slate: str, action: str | None) -> Total:
+    """By side, cell and bucket: Σw, Σwr, Σwx and Σwxr, where x is Σ(ρ − 1) above or below."""
+    episodes, rewards = rows.episodes, rows.rewards(metric)
+    gaps = np.expm1(np.minimum(rows.log_ratios(policy), _LARGEST_LOGARITHM))
+    above = episodes.running_sum(gaps) - gaps
+    weights = np.exp(np.minimum(rows.weights(policy).logarithms, _LARGEST_LOGARITHM))
+    sides = [
+        episodes.each_row(episodes.total(gaps)) - above - gaps,
+        *[above] * (slate != "cascade"),
+    ]
+    cell, cells = _cells(rows, action if slate == "independent" else None)
+    if slate == "additive":
+        weights, rewards = (
+            episodes.each_row(episodes.counts),
+            episodes.each_row(rows.returns(metric)),
+        )
+        sides = [above * gaps]
+    assert episodes.unit is not None
+    slot = cell * _BUCKETS + episodes.each_row((episodes.unit % _BUCKETS).view(np.int64))
+
+    def summed(factor: Floats) -> list[Floats]:
+        return [
+            sum_by(slot, x, cells * _BUCKETS).reshape(cells, -1) for x in (factor, factor * rewards)
+        ]
+
+    plain = summed(weights)
+    return Total(np.array([plain + summed(weights * side) for side in sides]))
+
+
+@pooled_statistic
+def neighbours(rows: Rows, action: str) -> tuple[Total, Total]:
+    """The rows by slot and item, and how often an item follows itself."""
+    (cell, cells), episodes = _cells(rows, action), rows.episodes
+    items = hint(rows.source.batch, action)
+    repeats = (items[1:].eq_missing(items[:-1]).to_numpy() & episodes.continues).sum()
+    return Total(sum_by(cell, None, cells).reshape(-1, _ITEMS)), Total(np.array([float(repeats)]))
+
+
+def _cells(rows: Rows, action: str | None) -> tuple[Ints, int]:
+    """Each row's slot and item. Far slots and many items share cells."""
+    slot = np.minimum(rows.episodes.steps, _SLOTS - 1)
+    if action is None:
+        return slot, _SLOTS
+    items = rows.shared(
+        ("items", action), lambda: stable_hash(hint(rows.source.batch, action).to_frame())
+    )
+    return slot * _ITEMS + (items % _ITEMS).view(np.int64), _SLOTS * _ITEMS
+
+
+def _statistics(setting: Setting, case: Case) -> list[Statistic[Any]]:
+    if not setting.slate:
+        return []
+    action = setting.hints.action.name if setting.hints.action else None
+    own: list[Statistic[Any]] = [interference(case.policy, case.metric, setting.slate, action)]
+    return [*own, neighbours(action)] if action and setting.slate == "additive" else own
+
+
+def _objections(sums: Sums, setting: Setting, case: Case) -> Iterator[Objection]:
+    if not (wanted := _statistics(setting, case)):
+        return
+    for side, (weight, total, others, products) in zip(
+        ("below", "above"), sums[wanted[0]].values, strict=False
+    ):
+        means, leans = (divide(x.sum(axis=1), weight.sum(axis=1))[:, None] for x in (total, others))
+        bias = (products - means * others - leans * (total - means * weight)).sum(axis=0)
+        if _is_plain(bias, calibration.SLATE_SLACK * np.abs(total.sum(axis=1)).sum()):
+            way_out = _USE_CASCADE if side == "above" else _WHOLE_LISTS
+            words = _DEPENDS.format(setting.slate, side, way_out)
+            if setting.slate == "additive":
+                words = _NOT_ADDITIVE.format("the items' effects on the reward do not add up")
+            yield Objection("click_model", None, words, "suit")
+        if setting.slate == "additive" and (
+            _is_plain(others.sum(axis=0), 0.0) or _lacks_repeats(sums, wanted)
+        ):
+            yield Objection(
+                "click_model",
+                None,
+                _NOT_ADDITIVE.format("the logger did not fill the slots independently"),
+                "suit",
+            )
+
+
+def _is_plain(by_bucket: Floats, slack: float) -> bool:
+    error = np.sqrt(_BUCKETS * by_bucket.var(ddof=1))
+    limit = -stdtrit(_BUCKETS - 1, calibration.FALSE_ALARMS / 2)
+    return bool(abs(by_bucket.sum()) > max(limit * error, slack, 1e-9))
+
+
+def _lacks_repeats(sums: Sums, wanted: list[Statistic[Any]]) -> bool:
+    """Whether no item ever follows itself, though neighbouring slots show the same items."""
+    if len(wanted) < 2:
+        return False
+    counts, repeats = (each.values for each in sums[wanted[1]])
+    shares = divide(counts[:-2], counts[:-2].sum(axis=1, keepdims=True))
+    expected, by_chance = (shares * counts[1:-1]).sum(), counts[1:-1].sum() / _ITEMS
+    return bool(not repeats.any() and expected - 4 * by_chance > _MISSING_REPEATS)
+
+
+SLATES = Audit(_statistics, _objections)

@@ -1,0 +1,111 @@
+"""The cross-fitted model of the logger: a multinomial logit, and trees on what it leaves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+from scipy.special import softmax
+
+from offpolicy.arrays import Flags, Floats, Hashes, Ints, divide, sum_by
+from offpolicy.features.boosting import classification_trees
+from offpolicy.features.encoding import ActionCodes, Encoding
+from offpolicy.features.folds import Examples, fold_of, in_chunks, scored
+from offpolicy.features.linear import log_loss, logistic
+from offpolicy.features.repeats import Repeats, prior_weight, shared_variance
+from offpolicy.features.sample import Cells
+from offpolicy.features.scorer import Scorer
+
+# The logit of an action that is not available, and the least probability of one that is.
+_RULED_OUT, _LEAST = -30.0, 1e-6
+
+
+@dataclass(frozen=True)
+class PropensityModel:
+    """Attributes:
+    folds: Each fold's logits.
+    prior: The rows that the model counts as, beside those of the same context.
+    rows: How many rows it was fitted on.
+    explained: The share of the log loss of the actions' plain frequencies that it removes.
+    """
+
+    encoding: Encoding
+    folds: Sequence[Scorer]
+    repeats: Repeats
+    prior: float
+    rows: int
+    explained: float
+
+    def predict(
+        self, features: pl.DataFrame, units: Hashes, action: Ints, weight: Floats, available: Flags
+    ) -> Floats:
+        """Rows × actions. A row's own action is only taken out of what is known."""
+        chances = self._by_folds(features, fold_of(units), available)
+        rows, _, others = self.repeats.others(units, action, weight)
+        chances[rows] = (others + self.prior * chances[rows]) / (
+            others.sum(axis=1)[:, None] + self.prior
+        )
+        chances = np.maximum(chances, _LEAST) * available
+        return divide(chances, chances.sum(axis=1, keepdims=True))
+
+    def _by_folds(self, features: pl.DataFrame, fold: Ints, available: Flags) -> Floats:
+        size = available.shape[1]
+        logits = in_chunks(
+            self.encoding, features, size, lambda x, at: scored(self.folds, x, fold[at], size)
+        )
+        chances: Floats = softmax(logits + _RULED_OUT * ~available, axis=1)
+        return chances
+
+
+def propensity_model(
+    cells: Cells, is_whole: bool, features: int, actions: ActionCodes, available: Flags
+) -> PropensityModel:
+    """Fitted to cells that start with so many features. `available` is by cell and action."""
+    encoding, size = Encoding.of(cells.rows[:, :features]), available.shape[1]
+    examples, offsets = Examples.of(cells, encoding, actions), _RULED_OUT * ~available
+    level = np.zeros((examples.rows.design.shape[1], size))
+    level[0] = np.log(sum_by(examples.action, examples.weight, size) + 0.5)
+    offsets = offsets + level[0]
+
+    def fit(rest: Ints) -> tuple[Scorer, Scorer]:
+        own = examples[rest]
+        linear = Scorer(logistic(own.rows.design, own.action, offsets[rest], own.weight))
+        logits = linear(own.rows) + offsets[rest]
+        trees = classification_trees(
+            encoding, own.rows.bins, own.action, logits, own.weight, own.stops
+        )
+        return linear, Scorer(0 * level, (trees,))
+
+    fits = examples.cross_fitted(fit)
+    parts = np.array(
+        [scored(kind, examples.rows, examples.fold, size) for kind in zip(*fits, strict=True)]
+    )
+    (of_linear, of_trees), explained = _stacked(parts, offsets, examples)
+    folds = [Scorer(level) + linear * of_linear + trees * of_trees for linear, trees in fits]
+    repeats = Repeats.of(cells, examples.action, size, is_whole)
+    model = PropensityModel(encoding, folds, repeats, 0.0, int(cells.count.sum()), explained)
+    some = repeats.example
+    chances = model._by_folds(cells.rows[some, :features], examples.fold[some], available[some])
+    return replace(model, prior=_prior(repeats.weight, chances))
+
+
+def _stacked(parts: Floats, offsets: Floats, examples: Examples) -> tuple[list[float], float]:
+    """The multiples of the parts' logits with the least log loss out of fold, and its fall."""
+    from scipy.optimize import minimize
+
+    weight = examples.weight / examples.weight.sum()
+
+    def loss(shares: Floats) -> tuple[float, Floats]:
+        value, slope = log_loss(offsets + np.tensordot(shares, parts, 1), examples.action, weight)
+        return value, np.tensordot(parts, slope, 2)
+
+    found = minimize(loss, np.ones(len(parts)), jac=True, bounds=[(0, 2)] * len(parts))
+    return found.x.tolist(), 1 - float(divide(found.fun, loss(np.zeros(len(parts)))[0], 1.0))
+
+
+def _prior(counts: Floats, chances: Floats) -> float:
+    """The concentration of a Dirichlet prior around the model, by the method of moments."""
+    rows = np.broadcast_to(counts.sum(axis=1, keepdims=True), counts.shape)
+    squares = counts * (1 - chances) ** 2 + (rows - counts) * chances**2
+    variance = float(divide(squares.sum(), rows.sum()))
+    return prior_weight(variance, shared_variance(counts - rows * chances, squares, rows))

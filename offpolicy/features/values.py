@@ -1,0 +1,88 @@
+"""A feature column's values as numbers or as labels, and a hash of a row's values."""
+
+import numpy as np
+import polars as pl
+
+from offpolicy.arrays import Floats, Hashes
+from offpolicy.errors import LogError
+from offpolicy.hashing import mix, stable_hash
+from offpolicy.keys import plain_type
+
+MOST_WIDTH = 4096
+"""The limit on the numbers in one row's features, lists included."""
+_NO_VALUE = ["", "-", "?", "#n/a", "n/a", "na", "nan", "none", "null"]
+
+
+def is_text(column: pl.Series) -> bool:
+    return plain_type(column.dtype) == pl.String
+
+
+def unparsed(column: pl.Series) -> pl.Series:
+    """The texts of a column that are neither numbers nor a usual word for a missing one."""
+    text = column.cast(pl.String).str.strip_chars().str.to_lowercase()
+    is_known = text.is_in([*_NO_VALUE, "true", "false"])
+    return text.filter(text.cast(pl.Float64, strict=False).is_null() & ~is_known)
+
+
+def width_of(column: pl.Series) -> int:
+    """How many numbers a row holds at most."""
+    if not column.dtype.is_nested():
+        return 1
+    width = int(_lists(column).list.len().fill_null(0).to_numpy().max(initial=0))
+    if width > MOST_WIDTH:
+        raise LogError(
+            f"A feature holds a list of {width:,} numbers, and {MOST_WIDTH:,} is the limit. "
+            "Reduce its dimension first."
+        )
+    return width
+
+
+def as_numbers(column: pl.Series, width: int) -> Floats:
+    """Rows × `width` numbers. NaN stands for all that is missing, infinite or no number."""
+    if not column.dtype.is_nested():
+        return _finite(column)[:, None]
+    lists = _lists(column).list.head(width)
+    lengths = lists.list.len().fill_null(0).to_numpy()
+    numbers = np.full((len(column), width), np.nan)
+    numbers[np.arange(width) < lengths[:, None]] = _finite(lists.filter(lengths > 0).explode())
+    return numbers
+
+
+def as_labels(column: pl.Series) -> pl.Series:
+    """Text, in which 3.0 is "3"."""
+    text = column.cast(pl.String)
+    return text.str.strip_suffix(".0") if column.dtype.is_float() else text
+
+
+def row_hashes(features: pl.DataFrame) -> Hashes:
+    """A stable hash of each row's values, which is the same for every type of number."""
+    hashes = np.zeros(features.height, dtype=np.uint64)
+    for column in features:
+        if is_text(column):
+            words = stable_hash(column.to_frame()) + column.is_null().to_numpy()
+        else:
+            numbers = as_numbers(column, width_of(column)) + 0.0
+            places = np.arange(numbers.shape[1], dtype=np.uint64)
+            # A missing number adds nothing, so that a longer list in the batch changes no hash.
+            each = np.where(np.isnan(numbers), np.uint64(0), mix(numbers.view(np.uint64) + places))
+            words = each.sum(axis=1)
+        hashes = mix(hashes ^ words)
+    return hashes
+
+
+def _lists(column: pl.Series) -> pl.Series:
+    return column.arr.to_list() if isinstance(column.dtype, pl.Array) else column
+
+
+def _finite(column: pl.Series) -> Floats:
+    if is_text(column):
+        text = column.cast(pl.String).str.strip_chars().str.to_lowercase()
+        column = text.replace({"true": "1", "false": "0"})
+    elif column.dtype in (pl.Date, pl.Datetime):
+        column = column.dt.epoch("us")
+    elif column.dtype == pl.Duration:
+        column = column.dt.total_microseconds()
+    elif column.dtype == pl.Time:
+        column = column.to_physical()
+    numbers = column.cast(pl.Float64, strict=False).to_numpy()
+    return np.where(np.abs(numbers) < 1e100, numbers, np.nan)

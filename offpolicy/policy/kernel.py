@@ -1,0 +1,117 @@
+"""A deterministic choice among continuous actions, smoothed by a kernel (Kallus & Zhou, 2018).
+
+The bandwidth is by Lepski's rule (Su, Srinath & Krishnamurthy, 2020): the widest whose estimate
+still agrees with those of all narrower ones.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from operator import add
+
+import numpy as np
+
+from offpolicy.arrays import Floats, divide, sum_by
+from offpolicy.cache.memo import Reuse
+from offpolicy.errors import OptionError
+from offpolicy.logs import Batch, Batches, Column, ColumnSource
+from offpolicy.policy.kinds import Binding, PolicyKind, Target
+
+_PER_OCTAVE, _OCTAVES = 8, 64
+_DISTANCES = 2.0 ** ((np.arange(2 * _OCTAVES * _PER_OCTAVE) + 0.5) / _PER_OCTAVE - _OCTAVES)
+_LADDER = 2.0 ** (-np.arange(64) / 4)
+# A narrower bandwidth has a say if it has so many effective rows, and objects past so many errors.
+_LEAST_ROWS, _DISAGREEMENT = 30, 2.5
+
+
+def kernel(distances: Floats, bandwidth: Floats | float) -> Floats:
+    """Epanechnikov's density, ¾ (1 − u²) / h for u = distance / h up to 1."""
+    density: Floats = 0.75 / bandwidth * (1 - np.minimum(np.abs(distances) / bandwidth, 1) ** 2)
+    return density
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothed(PolicyKind):
+    """The action of `column`. The bandwidth is chosen for the outcome in `reward`, unless given."""
+
+    column: ColumnSource
+    bandwidth: float | None
+    reward: Column
+
+    def bind(self, binding: Binding) -> Target:
+        logs = binding.logs
+        if logs.behavior is not None:
+            raise OptionError("--bandwidth needs the logged action's density in --propensity.")
+        amounts = [
+            binding.column("amount", s) for s in (logs.columns("action")[0].source, self.column)
+        ]
+        density = logs.present("propensity", "log_propensity")[:1] or logs.columns("propensity")
+        columns = [*amounts, *density, self.reward, *logs.present("sample_weight")]
+        with Batches(logs, columns, binding.executor) as batches:
+            work = partial(_by_distance, amounts=[c.name for c in amounts], reward=self.reward.name)
+            sums, _ = batches.reduce(work, add, "Choosing a bandwidth", Reuse[Floats]("distances"))
+        chosen = lepski(sums)
+        return Kernel(amounts[0], amounts[1], self.bandwidth or chosen, chosen)
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel(Target):
+    """`bandwidth` is the one in use, and `best` the one that the data support."""
+
+    logged: Column
+    chosen: Column
+    bandwidth: float
+    best: float
+
+    def distances(self, batch: Batch) -> Floats:
+        return batch.numbers(self.logged.name) - batch.numbers(self.chosen.name)
+
+    def probability(self, batch: Batch) -> Floats:
+        return kernel(self.distances(batch), self.bandwidth)
+
+
+def _by_distance(batch: Batch, amounts: list[str], reward: str) -> Floats:
+    """With u = sample weight / density: Σu, Σur, Σu², Σu²r, Σu²r² and Σ1, by bin of distance."""
+    if not batch.is_one_step:
+        raise OptionError(
+            "--bandwidth is for episodes of one step: over several, the smoothing errors compound "
+            "unseen. Give the density of a policy that adds noise to its action, with --target."
+        )
+    distances = np.maximum(np.abs(np.subtract(*map(batch.numbers, amounts))), _DISTANCES[0])
+    bins = np.minimum((np.log2(distances) + _OCTAVES) * _PER_OCTAVE, len(_DISTANCES) - 1).astype(
+        np.int64
+    )
+    u = (
+        1 / batch.numbers("propensity")
+        if batch.has("propensity")
+        else np.exp(-batch.numbers("log_propensity"))
+    )
+    u, r = (
+        u * (batch.numbers("sample_weight") if batch.has("sample_weight") else 1),
+        batch.numbers(reward),
+    )
+    return np.array(
+        [sum_by(bins, x, len(_DISTANCES)) for x in (u, u * r, u * u, u * u * r, (u * r) ** 2, None)]
+    )
+
+
+def lepski(sums: Floats) -> float:
+    """The bandwidth, from the sums of `_by_distance`. The widest covers half the logged actions."""
+    total, earned, squares, products, spread, rows = sums
+    widths = (
+        _DISTANCES[rows.cumsum().searchsorted(rows.sum() / 2)] * 2 ** (0.5 / _PER_OCTAVE) * _LADDER
+    )
+    shares = kernel(_DISTANCES, widths[:, None])
+    shares = divide(shares, (shares @ total)[:, None])
+    values = shares @ earned
+    # For each two bandwidths, the covariance of their estimates.
+    mixed = (shares * products) @ shares.T
+    covariance = (shares * spread) @ shares.T - mixed * np.add.outer(values, values)
+    covariance += (shares * squares) @ shares.T * np.outer(values, values)
+    variance = np.diag(covariance)
+    errors = np.sqrt(np.maximum(np.add.outer(variance, variance) - 2 * covariance, 0))
+    counts = divide(1.0, shares**2 @ squares) >= _LEAST_ROWS
+    objects = (
+        np.triu(np.abs(np.subtract.outer(values, values)) > _DISAGREEMENT * errors, 1) & counts
+    )
+    refuted = np.flatnonzero(objects.any(axis=1))
+    return float(widths[refuted[-1] + 1] if len(refuted) else widths[0])
