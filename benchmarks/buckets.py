@@ -105,7 +105,7 @@ def races(folder: Path, relay: Relay, endpoint: str, rounds: int = 5, runs: int 
 
 
 def nights(folder: Path, relay: Relay, endpoint: str, days: int = 100, rows: int = 200_000) -> None:
-    """The logs are on disk, so that the server, which is slow, has only `out` to serve."""
+    """The logs are on disk, so that the server, which is slow, serves only `out`, 20 ms late."""
     *_, last = write_days(folder, "ordered", days + 1, rows)
 
     def timed(**options: object) -> tuple[float, pl.DataFrame]:
@@ -115,8 +115,8 @@ def nights(folder: Path, relay: Relay, endpoint: str, days: int = 100, rows: int
         return time.perf_counter() - began, estimates
 
     def measured() -> Iterator[tuple[object, ...]]:
-        for (name, estimators), delay in itertools.product(ESTIMATORS.items(), (0, 20)):
-            relay.latency = delay / 1000
+        relay.latency = 0.02
+        for name, estimators in ESTIMATORS.items():
             options = {"estimators": estimators, "out": f"s3://{new_bucket(endpoint)}/out"}
             plain, expected = timed(**options, cache=False)
             aside = last.rename(folder / last.name)
@@ -125,10 +125,10 @@ def nights(folder: Path, relay: Relay, endpoint: str, days: int = 100, rows: int
             time.sleep(2.1)
             increment, found = timed(**options)
             assert_equal(found, expected)
-            yield name, delay, plain, first, increment, len(relay.requests)
+            yield name, plain, first, increment, len(relay.requests)
         relay.latency = 0
 
-    header = [f"{days} days of {rows:,} steps", "Delay, ms", "No cache, s", "First run, s"]
+    header = [f"{days} days of {rows:,} steps", "No cache, s", "First run, s"]
     print_table([*header, "One more day, s", "Its requests"], measured())
 
 

@@ -26,6 +26,7 @@ _CALLS_IN_FLIGHT = 64
 # A call to a cluster costs milliseconds, so a long list goes out several items at a time.
 _MOST_ITEMS_PER_CALL = 4
 _LEAST_CALLS = 32
+_REQUESTS_AT_ONCE = 24
 _SECONDS_FOR_A_FIRST_WORKER = 120
 _LARGEST_BLOCK = 31 << 20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -36,10 +37,13 @@ def ordered_map(
     items: Iterable[Item],
     executor: Executor | None = None,
     count: int | None = None,
+    *,
+    waits: bool = False,
 ) -> Iterator[Outcome]:
     """`map(work, items)` on the executor, or else on as many threads as Polars has.
 
-    `count` is the number of items, if they are made only as they are needed.
+    `count` is the number of items, if they are made only as they are needed. `waits` says that
+    the work is mostly waiting for a server, so that more threads than cores are worth having.
 
     Polars hangs in a forked process, so threads stand in for a pool that forks. Spawned processes
     could not: they would run the caller's script again, which need not be written for that.
@@ -47,6 +51,7 @@ def ordered_map(
     require_running_polars()
     threads, count = pl.thread_pool_size(), len(items) if isinstance(items, Sized) else count
     assert count is not None
+    threads = max(threads, _REQUESTS_AT_ONCE) if waits else threads
     _keep_freed_memory()
     if executor is not None and not _forks(executor):
         calls = _submitted(work, in_groups(items, count), executor)

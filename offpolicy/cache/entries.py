@@ -5,6 +5,7 @@ import os
 import re
 import time
 import uuid
+from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
@@ -45,6 +46,10 @@ class Cache:
 
     def __contains__(self, key: str) -> bool:
         return key in self._stored
+
+    def waits_for(self, keys: Iterable[str]) -> bool:
+        """Whether these entries are far away, and so small that many may be loaded at once."""
+        return self._shelf.waits_for(keys)
 
     def load(self, key: str) -> Any | None:
         if key not in self._stored or (data := self._shelf.read(key)) is None:

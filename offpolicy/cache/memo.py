@@ -77,12 +77,13 @@ def cached_map(
         return ordered_map(lambda pair: kept(pair[0], work(pair[1])), numbered, None, len(indexes))
 
     def loaded(index: int) -> Any:
-        stored = memo.cache.load(memo.keys[index])
-        return None if stored is None else then(memo.unpacked(items[index], stored))
+        found = memo.cache.load(memo.keys[index])
+        return None if found is None else then(memo.unpacked(items[index], found))
 
     is_stored = [key in memo.cache for key in memo.keys]
     new = computed([index for index, flag in enumerate(is_stored) if not flag])
-    old = ordered_map(loaded, [index for index, flag in enumerate(is_stored) if flag])
+    stored = [index for index, flag in enumerate(is_stored) if flag]
+    old = ordered_map(loaded, stored, waits=memo.cache.waits_for(memo.keys))
     for index, flag in enumerate(is_stored):
         outcome = next(old if flag else new)
         yield next(computed([index])) if outcome is None else outcome

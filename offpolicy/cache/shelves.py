@@ -1,7 +1,7 @@
 """Where the entries of a cache lie: in a folder, or in a bucket."""
 
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -12,6 +12,7 @@ from offpolicy.files.formats import needing_room
 from offpolicy.files.storage import is_url
 
 _MOST_BYTES_LEFT_FREE = 2 << 30
+_SMALL_BYTES = 2 << 20
 
 
 class Shelf(Protocol):
@@ -25,6 +26,9 @@ class Shelf(Protocol):
         """Store the chunks as one, and tell whether there was room."""
 
     def delete(self, names: Collection[str]) -> None: ...
+
+    def waits_for(self, names: Iterable[str]) -> bool:
+        return False
 
 
 def shelf_at(place: str | Path) -> Shelf:
@@ -63,11 +67,16 @@ class BucketShelf(Shelf):
     """Each entry is an object, which is fetched into memory when it is needed."""
 
     def __init__(self, url: str) -> None:
-        self._url = url
+        self._url, self._sizes = url, dict[str, int]()
 
     def names(self) -> list[str]:
         with buckets.requesting(self._url, "listed"):
-            return [stored.url[len(self._url) + 1 :] for stored in buckets.below(self._url)]
+            found = buckets.below(self._url)
+        self._sizes = {stored.url[len(self._url) + 1 :]: stored.size for stored in found}
+        return list(self._sizes)
+
+    def waits_for(self, names: Iterable[str]) -> bool:
+        return all(self._sizes.get(name, 0) <= _SMALL_BYTES for name in names)
 
     def read(self, name: str) -> memoryview | None:
         with buckets.requesting(self._url, "read"):
@@ -77,7 +86,8 @@ class BucketShelf(Shelf):
 
     def write(self, name: str, chunks: Sequence[bytes | memoryview]) -> bool:
         with buckets.requesting(self._url, "written"):
-            buckets.put(f"{self._url}/{name}", b"".join(chunks))
+            buckets.put(f"{self._url}/{name}", data := b"".join(chunks))
+        self._sizes[name] = len(data)
         return True
 
     def delete(self, names: Collection[str]) -> None:

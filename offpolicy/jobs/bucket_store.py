@@ -9,7 +9,6 @@ import tempfile
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
@@ -33,10 +32,10 @@ from offpolicy.jobs.store import (
     is_run,
     listed_files,
 )
+from offpolicy.parallel import ordered_map
 
 POINTER = "latest.json"
 _TRIAL = ".offpolicy-trial"
-_REQUESTS_AT_ONCE = 12
 
 
 @dataclass(frozen=True)
@@ -116,8 +115,7 @@ class BucketStore(Store):
             # The manifest is the first to come and the last to go, as proof of whose the rest is.
             buckets.put(f"{folder}/{MANIFEST}", files[MANIFEST])
             others = {f"{folder}/{name}": data for name, data in files.items() if name != MANIFEST}
-            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-                list(pool.map(buckets.put, others, others.values()))
+            list(ordered_map(lambda file: buckets.put(*file), others.items(), waits=True))
             self._sets[run] = set(files)
             if not (has_won := self._commit(pointer, run)):
                 self._delete(run)

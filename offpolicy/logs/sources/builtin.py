@@ -16,7 +16,7 @@ from offpolicy.files.formats import reading
 from offpolicy.files.frames import as_frame
 from offpolicy.files.lazy_rows import FrameRows
 from offpolicy.files.names import folded
-from offpolicy.files.storage import located, stamp_of
+from offpolicy.files.storage import is_url, located, stamp_of
 from offpolicy.files.tables import FilePath, open_rows
 from offpolicy.files.text import EmptyFileError
 from offpolicy.logs.sources.lake.table import LakeTable, recognised
@@ -62,7 +62,8 @@ class FileSource(Source):
         self.paths = [located(os.path.expanduser(path)) for path in named]  # noqa: PTH111
 
     def parts(self, expected: Collection[str]) -> list[Part]:
-        parts = list(ordered_map(partial(_file_part, expected=expected), find_files(self._named)))
+        files, opened = find_files(self._named), partial(_file_part, expected=expected)
+        parts = list(ordered_map(opened, files, waits=all(map(is_url, files))))
         if not any(part.schema for part in parts):
             raise EmptyFileError(parts[0].label)
         return _with_partitions(parts)

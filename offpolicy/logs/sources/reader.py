@@ -169,7 +169,7 @@ def require_unchanged(parts: Sequence[Part]) -> None:
     """Refuse a log with a file that was rewritten, replaced or deleted after it was found."""
     remote = [part for part in parts if is_url(part.label)]
     local = [part for part in parts if not is_url(part.label)]
-    changes = chain(map(Part.has_changed, local), ordered_map(Part.has_changed, remote))
+    changes = chain(map(Part.has_changed, local), ordered_map(Part.has_changed, remote, waits=True))
     for part, has_changed in zip(local + remote, changes, strict=True):
         if has_changed:
             raise changed_while_read(part.label)

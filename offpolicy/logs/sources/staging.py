@@ -15,6 +15,7 @@ from offpolicy.files.formats import reading, sinking
 from offpolicy.files.frames import objects_as_text
 from offpolicy.files.lazy_rows import FrameRows, LazyRows
 from offpolicy.files.names import find_column
+from offpolicy.files.storage import is_url
 from offpolicy.logs.columns import Column
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch, require_shared
@@ -53,7 +54,8 @@ def staged(
     """The log's parts, each with known types and a known number of rows."""
     parts, cache = list(logs.parts), logs.cache
     if cache is not None:
-        parts = list(ordered_map(partial(_identified, cache=cache), parts))
+        is_remote = all(is_url(part.label) for part in parts)
+        parts = list(ordered_map(partial(_identified, cache=cache), parts, waits=is_remote))
     waiting = [part for part in parts if part.rows is None]
     if not waiting:
         return parts
