@@ -74,6 +74,7 @@ def _options(spec: Job, plan: int | None) -> Options:
         name: getattr(spec, name) for name in KEYWORDS if name in Job.model_fields
     }
     keywords |= {name: column_of(keywords[name], name) for name in ("by", "cluster")}
+    keywords["metrics"] = {name: own.named(name) for name, own in spec.metrics.items()} or None
     if spec.sequential is True:
         keywords["sequential"] = plan or _FIRST_PLAN
     return Options.of(spec.policy_names, **keywords)

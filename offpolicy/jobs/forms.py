@@ -13,6 +13,10 @@ _PER_ACTION = 'a list column, or a table from action to column such as {1 = "a",
 _ARGUMENTS = {"always": "one action"} | dict.fromkeys(PER_ACTION, _PER_ACTION)
 
 
+def is_sql(entry: object) -> bool:
+    return isinstance(entry, dict) and list(entry) == ["sql"] and isinstance(entry["sql"], str)
+
+
 def column_of(entry: Any, name: str) -> Any:
     """The entry with an expression for each `{sql = ...}`, under `name` unless it says AS."""
     if isinstance(entry, list):
@@ -52,7 +56,9 @@ def spelled(value: Any) -> Any:
 
 
 def _checked(kind: str, argument: Any, options: Mapping[str, Any]) -> Written:
-    if isinstance(argument, dict) and kind in PER_ACTION:
+    if keywords(kind)[0] == "column" and is_sql(argument):
+        argument, fits = column_of(argument, kind), True
+    elif isinstance(argument, dict) and kind in PER_ACTION:
         fits = all(type(own) in (str, int, float) for own in argument.values())
     else:
         fits = isinstance(argument, str) or (kind == "always" and not isinstance(argument, dict))

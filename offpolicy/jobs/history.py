@@ -1,6 +1,8 @@
 """The headlines of every run, which each set holds and the store holds once more."""
 
+import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime
 
 import numpy as np
@@ -10,7 +12,7 @@ from offpolicy.errors import FileError
 from offpolicy.evaluation.results.frames import beside
 from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.files.formats import reading
-from offpolicy.jobs.store import FORMAT, FORMAT_KEY, HISTORY, RUNS, Store
+from offpolicy.jobs.store import FORMAT, FORMAT_KEY, HISTORY, MANIFEST, RUNS, Store
 
 PLANNED = "planned_episodes"
 _MOMENT = pl.Datetime("us", "UTC")
@@ -68,7 +70,7 @@ def _histories(
         if written.isdigit() and int(written) > FORMAT:
             raise FileError(f"{path} has format {written}, of a newer offpolicy. Upgrade this one.")
         if history.height and {"run", "finished", "policy"} <= set(history.columns):
-            found[name] = history
+            found[name] = _completed(history, store)
         else:
             errors.append(FileError(f"{path} is not a job's history. {_FIX}"))
     return found, errors
@@ -82,24 +84,29 @@ def kept_plan(history: pl.DataFrame) -> int | None:
 
 def run_dates(history: pl.DataFrame) -> dict[str, date]:
     """The date that each run was made as of."""
-    return (
-        dict(_completed(history).select("run", "as_of").unique().rows()) if history.height else {}
-    )
+    return dict(history.select("run", "as_of").unique().rows()) if history.height else {}
 
 
-def _completed(history: pl.DataFrame) -> pl.DataFrame:
-    """With what earlier versions did not record, where it can be told."""
+def _completed(history: pl.DataFrame, store: Store) -> pl.DataFrame:
+    """With what version 0.1.0 did not record: a run's date, and that its metric was the reward."""
     keys = history.columns[: history.columns.index("policy")]
-    history = history.rename({name: f"by_{name}" for name in FACTS.keys() & keys})
+    history = history.rename({name: f"by_{name}" for name in {*FACTS, "metric"} & {*keys}})
     started = pl.col("run").str.head(10).str.to_date("%F", strict=False)
-    return history.with_columns(as_of=pl.coalesce("^as_of$", started))
+    history = history.with_columns(as_of=pl.coalesce("^as_of$", started))
+    if "metric" in history:
+        return history
+    reward = "reward"
+    with suppress(ValueError, LookupError, TypeError):
+        manifest = json.loads(store.read(f"{RUNS}/{history['run'][-1]}/{MANIFEST}") or b"")
+        reward = str(manifest["options"]["columns"]["reward"])
+    return history.with_columns(metric=pl.lit(reward))
 
 
 def extended(
     history: pl.DataFrame, result: Evaluation, name: str, facts: Mapping[str, object]
 ) -> pl.DataFrame:
     """The history with this run's headlines and `FACTS`. Columns that runs lack are null there."""
-    headlines, history = result.headlines, _completed(history) if history.width else history
+    headlines = result.headlines
     each_row = np.zeros(headlines.height, dtype=np.int64)
     run = pl.DataFrame({"run": [name], "finished": [datetime.now(UTC)]})[each_row]
     own = beside(headlines, run, "by").select(*run.columns, pl.exclude(*run.columns))
@@ -114,4 +121,4 @@ def extended(
     whole = pl.concat(both, how="diagonal_relaxed")
     # Segment columns stand between `finished` and `policy`, whichever run brought them.
     by = [c for frame in both for c in frame.columns[: frame.columns.index("policy")]]
-    return whole.select(pl.selectors.by_name(*dict.fromkeys([*by, *whole.columns])))
+    return whole.select(pl.selectors.by_name(*dict.fromkeys([*by, *own.columns, *whole.columns])))

@@ -12,7 +12,8 @@ from pydantic import ValidationError
 from offpolicy.errors import FileError, OptionError, counted, suggestion
 from offpolicy.files.formats import reading
 from offpolicy.files.tables import FilePath
-from offpolicy.jobs.spec import Dates, Gate, Job, RoleColumns, Section
+from offpolicy.jobs.sections import Dates, Gate, MetricKeys, RoleColumns, Section
+from offpolicy.jobs.spec import Job
 from offpolicy.jobs.variables import Variables
 
 _MOST_BYTES = 10_000_000
@@ -21,6 +22,7 @@ _SECTIONS: dict[str, type[Section]] = {
     "columns": RoleColumns,
     "window": Dates,
     "gates": Gate,
+    "metrics": MetricKeys,
 }
 _LOGS_TABLES = 'Write it as {table = "...", version = 12} or as {query = "...", uri = "..."}.'
 _EXAMPLES = {"logs": 'logs = "logs/"', "out": 'out = "results/"'}
@@ -107,6 +109,8 @@ def _mistake(error: Any) -> tuple[str, str]:
     match error["type"]:
         case "extra_forbidden":
             return place, _unknown(keys[-1], keys[0] if len(keys) > 1 else "")
+        case "missing" if keys[0] == "metrics":
+            return place, 'It is missing. Write name = {column = "NAME", ...}.'
         case "missing":
             return place, f"It is missing. Add a line such as {_EXAMPLES[place]} above all tables."
         case "value_error":
@@ -118,6 +122,6 @@ def _mistake(error: Any) -> tuple[str, str]:
 
 def _unknown(key: str, section: str) -> str:
     for name, model in _SECTIONS.items():
-        if key in model.model_fields:
+        if key in model.model_fields and section != "metrics":
             return f"This key belongs {f'under [{name}]' if name else 'above all tables'}."
     return f"Unknown key. {suggestion(key, _SECTIONS[section].model_fields)}"

@@ -7,7 +7,8 @@ from typing import Self
 
 from offpolicy.errors import OptionError
 from offpolicy.jobs.forms import column_of
-from offpolicy.jobs.spec import Dates, Job, Table
+from offpolicy.jobs.sections import Dates, Table
+from offpolicy.jobs.spec import Job
 from offpolicy.logs import Logs
 from offpolicy.logs.window import EARLIEST, LATEST, Window
 from offpolicy.roles import CLOCK

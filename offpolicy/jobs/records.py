@@ -49,7 +49,8 @@ def without_values(result: Evaluation, variables: Variables) -> Evaluation:
     if heaviest.schema.get("file") != pl.String:
         return result
     paths = pl.Series("file", variables.hidden(heaviest["file"].to_list()), pl.String)
-    return replace(result, heaviest_episodes=heaviest.with_columns(paths))
+    overall = result.overall and without_values(result.overall, variables)
+    return replace(result, heaviest_episodes=heaviest.with_columns(paths), overall=overall)
 
 
 def files_of(

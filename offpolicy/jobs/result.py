@@ -1,6 +1,7 @@
 """The result of `run`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import polars as pl
 
@@ -48,6 +49,10 @@ class Run(Evaluation):
     batches: int
     reused: int
 
+    def of_metric(self, name: str) -> Self:
+        own = super().of_metric(name)
+        return replace(own, history=own.history.filter(metric=name))
+
     def summary(self) -> str:
         words = f"Published in {self.out}, with {self.reused:,} of {self.batches:,} batches reused."
         if not self.is_latest:
@@ -56,7 +61,7 @@ class Run(Evaluation):
             checks = counted(self.gates.height, "check")
             failed = self.gates.height - int(self.gates["passed"].sum())
             words += f" The gates {f'FAILED in {failed:,} of' if failed else 'passed'} {checks}."
-        if worse := passed_though_worse(self.gates, self.comparisons):
+        if worse := passed_though_worse(self.gates, self.decisions):
             words += (
                 f" They let a worse policy pass: {listed(worse)}. To stop it, give lift_above = 0."
             )

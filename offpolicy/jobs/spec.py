@@ -1,223 +1,53 @@
 """What a job file may say."""
+# ruff: noqa: RUF012 (pydantic copies the defaults)
 
-from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
-    Discriminator,
     Field,
-    PlainSerializer,
-    Tag,
     ValidationInfo,
-    create_model,
     field_validator,
-    model_validator,
 )
 
 from offpolicy.errors import require_choice
-from offpolicy.evaluation.options import Options
-from offpolicy.jobs.forms import column_of, logger_of, spelled, target_of
+from offpolicy.evaluation.metrics import MOST_METRICS
 from offpolicy.jobs.paths import (
-    database_uri,
     existing_path,
     folder_or_bucket,
-    job_path,
-    job_pattern,
-    local_folder,
 )
-from offpolicy.logs.sql import sql_expression
+from offpolicy.jobs.sections import (
+    Database,
+    Dates,
+    Gate,
+    MetricKeys,
+    Origin,
+    RoleColumns,
+    Section,
+    Table,
+)
+from offpolicy.jobs.values import (
+    AsWritten,
+    Column,
+    Columns,
+    Count,
+    Folder,
+    KnownEstimator,
+    Logger,
+    Number,
+    as_clusters,
+    as_condition,
+    as_list,
+    as_option,
+    as_policy,
+)
+from offpolicy.policy.kinds import LOGGED
 from offpolicy.policy.names import unique_names
 from offpolicy.policy.written import KINDS
-from offpolicy.roles import CONSTANT_ROLES, LOG_ROLES, Role
 
-_MOST_DAYS = 36_500
 POLICY_TABLES = ("policies", "targets", *KINDS)
-
-
-def _as_list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _no_flag(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("Give a number, not true or false.")
-    return value
-
-
-def _moment(value: object) -> datetime:
-    if isinstance(value, str):
-        try:
-            value = datetime.fromisoformat(value)
-        except ValueError:
-            value = None
-    if not isinstance(value, date):
-        raise ValueError("Give a date such as 2025-01-31, or a time such as 2025-01-31T06:00:00Z.")
-    moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-def _option(name: str) -> AfterValidator:
-    """Holds a value to the rule that `evaluate` has for its option."""
-
-    def checked(value: Any) -> Any:
-        Options.of(**{name: value})
-        return value
-
-    return AfterValidator(checked)
-
-
-def _form(kind: str) -> AfterValidator:
-    """Holds an entry to the rules of its kind of policy."""
-
-    def checked(entry: Any) -> Any:
-        target_of(kind, entry)
-        return entry
-
-    return AfterValidator(checked)
-
-
-def _column(value: object) -> object:
-    is_sql = isinstance(value, dict) and list(value) == ["sql"] and isinstance(value["sql"], str)
-    if not (is_sql or isinstance(value, str)):
-        raise ValueError("""Give a column's name, or an expression such as {sql = "a - b"}.""")
-    column_of(value, "sql")
-    return value
-
-
-def _clusters(value: object) -> object:
-    if value is True:
-        raise ValueError("Give a column's name, a list of them, or false for independent episodes.")
-    return value if value is False else list(map(_column, _as_list(value))) or None
-
-
-def _column_or_number(value: object) -> object:
-    if not isinstance(value, str | int | float | dict) or isinstance(value, bool):
-        raise ValueError("Give a column's name, or a number if it is the same in every row.")
-    return _column(value) if isinstance(value, dict) else value
-
-
-def _condition(text: str) -> str:
-    sql_expression(text, "where")
-    return text
-
-
-def _role_key(name: str, role: Role) -> object:
-    if name in CONSTANT_ROLES:
-        return Annotated[AsWritten, AfterValidator(_column_or_number)]
-    return Columns | None if role.several else Column
-
-
-AsWritten: TypeAlias = Annotated[Any, PlainSerializer(spelled, when_used="json")]
-Column: TypeAlias = Annotated[Any, AfterValidator(_column)]
-Columns: TypeAlias = Annotated[list[Column], BeforeValidator(_as_list)]
-Number: TypeAlias = Annotated[float, BeforeValidator(_no_flag), Field(allow_inf_nan=False)]
-Count: TypeAlias = Annotated[int, BeforeValidator(_no_flag)]
-Moment: TypeAlias = Annotated[datetime, BeforeValidator(_moment)]
-Folder: TypeAlias = Annotated[str, AfterValidator(local_folder)]
-KnownEstimator: TypeAlias = Annotated[str, _option("estimators")]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-
-_ROLE_KEYS: dict[str, Any] = {n: (_role_key(n, role), None) for n, role in LOG_ROLES.items()}
-
-
-class RoleColumns(create_model("RoleKeys", __base__=Section, **_ROLE_KEYS)):  # type: ignore[misc]
-    """The roles of `scan_logs`."""
-
-
-class Table(Section):
-    """A Delta or Iceberg table, at a version or else as it is now."""
-
-    table: Annotated[str, AfterValidator(job_path)]
-    version: Count | None = None
-
-
-class Database(Section):
-    """A SQL query. Its `uri` may hold a password, and so is never shown."""
-
-    query: str
-    uri: Annotated[str, AfterValidator(database_uri), Field(repr=False, exclude=True)]
-
-
-def _kind_of_logs(value: object) -> str:
-    if isinstance(value, Section):
-        return type(value).__name__
-    if not isinstance(value, dict):
-        return "Files"
-    return "Database" if value.keys() & Database.model_fields else "Table"
-
-
-Files: TypeAlias = Annotated[
-    list[Annotated[str, AfterValidator(job_pattern)]], BeforeValidator(_as_list)
-]
-Origin: TypeAlias = Annotated[
-    Annotated[Files, Tag("Files")]
-    | Annotated[Table, Tag("Table")]
-    | Annotated[Database, Tag("Database")],
-    Discriminator(_kind_of_logs),
-]
-
-
-class Dates(Section):
-    """When the selected episodes start, or their rows lie. `days` and `lag_days` move nightly."""
-
-    column: Column = None
-    select: Literal["started", "active"] | None = None
-    unit: Literal["s", "ms", "us", "ns"] | None = None
-    since: Moment | None = None
-    before: Moment | None = None
-    days: Annotated[Count, Field(ge=1, le=_MOST_DAYS)] | None = None
-    lag_days: Annotated[Count, Field(ge=0, le=_MOST_DAYS)] | None = None
-
-    @model_validator(mode="after")
-    def _agree(self) -> Self:
-        if self.since and self.days:
-            raise ValueError("Give either since or days, not both.")
-        if self.before and self.lag_days is not None:
-            raise ValueError("Give either before or lag_days, not both.")
-        if self.since and self.before and self.since >= self.before:
-            raise ValueError("since must be earlier than before, which is not itself included.")
-        return self
-
-    def bounds(self, now: datetime) -> tuple[datetime | None, datetime | None]:
-        """Since and before. A moving window ends at the last midnight in UTC, less the lag."""
-        before = self.before
-        if before is None and (self.days or self.lag_days is not None):
-            before = _moment(now.astimezone(UTC).date()) - timedelta(self.lag_days or 0)
-        return before - timedelta(self.days) if before and self.days else self.since, before
-
-
-class Gate(Section):
-    """What a policy, or else every policy, must show in every segment."""
-
-    policy: str | None = None
-    least_verdict: Literal["ok", "caution"] | None = None
-    lift_above: Number | None = None
-    value_above: Number | None = None
-    ess_above: Number | None = None
-    newest_within_days: Annotated[Count, Field(ge=0)] | None = None
-    episodes_above: Annotated[Count, Field(ge=0)] | None = None
-
-    @model_validator(mode="after")
-    def _asks_something(self) -> Self:
-        if not self.conditions:
-            raise ValueError(
-                "Give least_verdict, lift_above, value_above, ess_above, episodes_above or "
-                "newest_within_days."
-            )
-        return self
-
-    @property
-    def conditions(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"policy"}, exclude_none=True)
 
 
 def _policy_names(keys: dict[str, Any]) -> list[str]:
@@ -229,23 +59,26 @@ class Job(Section):
 
     logs: Origin
     out: Annotated[str, AfterValidator(folder_or_bucket)]
-    where: Annotated[str, AfterValidator(_condition)] | None = None
-    gamma: Annotated[Number, _option("gamma")] = 1.0
-    estimators: Annotated[list[KnownEstimator], BeforeValidator(_as_list)] = []
-    confidence: Annotated[Number, _option("confidence")] = 0.95
+    where: Annotated[str, AfterValidator(as_condition)] | None = None
+    gamma: Annotated[Number, as_option("gamma")] = 1.0
+    estimators: Annotated[list[KnownEstimator], BeforeValidator(as_list)] = []
+    confidence: Annotated[Number, as_option("confidence")] = 0.95
     by: Columns = []
-    cluster: Annotated[Any, AfterValidator(_clusters)] = None
+    cluster: Annotated[Any, AfterValidator(as_clusters)] = None
     q_hat: str | dict[str, str] | None = None
     v_hat: str | dict[str, str] | None = None
-    clip: Annotated[Number, _option("clip")] | None = None
-    reward_range: Annotated[AsWritten, _option("reward_range")] = None
-    horizon: Annotated[Count, _option("horizon")] | None = None
-    sequential: Annotated[Any, _option("sequential")] = True
+    clip: Annotated[Number, as_option("clip")] | None = None
+    reward_range: Annotated[AsWritten, as_option("reward_range")] = None
+    horizon: Annotated[Count, as_option("horizon")] | None = None
+    sequential: Annotated[Any, as_option("sequential")] = True
+    slate: Annotated[Any, as_option("slate")] = None
+    bandwidth: Annotated[Any, as_option("bandwidth")] = None
     bandit: bool = False
     episodes_from_flags: bool = False
     density: bool = False
     estimated: bool = False
-    behavior: AsWritten = None
+    behavior: Logger = None
+    loggers: dict[str, Logger] = {}
     batch_rows: Annotated[Count, Field(ge=1)] | None = None
     scratch: Folder | None = None
     scheduler: str | None = None
@@ -255,13 +88,15 @@ class Job(Section):
     columns: RoleColumns = Field(default_factory=RoleColumns)
     policies: dict[str, Annotated[str, AfterValidator(existing_path)]] = {}
     targets: dict[str, Column] = {}
-    always: dict[str, Annotated[AsWritten, _form("always")]] = {}
-    chosen: dict[str, Annotated[AsWritten, _form("chosen")]] = {}
-    matched: dict[str, Annotated[AsWritten, _form("matched")]] = {}
-    probabilities: dict[str, Annotated[AsWritten, _form("probabilities")]] = {}
-    scores: dict[str, Annotated[AsWritten, _form("scores")]] = {}
+    always: dict[str, Annotated[AsWritten, as_policy("always")]] = {}
+    chosen: dict[str, Annotated[AsWritten, as_policy("chosen")]] = {}
+    matched: dict[str, Annotated[AsWritten, as_policy("matched")]] = {}
+    probabilities: dict[str, Annotated[AsWritten, as_policy("probabilities")]] = {}
+    scores: dict[str, Annotated[AsWritten, as_policy("scores")]] = {}
+    baseline: str = LOGGED
+    metrics: Annotated[dict[str, MetricKeys], Field(max_length=MOST_METRICS)] = {}
     window: Dates | None = None
-    gates: Annotated[list[Gate], BeforeValidator(_as_list)] = []
+    gates: Annotated[list[Gate], BeforeValidator(as_list)] = []
 
     @property
     def policy_names(self) -> list[str]:
@@ -275,18 +110,11 @@ class Job(Section):
 
     @property
     def behavior_files(self) -> list[str]:
-        is_file = isinstance(self.behavior, str) and self.behavior != "estimate"
-        return [self.behavior] if is_file else []
+        loggers = self.behavior, *self.loggers.values()
+        return [own for own in loggers if isinstance(own, str) and own != "estimate"]
 
-    @field_validator("behavior")
-    @classmethod
-    def _logger(cls, value: object, info: ValidationInfo) -> object:
-        if isinstance(value, str):
-            return value if value == "estimate" else existing_path(value, info)
-        if not isinstance(value, dict):
-            raise ValueError('Give a policy file, "estimate", or a table such as {chosen = "a"}.')
-        logger_of(value)
-        return value
+    def gated_by(self, gate: Gate) -> list[str]:
+        return gate.policies(self.policy_names, self.baseline)
 
     @field_validator("cache")
     @classmethod
@@ -317,15 +145,24 @@ class Job(Section):
             raise ValueError(f"The key {name} belongs {where}. If it is a policy, rename it.")
         return named
 
+    @field_validator("baseline")
+    @classmethod
+    def _is_a_policy(cls, name: str, info: ValidationInfo) -> str:
+        if info.data.keys() >= {*POLICY_TABLES}:
+            require_choice("baseline", name, [*_policy_names(info.data), LOGGED])
+        return name
+
     @field_validator("gates")
     @classmethod
-    def _have_policies(cls, gates: list[Gate], info: ValidationInfo) -> list[Gate]:
-        if all(table in info.data for table in POLICY_TABLES):
-            names = _policy_names(info.data)
-            if gates and not names:
-                raise ValueError(
-                    "A gate needs a policy. Add one, as under [policies] or [targets]."
-                )
-            for name in filter(None, (gate.policy for gate in gates)):
-                require_choice("policy", name, names)
+    def _fit_the_job(cls, gates: list[Gate], info: ValidationInfo) -> list[Gate]:
+        keys = info.data
+        for gate in gates if keys.keys() >= {*POLICY_TABLES, "baseline", "metrics"} else ():
+            gate.require_fits(_policy_names(keys), keys["baseline"], keys["metrics"])
         return gates
+
+    @field_validator("loggers")
+    @classmethod
+    def _in_place_of_behavior(cls, loggers: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        if info.data.get("behavior") is not None:
+            raise ValueError("Give either behavior or [loggers], not both.")
+        return loggers

@@ -150,7 +150,7 @@ def test_a_query_gets_the_dates(site):
 def test_logs_from_python(site):
     renamed = site.log.rename({"reward": "gain"})
     job = site.job(logs=None, columns={"reward": "gain"}, window=WINDOW)
-    expected = site.fresh(site.log.filter(SELECTED))
+    expected = site.fresh(op.scan_logs(renamed.filter(SELECTED), reward="gain"))
     for logs in (renamed, renamed.lazy(), renamed.to_pandas()):
         assert_same_result(expected, op.run(job, logs=logs))
     scan = op.scan_logs(renamed, reward="gain")

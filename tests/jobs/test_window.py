@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import offpolicy as op
-from offpolicy.jobs.spec import Dates
+from offpolicy.jobs.sections import Dates
 from offpolicy.learners import transitions
 from tests.samples import assert_same_result, shuffled
 

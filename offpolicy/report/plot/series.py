@@ -17,7 +17,6 @@ from offpolicy.report.outcomes import (
     NO_EVIDENCE,
     POINT,
     judged,
-    leading,
     segment_columns,
     segment_name,
 )
@@ -50,7 +49,8 @@ _LANE, _ALL_LANES = 0.045, 0.3
 def history(runs: Plottable, *, ax: OwnAxes = None) -> Figure:
     """Each policy's value and interval over the runs of a job, with a panel for each segment.
 
-    A run with too little evidence breaks the line, and is a cross under the chart.
+    A run with too little evidence breaks the line, and is a cross under the chart. The metric is
+    the last run's leading one; for another, pass `run.of_metric(name)`.
     """
     everything = history_rows(runs)
     segments = history_panels(everything)
@@ -64,9 +64,18 @@ def history(runs: Plottable, *, ax: OwnAxes = None) -> Figure:
 
 def history_rows(runs: Plottable) -> pl.DataFrame:
     columns = "finished", "policy", "value", "lower", "upper", "verdict"
-    return judged(leading(table_of(runs, "history", *columns))).sort(
-        "finished", maintain_order=True
-    )
+    rows = table_of(runs, "history", *columns)
+    if "metric" in rows.columns and rows.height:
+        leads = rows.filter(finished=rows["finished"].max())["metric"][0]
+        rows = rows.filter(pl.col("metric").fill_null(pl.lit(leads)).eq_missing(leads))
+    if "as_of" in rows.columns:
+        # The last run for a past date stands at that date, in place of the others for it.
+        is_backfill = pl.col("as_of").cast(pl.String) < pl.col("run").str.head(10)
+        is_replaced = is_backfill.any() & (pl.col("run") != pl.col("run").last())
+        day = pl.col("as_of").cast(rows["finished"].dtype)
+        rows = rows.filter(~is_replaced.over("as_of"))
+        rows = rows.with_columns(finished=pl.when(is_backfill).then(day).otherwise("finished"))
+    return judged(rows).sort("finished", maintain_order=True)
 
 
 def history_height(rows: pl.DataFrame) -> float:
@@ -99,7 +108,7 @@ def draw_history(axes: Axes, rows: pl.DataFrame) -> Axes:
     _tick_dates(axes, rows["finished"])
     legend_above(axes, entries)
     # The date of the ticks stands at the right.
-    tidy(axes, "", "Value per episode").set_xlabel("Run finished (UTC)", loc="left")
+    tidy(axes, "", "Value per episode").set_xlabel("As of (UTC)", loc="left")
     return axes
 
 
