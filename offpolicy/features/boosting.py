@@ -46,6 +46,21 @@ def regression_trees(
     )
 
 
+def leaf_trees(
+    encoding: Encoding, bins: Bins, outcome: Floats, weight: Floats, trees: int, leaves: int
+) -> Trees:
+    """A few trees whose leaves are to be features. Long steps make them differ from each other."""
+    roots = []
+    if len(bins) >= _LEAST_ROWS and bins.size:
+        lightgbm, settings = _library(), {"num_leaves": leaves, "learning_rate": 0.5}
+        rows = lightgbm.Dataset(
+            bins.astype(np.float32), outcome, weight=weight, categorical_feature=encoding.unordered
+        )
+        booster = lightgbm.train(_SETTINGS | settings | {"objective": "l2"}, rows, trees)
+        roots = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
+    return Trees.of(roots, encoding.sizes, 1, 1)
+
+
 def classification_trees(
     encoding: Encoding, bins: Bins, action: Ints, logits: Floats, weight: Floats, stops: Flags
 ) -> Trees:

@@ -43,8 +43,8 @@ class PairIndex:
         self.states = _union([policy.table.select(self.state) for policy in policies])
         self.actions = _union([policy.table.select(self.action) for policy in policies])
         self._width = len(self.actions) + 1
-        self._pools_states = any(policy.trained_on for policy in policies)
-        cells = np.arange(len(self.states) + self._pools_states) * self._width
+        self.pools_states = any(policy.trained_on for policy in policies)
+        cells = np.arange(len(self.states) + self.pools_states) * self._width
         self._sparse = None
         if len(cells) * self._width <= max(
             _ALWAYS_DENSE, 3 * max(p.table.height for p in policies)
@@ -83,7 +83,7 @@ class PairIndex:
     def probabilities(self, policy: Policy) -> Floats:
         """π for every pair, and NaN in the states that the policy lacks."""
         codes = self.codes(policy.table)
-        by_state = np.full(len(self.states) + self._pools_states, np.nan)
+        by_state = np.full(len(self.states) + self.pools_states, np.nan)
         by_state[codes.states] = 0.0
         probabilities = by_state.take(self.state_of)
         probabilities[codes.pairs] = policy.table[PROBABILITY].to_numpy()
@@ -99,7 +99,7 @@ class PairIndex:
 
     def _cells(self, rows: pl.DataFrame) -> tuple[Ints, Ints, Ints]:
         states = self.states.codes(columns_of(rows, self.state), rows.height)
-        if self._pools_states:
+        if self.pools_states:
             states = np.where(states == MISSING, len(self.states), states)
         actions = self.actions.codes(columns_of(rows, [self.action]))
         if actions[0] == MISSING and actions.max() == MISSING:
