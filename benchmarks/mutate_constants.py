@@ -15,6 +15,7 @@ from offpolicy.inference import calibration
 
 FOLDER = Path(__file__).parents[1] / "tests" / "evaluation"
 TESTS = [FOLDER / "test_calibration.py", FOLDER / "test_interval_oracle.py"]
+TESTS += [FOLDER.parent / "markov" / "test_thresholds.py"]
 
 
 def mutants(value: float | tuple, beside: float = 0) -> Iterator[float | tuple]:

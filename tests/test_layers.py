@@ -20,6 +20,7 @@ LAYERS = [
     {"jobs"},
     {"commands", "converters", "policies"},
     {"evaluation"},
+    {"markov"},
     {"tabular"},
     {"report", "estimators", "audits"},
     {"learners"},

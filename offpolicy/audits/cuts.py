@@ -19,8 +19,7 @@ from offpolicy.errors import counted
 from offpolicy.inference import calibration
 from offpolicy.inference.long_episodes import last_steps
 from offpolicy.logs.hints import times
-from offpolicy.sums.common import cuts, episode_counts
-from offpolicy.sums.episodes import discounts
+from offpolicy.sums.common import cuts, discounted_cuts, episode_counts
 from offpolicy.sums.rows import Rows
 from offpolicy.sums.statistic import (
     Case,
@@ -32,6 +31,10 @@ from offpolicy.sums.statistic import (
     statistic,
 )
 from offpolicy.sums.totals import Total
+
+CONTINUED_BY_A_MODEL = ("cut_episodes", "horizon_not_reached")
+"""The rules whose objections a model that goes on past the cuts is free of."""
+RULES = (*CONTINUED_BY_A_MODEL, "running_episodes")
 
 _SAMPLED_STEPS = 1 << 20
 _CUT_ANYWHERE = (
@@ -102,6 +105,12 @@ def last_seen(rows: Rows, clock: str, halvings: int) -> LastSeen:
     return LastSeen((sample[chosen & ~np.isnan(sample).any(axis=1)],))
 
 
+def cut_share(sums: Sums, case: Case) -> Floats:
+    """The discounted share of the episodes that were cut off."""
+    share: Floats = discounted_cuts(sums, case).sum(axis=1) / episode_counts(sums)
+    return share
+
+
 def _statistics(setting: Setting, case: Case) -> list[Statistic[Any]]:
     if case.one_step or setting.has_end_flags or not setting.hints.time:
         return []
@@ -115,11 +124,11 @@ def _objections(sums: Sums, setting: Setting, case: Case) -> Iterator[Objection]
 @derived
 def _unfinished(sums: Sums, setting: Setting, case: Case) -> list[Objection]:
     cut, horizon, found = sums[cuts()].values, setting.horizon, []
-    remaining = case.gamma * discounts(case.gamma, sums.horizon)
     # Cuts at the greatest length are a horizon, unless a further one was asked for.
     is_early = np.arange(sums.horizon) < last_steps(sums)[:, None]
     if horizon is None:
-        where = (cut * is_early) @ remaining > calibration.MOST_CUT * episode_counts(sums)
+        early = (discounted_cuts(sums, case) * is_early).sum(axis=1)
+        where = early > calibration.MOST_CUT * episode_counts(sums)
         share = cut.sum() / episode_counts(sums).sum()
         found.append(Objection("cut_episodes", None, _CUT_ANYWHERE.format(share), "suit", where))
     elif (where := (cut * ~is_early).sum(axis=1) > 0).any():

@@ -26,6 +26,9 @@ def evaluate(
     baseline: str | None = None,
     metrics: Annotated[list[str] | None, Parameter(name="--metric")] = None,
     gamma: Gamma = 1.0,
+    gamma_per: str | None = None,
+    objective: Literal["return", "average"] = "return",
+    assume: Literal["markov"] | None = None,
     estimators: Annotated[list[str] | None, Parameter(name="--estimator")] = None,
     confidence: float = 0.95,
     by: list[str] | None = None,
@@ -54,6 +57,10 @@ def evaluate(
         metrics: An outcome, as [NAME=]COLUMN; repeat for guardrails. Options follow after commas:
             lower-is-better, margin=NUMBER, per=COLUMN, quantile=0.95, cvar=0.05 and
             reward-range=LOW:HIGH.
+        gamma_per: The span of --time that gamma applies to, such as 1d, in place of a step.
+        objective: With average, ask for the long-run reward per step of endless streams.
+        assume: Declare that the state holds all that matters for what follows. A fitted model may
+            then answer where the weights cannot, and go on where the log stops.
         estimators: ois, wis, pdis, wpdis, dr, wdr, model or magic; repeat for several.
         confidence: The level of the intervals.
         by: A column whose values each get their own result; repeat for several.
@@ -104,6 +111,9 @@ def evaluate(
                     "reward_range": reward_range,
                     "Metrics": metrics,
                     "Slate": slate,
+                    "Assume": assume,
+                    "Objective": None if objective == "return" else objective,
+                    "Gamma per": gamma_per,
                     "Bandwidth": bandwidth,
                 }
             )

@@ -6,9 +6,18 @@ from typing import Any, Literal
 
 from offpolicy.estimators import Estimator, EstimatorName
 from offpolicy.evaluation.metrics import Metrics
-from offpolicy.evaluation.options import KEYWORDS, Bandwidth, Options, Predictions, Slate
+from offpolicy.evaluation.options import (
+    KEYWORDS,
+    Assume,
+    Bandwidth,
+    Objective,
+    Options,
+    Predictions,
+    Slate,
+)
 from offpolicy.evaluation.passes import assess
 from offpolicy.evaluation.results.result import Evaluation
+from offpolicy.expr.time_spans import SpanSource
 from offpolicy.logs import LogSource, as_logs
 from offpolicy.logs.scan import Sources
 from offpolicy.policy.names import Policies, named_policies
@@ -21,6 +30,9 @@ def evaluate(
     baseline: str | None = None,
     metrics: Metrics = None,
     gamma: float = 1.0,
+    gamma_per: SpanSource | None = None,
+    objective: Objective = "return",
+    assume: Assume | None = None,
     estimators: EstimatorName | Iterable[EstimatorName | Estimator] | None = None,
     confidence: float = 0.95,
     by: Sources | None = None,
@@ -47,6 +59,11 @@ def evaluate(
         metrics: Outcomes by name, each a column or a `Metric`; by default the reward. The first
             leads, and the others are guardrails.
         gamma: The discount for each step.
+        gamma_per: The span of the log's time that gamma applies to, such as "1d", in place of a
+            step. A number, if the time is one.
+        objective: "average" asks for the long-run reward per step of streams that never end.
+        assume: "markov" declares that the state holds all that matters for what follows. A
+            fitted model may then answer where the weights cannot, and go on where the log stops.
         estimators: From ois, wis, pdis, wpdis, dr, wdr, model and magic. By default, all that
             suit the log but magic.
         confidence: The intervals' level.

@@ -7,8 +7,10 @@ import numpy as np
 
 from offpolicy.arrays import Flags, Floats, divide
 from offpolicy.audits import Objection
+from offpolicy.audits.cuts import CONTINUED_BY_A_MODEL
 from offpolicy.estimators import MEAN, WDR, WIS, WPDIS, Estimator
 from offpolicy.estimators.wdr import misfit
+from offpolicy.evaluation.leading import ByWeights, Lead
 from offpolicy.evaluation.plan import Plan
 from offpolicy.inference import calibration
 from offpolicy.inference.choices import choice_statistics, mass_unseen
@@ -27,6 +29,8 @@ from offpolicy.inference.support import (
 )
 from offpolicy.inference.trust import Trust, TrustKind, logged_trust, plain_trust
 from offpolicy.inference.verdict import Evidence, Verdict, judge
+from offpolicy.markov.answer import ModelAnswer
+from offpolicy.markov.question import Question
 from offpolicy.policy.distribution import is_full
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.report.wording import MOST_UNRANKED
@@ -52,6 +56,7 @@ class Appraisal:
         unseen_actions: The policy's probability on unseen actions, if it has any in a logged state.
         returns: The range of returns that intervals allow for, and `allowed` that of any value.
         model_fault: Why a model does not lead, though there is one.
+        lead: Its Markov model's answer, if one is wanted, which may take the headline's place.
         shown: The estimators that the policy is reported by.
         headline: The one of them to read.
         sampling: The one by which it is compared with a policy that has no model.
@@ -68,12 +73,13 @@ class Appraisal:
         self._intervals: dict[tuple[Estimator, float], Interval] = {}
         self._verdicts: dict[Estimator, list[tuple[Verdict, str | None]]] = {}
         self.returns, self.allowed = self._ranges()
+        self.lead: Lead | None = None
         self.model_fault = self._model_fault()
         self.shown, self.headline, self.sampling = self._route()
 
     def error_rate(self, intervals: int) -> float:
         """The error rate of each of so many intervals that are to hold together."""
-        options, episodes = self.plan.options, int(common.episode_counts(self.sums).sum())
+        options, episodes = self.plan.options, self.plan.size_of(self.sums)
         alpha, planned = (1 - options.confidence) / intervals, options.planned_for(episodes)
         return error_rate_of_one_look(alpha, episodes, planned) if planned else alpha
 
@@ -111,7 +117,14 @@ class Appraisal:
 
     def interval_around(self, estimate: Estimate, estimator: Estimator, alpha: float) -> Interval:
         """The interval of an estimate that rests on the estimator's weights and models."""
-        interval = Interval.of(estimate, self.least_trust(estimator, alpha), self.returns, alpha)
+        # Rewards along the way can take an estimate past every logged return. It needs room there.
+        near = (
+            np.fmin(estimate.value - 3 * estimate.std_error, self.returns[0]),
+            np.fmax(estimate.value + 3 * estimate.std_error, self.returns[1]),
+        )
+        low, high = np.clip(near, *self.allowed)
+        returns = np.minimum(low, self.returns[0]), np.maximum(high, self.returns[1])
+        interval = Interval.of(estimate, self.least_trust(estimator, alpha), returns, alpha)
         if smoothing_statistics(self.plan.weighting, self.case):
             return interval.widened(*smoothing_reach(self.sums, self.case, alpha))
         if (misfit := self._misfit) is not None:
@@ -151,6 +164,31 @@ class Appraisal:
         slack = 1e-9 * np.abs(self.returns).max(axis=0)
         is_allowed: Flags = (low - slack <= value) & (value <= high + slack)
         return is_allowed
+
+    def take(self, answer: ModelAnswer, question: Question) -> None:
+        """Sets a Markov model's answer beside the weights'."""
+        weights = self.answered(self.headline), self.bounds(self.headline), self.allowed
+        objections = self.plan.objections(self.sums, self.case)
+        is_assumed = self.plan.options.assume is not None
+        self.lead = Lead(
+            answer,
+            question,
+            self.sums,
+            self.case,
+            ByWeights(*weights, objections),
+            self.alpha,
+            is_assumed,
+        )
+
+    @property
+    def model_leads(self) -> Flags:
+        return self.lead.leads if self.lead else np.zeros(len(self.sums), dtype=bool)
+
+    @property
+    def ess(self) -> Floats:
+        """The effective sample size that the headline's verdict used."""
+        own = self.trust(self.headline).ess
+        return np.where(self.lead.leads, self.lead.answer.ess, own) if self.lead else own
 
     def answered(self, estimator: Estimator) -> Flags:
         return np.array([verdict != "insufficient" for verdict, _ in self.verdicts(estimator)])
@@ -220,6 +258,8 @@ class Appraisal:
         sums, case, plan = self.sums, self.case, self.plan
         trust, interval = self.trust(estimator), self.interval(estimator, self.alpha)
         width, (lowest, highest) = interval.upper - interval.lower, self.returns
+        if smoothing_statistics(plan.weighting, case):
+            width = width - np.add(*smoothing_reach(sums, case, self.alpha))
         mismatched = np.zeros(len(sums), dtype=bool)
         if estimator.needs_model:
             mismatched = plan.learners[self.name].contradicted(sums, case)
@@ -228,6 +268,7 @@ class Appraisal:
             objections[np.broadcast_to(objection.where, len(sums))] = objection.message
         columns = {
             "objection": objections,
+            "model_may_help": self._model_may_help(),
             "forgone": self._forgone,
             "units": common.final_ratios(sums, case).units,
             "ess": trust.ess,
@@ -255,6 +296,16 @@ class Appraisal:
             for row in zip(*(column.tolist() for column in columns.values()), strict=True)
         ]
 
+    def _model_may_help(self) -> Flags:
+        """Where a Markov model could be fitted, and nothing but the weights or the cuts objects."""
+        plan, case = self.plan, self.case
+        applies = plan.assumption is None and case.metric.is_mean and not case.one_step
+        applies &= bool(plan.setting.hints.state or plan.has_features) and not plan.options.slate
+        may_help = common.episode_counts(self.sums) >= calibration.LEAST_ESS
+        for objection in self._objections():
+            may_help &= np.logical_not(objection.where) | (objection.rule in CONTINUED_BY_A_MODEL)
+        return may_help & applies & (self.name != LOGGED)
+
     def _model_fault(self) -> str | None:
         leads = self.name != LOGGED and WDR in self.plan.estimators(self.case)
         if not (leads and self.name in self.case.modelled and WDR.beside_logger):
@@ -267,9 +318,10 @@ class Appraisal:
             return "its model's estimate lies outside what the rewards allow"
         if self.plan.has_fitted_logger or not matters.any():
             return None
-        if learner.is_cross_fitted and not (case.one_step or self.plan.options.slate):
-            return None
         is_noisy = forms.robust.std_error > calibration.MOST_NOISE * forms.sampled.std_error
+        if learner.is_cross_fitted and not (case.one_step or self.plan.options.slate):
+            has_diverged = learner.may_diverge and is_noisy[matters].all()
+            return "its fitted Q adds more noise than it removes" if has_diverged else None
         if not learner.is_cross_fitted and is_noisy[matters].all():
             return "its predictions add more noise than they remove. Check their units"
         gap = forms.robust.minus(forms.sampled)
@@ -291,6 +343,8 @@ class Appraisal:
         natural = WIS if is_whole else WPDIS
         if self.name == LOGGED:
             return [MEAN], MEAN, natural
+        if self.plan.options.is_average:
+            return [WIS], WIS, WIS
         shown = list(self.plan.options.estimators)
         if not shown:
             suited = self.plan.defaults(self.case)

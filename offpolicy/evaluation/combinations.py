@@ -1,5 +1,6 @@
 """The options that have no meaning together, or on some logs, each with the reason."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 from offpolicy.errors import OptionError, require_choice
@@ -14,7 +15,7 @@ _BY_SLOT = ("pdis", "wpdis", "dr", "wdr")
 
 def refuse_meaningless(logs: Logs, targets: Mapping[str, TargetSource], options: Options) -> None:
     require_choice("baseline", options.baseline, [LOGGED, *targets])
-    for applies, reason in _reasons(logs, targets, options):
+    for applies, reason in (*_reasons(logs, targets, options), *_long_reasons(logs, options)):
         if applies:
             raise OptionError(reason)
 
@@ -81,4 +82,50 @@ def _reasons(
         options.bandwidth is not None
         and (of_distribution or any(m.per is not None for m in metrics)),
         "With --bandwidth, smoothing is allowed for only in a mean. Drop per, quantile and cvar.",
+    )
+
+
+def _long_reasons(logs: Logs, options: Options) -> Iterator[tuple[object, str]]:
+    metrics, has_features = options.metrics.values(), logs.has("features")
+    asked = "--objective average" if options.is_average else "--assume markov"
+    yield (
+        options.wants_markov and (logs.bandit or options.slate or options.bandwidth),
+        f"{asked} follows episodes from state to state. It takes no --bandit, --slate or "
+        "--bandwidth.",
+    )
+    yield (
+        options.wants_markov and not (has_features or logs.has("state")),
+        f"{asked} needs the state. Name its columns with --state (state=), or if they are "
+        "continuous, with --feature (features=).",
+    )
+    yield (
+        options.is_average and has_features,
+        "The average reward needs a discrete state. Bin the features into --state, or ask for "
+        "the return with a gamma near 1.",
+    )
+    is_bounded = options.reward_range != (-math.inf, math.inf)
+    is_bounded |= any(metric.reward_range is not None for metric in metrics)
+    yield (
+        options.is_average
+        and (options.gamma != 1 or options.gamma_per or options.horizon or is_bounded),
+        "The average reward is per step, and for ever. It takes no gamma, gamma_per, horizon or "
+        "reward_range.",
+    )
+    yield (
+        options.is_average
+        and (
+            {estimator.name for estimator in options.estimators} - {"model"}
+            or options.predictions
+            or any(x is not None for m in metrics for x in (m.per, m.quantile, m.cvar))
+        ),
+        "Only `model` can estimate the average reward, and only of a mean. Leave out other "
+        "estimators, predictions, and metrics with per, quantile or cvar.",
+    )
+    yield (
+        options.gamma_per is not None and options.slate,
+        "With --slate a step is a position in a list, and no time passes. Drop --gamma-per.",
+    )
+    yield (
+        options.gamma_per is not None and options.gamma == 1,
+        "gamma_per says what span of time gamma applies to. Give a gamma below 1 with it.",
     )

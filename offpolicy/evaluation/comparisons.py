@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from offpolicy.arrays import Flags, Floats, divide
-from offpolicy.estimators import Estimator
+from offpolicy.estimators import MODEL, Estimator
 from offpolicy.evaluation.appraisal import Appraisal
+from offpolicy.evaluation.leading import hull
 from offpolicy.inference import calibration
 from offpolicy.inference.interval import Interval, difference_bounds
 from offpolicy.policy.kinds import LOGGED
@@ -27,6 +28,7 @@ class Lift:
         baselines: The bounds of the other's value, and `level` its estimate.
         quantile: The standard errors that the textbook interval reaches.
         missed: By side, the part of the interval that a larger log would not narrow.
+        by_model: Where it is that of Markov models, and not of the `estimator`.
     """
 
     new: Appraisal
@@ -40,6 +42,7 @@ class Lift:
     baselines: Floats
     quantile: float
     missed: Floats
+    by_model: Flags | bool = False
 
     @property
     def gains(self) -> tuple[Floats, Floats]:
@@ -54,13 +57,15 @@ class Lift:
     def row(self) -> dict[str, Any]:
         """Its columns in `comparisons`."""
         metric, (low, high), baselines = self.new.case.metric, self.new.allowed, self.baselines
+        if self.new.lead:
+            low, high = np.where(self.by_model, self.new.lead.allowed, self.new.allowed)
         # Relative to the baseline's size, so that a gain on negative returns is positive too.
         sizes = np.where(baselines[0] * baselines[1] > 0, np.abs(baselines), np.nan)
         least, most = self.gains
         return {
             "policy": self.new.name,
             "baseline": self.old.name,
-            "estimator": self.estimator.name,
+            "estimator": np.where(self.by_model, MODEL.name, self.estimator.name),
             "difference": self.difference,
             "std_error": np.where(np.isfinite(self.difference), self.std_error, np.nan),
             "lower": self.lower,
@@ -87,7 +92,7 @@ def compare_all(policies: Sequence[Appraisal]) -> list[Lift]:
     lifts = []
     for pairs in ([(baseline, new) for new in lifted], list(combinations(others, 2))):
         alpha = logged.error_rate(max(1, len(pairs) * len(logged.sums)))
-        lifts += [_compare(new, old, alpha) for old, new in pairs]
+        lifts += [_with_models(_compare(new, old, alpha), alpha) for old, new in pairs]
     return lifts
 
 
@@ -134,6 +139,48 @@ def _compare(new: Appraisal, old: Appraisal, alpha: float) -> Lift:
         ours.quantile,
         missed,
     )
+
+
+def _with_models(lift: Lift, alpha: float) -> Lift:
+    """Where either side's Markov model leads, the lift is by both sides' models.
+
+    Its interval holds the lift by each of their forms. A logger whose episodes all reach the
+    horizon needs no model, and has its mean return.
+    """
+    new, old = lift.new, lift.old
+    leads = [policy.lead for policy in (new, old) if policy.lead]
+    if not (by_model := new.model_leads | old.model_leads).any():
+        return lift
+    sides, stands = [], np.ones(len(by_model), dtype=bool)
+    for policy in (new, old):
+        if policy.lead:
+            sides.append(policy.lead.answer.intervals(alpha))
+        else:
+            mean = policy.interval_around(leads[0].answer.logged, policy.headline, alpha)
+            sides.append([mean] * len(leads[0].answer.forms))
+        stands &= policy.lead.stands if policy.lead else policy.answered(policy.headline)
+    (ours, *_), (theirs, *_) = sides
+    paired, level = ours.estimate.minus(theirs.estimate), theirs.estimate.value
+    unrelated = np.ones(len(level))
+    ends = np.array([difference_bounds(a, b, unrelated) for a, b in zip(*sides, strict=True)])
+    (low, high), baselines = leads[0].allowed, hull(sides[1], leads[0].allowed)
+    bounds = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+    lower, upper = np.where(
+        stands, np.clip(bounds, low - baselines[1], high - baselines[0]), np.nan
+    )
+    own = {
+        "difference": np.clip(paired.value, low - level, high - level),
+        "std_error": paired.std_error,
+        "lower": lower,
+        "upper": upper,
+        "level": level,
+        "baselines": baselines,
+        "missed": ours.below.missed + theirs.above.missed,
+    }
+    # Where the other side's model is withheld, the weights may still compare the two.
+    by_model &= stands | np.isnan(lift.lower) | leads[0].question.average
+    chosen: dict[str, Any] = {n: np.where(by_model, x, getattr(lift, n)) for n, x in own.items()}
+    return replace(lift, by_model=by_model, **chosen)
 
 
 def _sides(

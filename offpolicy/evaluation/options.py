@@ -10,6 +10,7 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 from offpolicy.errors import OptionError, require_choice, require_unit_interval
 from offpolicy.estimators import ESTIMATORS, Estimator
 from offpolicy.evaluation.metrics import Metric, Metrics, named_metrics, stated_range
+from offpolicy.expr.time_spans import SpanSource, time_span
 from offpolicy.features.regressor import Regressor
 from offpolicy.inference.sequential import PLANNED_BY_DEFAULT
 from offpolicy.logs import ColumnSource
@@ -18,6 +19,8 @@ from offpolicy.policy.kinds import LOGGED
 
 Predictions: TypeAlias = ColumnSource | Mapping[str, ColumnSource] | None
 Slate: TypeAlias = Literal["independent", "cascade", "additive"]
+Assume: TypeAlias = Literal["markov"]
+Objective: TypeAlias = Literal["return", "average"]
 Bandwidth: TypeAlias = Literal["auto"] | float
 
 
@@ -50,6 +53,9 @@ class Options:
     regressor: Regressor | None = None
     slate: Slate | None = None
     bandwidth: Bandwidth | None = None
+    assume: Assume | None = None
+    objective: Objective = "return"
+    gamma_per: SpanSource | None = None
 
     @classmethod
     def of(
@@ -72,6 +78,9 @@ class Options:
         reward_model: Any = None,
         slate: Slate | None = None,
         bandwidth: Bandwidth | None = None,
+        assume: Assume | None = None,
+        objective: Objective = "return",
+        gamma_per: SpanSource | None = None,
     ) -> Self:
         """From the keywords of `evaluate`, which are a job's keys too."""
         planned = PLANNED_BY_DEFAULT if sequential is True else sequential
@@ -91,12 +100,29 @@ class Options:
             regressor=None if reward_model is None else Regressor(reward_model),
             slate=slate,
             bandwidth=bandwidth,
+            assume=assume,
+            objective=objective,
+            gamma_per=gamma_per,
         )
 
     @property
     def by_slot(self) -> bool:
         """Whether a slot's weight is its own ratio alone."""
         return self.slate in ("independent", "additive")
+
+    @property
+    def is_average(self) -> bool:
+        return self.objective == "average"
+
+    @property
+    def wants_markov(self) -> bool:
+        """Whether Markov models are fitted. Nothing else has a value for the average reward."""
+        return self.assume is not None or self.is_average
+
+    @property
+    def step_discount(self) -> float:
+        """γ for each step. A discount by time is in the rewards."""
+        return self.gamma if self.gamma_per is None else 1.0
 
     def planned_for(self, episodes: int) -> int | None:
         """The planned size, on a log of so many episodes."""
@@ -107,6 +133,11 @@ class Options:
         require_unit_interval("gamma", self.gamma)
         if self.slate is not None:
             require_choice("slate", self.slate, get_args(Slate))
+        require_choice("objective", self.objective, get_args(Objective))
+        if self.assume is not None:
+            require_choice("assumption", self.assume, get_args(Assume))
+        if self.gamma_per is not None:
+            time_span(self.gamma_per)
         width = self.bandwidth
         if width not in (None, "auto") and not (
             type(width) is not bool and isinstance(width, Real) and 0 < width < math.inf

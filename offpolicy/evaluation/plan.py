@@ -13,8 +13,9 @@ from offpolicy.estimators.dr import DR
 from offpolicy.estimators.pdis import PDIS
 from offpolicy.estimators.pseudo_inverse import PI, WPI
 from offpolicy.estimators.ratio import RATIO
+from offpolicy.evaluation.assumption import Assumption
 from offpolicy.evaluation.combinations import refuse_meaningless
-from offpolicy.evaluation.learners import learners_for, wants_q
+from offpolicy.evaluation.learners import action_coding, learners_for, wants_q
 from offpolicy.evaluation.metrics import bound_metrics
 from offpolicy.evaluation.open_episodes import activity
 from offpolicy.evaluation.options import Bandwidth, Options
@@ -27,13 +28,14 @@ from offpolicy.inference.support import support_statistics
 from offpolicy.learners.base import Learner
 from offpolicy.learners.tabular import MOST_STATES
 from offpolicy.logs import Column, Logs
+from offpolicy.logs.elapsed import Elapsed, Timing
 from offpolicy.logs.hints import Hints
 from offpolicy.policy.deterministic import Chosen
 from offpolicy.policy.fitted_logger import FittedLogger
 from offpolicy.policy.kernel import Smoothed
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.policy.weighting import TargetSource, Weighting
-from offpolicy.sums.common import log_statistics
+from offpolicy.sums.common import episode_counts, log_statistics, step_counts, time_discounts
 from offpolicy.sums.heaviest import heaviest
 from offpolicy.sums.rows import Metric
 from offpolicy.sums.statistic import Case, Statistic, Sums
@@ -50,6 +52,8 @@ class Plan:
         setting: What the audits go by.
         clusters: The columns whose values tie episodes together.
         estimated: Whether the propensities are estimates.
+        timing: What discounts the rows by their time, if γ is not for each step.
+        assumption: The Markov models, if they are wanted.
         segmented: False to look at the whole log, though it has `by` columns.
     """
 
@@ -64,6 +68,8 @@ class Plan:
     estimated: bool
     has_window: bool
     has_features: bool
+    timing: Timing | None
+    assumption: Assumption | None
     segmented: bool = True
 
     @classmethod
@@ -82,6 +88,12 @@ class Plan:
         columns += logs.present("sample_weight") + logs.assign("by", options.by) + clusters
         _refuse_outcomes_as_segments(logs, columns)
         flags = [] if logs.bandit else logs.present("terminated", "truncated")
+        timing = (
+            None
+            if options.gamma_per is None
+            else Timing(Elapsed.of(logs, options.gamma_per), options.gamma)
+        )
+        columns += [timing.elapsed.column] if timing else []
         known = [*logs.structure(), *columns, *flags, *(logs.window.columns if logs.window else ())]
         tying = options.cluster
         if tying is None and logs.has("features"):
@@ -90,7 +102,9 @@ class Plan:
                 if (user := Hints.of(logs, known + logs.present("action")).user)
                 else []
             )
-        states = MOST_STATES * (wants_q(options) and not logs.has("features"))
+        states = MOST_STATES * (
+            (wants_q(options) or options.wants_markov) and not logs.has("features")
+        )
         weighting = Weighting.of(logs, targets, executor, states, tying or (), options.by)
         columns += [*flags, *weighting.columns]
         if any(target.training for target in weighting.everyone):
@@ -98,11 +112,16 @@ class Plan:
         hints = Hints.of(logs, known + weighting.columns)
         if options.cluster is None and hints.user:
             clusters = [hints.user]
-        learners = learners_for(logs, options, weighting, hints.state, clusters)
+        coding, assumption = action_coding(logs, options, weighting, executor), None
+        learners = learners_for(logs, options, weighting, hints.state, clusters, coding)
+        if options.wants_markov:
+            clock = hints.time if flags or options.is_average else None
+            assumption = Assumption.of(logs, options, weighting, coding, clock, executor)
+            columns += assumption.columns
         needs_time = logs.estimated or not (logs.bandit or flags)
         audited = (
             [hints.action, hints.time if needs_time else None, *hints.state]
-            if targets or options.horizon
+            if targets or options.horizon or assumption
             else []
         )
         columns += [*clusters, *filter(None, audited)]
@@ -127,6 +146,8 @@ class Plan:
             estimated=logs.estimated and bool(targets),
             has_window=logs.window is not None,
             has_features=logs.has("features"),
+            timing=timing,
+            assumption=assumption,
         )
 
     @property
@@ -141,12 +162,16 @@ class Plan:
     def cases(self, steps: int, one_step: bool, modelled: Iterable[str] = ()) -> list[Case]:
         """Every policy under every metric, the logger first, on a log of about so many steps."""
         policies, options, fitted = (LOGGED, *self.weighting.targets), self.options, tuple(modelled)
-        shared = options.gamma, one_step, bool(self.clusters), steps
+        shared = options.step_discount, one_step, bool(self.clusters), steps
         return [
             Case(policy, metric, policies, fitted * metric.is_mean, *shared)
             for policy in policies
             for metric in self.metrics
         ]
+
+    def size_of(self, sums: Sums) -> int:
+        """What grows from one look to the next: the episodes, or the steps of endless streams."""
+        return int((step_counts if self.options.is_average else episode_counts)(sums).sum())
 
     def learner(self, case: Case) -> Learner | None:
         """Models are of means."""
@@ -170,6 +195,8 @@ class Plan:
         """All that the policy may be shown or compared by."""
         if own := self.own_estimators(case):
             return [*own, WIS, *[WPDIS] * case.metric.is_mean]
+        if self.options.is_average:
+            return [WIS]
         wanted = list(self.options.estimators) or self.defaults(case)
         # A policy that gets no model falls back on `wpdis`.
         needs_steps = self.options.by_slot or any(e.needs_model or e is WPDIS for e in wanted)
@@ -196,7 +223,7 @@ class Plan:
 
     def objections(self, sums: Sums, case: Case) -> list[Objection]:
         # The logger's own value rests on nothing but being followed to the horizon.
-        audits = AUDITS if case.policy != LOGGED else (CUTS,) * (self.options.horizon is not None)
+        audits = AUDITS if case.policy != LOGGED else (CUTS,) * self._asks_beyond_cuts
         return [found for audit in audits for found in audit.objections(sums, self.setting, case)]
 
     def in_order(self, statistics: Iterable[Statistic[Any]]) -> list[Statistic[Any]]:
@@ -209,8 +236,14 @@ class Plan:
 
         return sorted(dict.fromkeys(statistics), key=place)
 
+    @property
+    def _asks_beyond_cuts(self) -> bool:
+        return self.options.horizon is not None or self.assumption is not None
+
     def _unfitted(self, case: Case) -> Iterator[Statistic[Any]]:
         yield from log_statistics(case) + range_statistics(case)
+        yield from [time_discounts()] * (self.timing is not None)
+        yield from self.assumption.first_statistics(case) if self.assumption else ()
         for estimator in self.estimators(case):
             if not estimator.needs_model:
                 yield from estimator.statistics(case)
@@ -218,7 +251,7 @@ class Plan:
                 yield from estimator.trust.statistics(case)
         if learner := self.learner(case):
             yield from learner.statistics(case)
-        if case.policy == LOGGED and self.options.horizon:
+        if case.policy == LOGGED and self._asks_beyond_cuts:
             yield from CUTS.statistics(self.setting, case)
         if case.policy != LOGGED:
             yield heaviest(case.policy, self.metrics[0])

@@ -17,6 +17,7 @@ from offpolicy.evaluation.users import Placeholders
 from offpolicy.hashing import mix, stable_hash
 from offpolicy.inference.sensitivity import PROPENSITY
 from offpolicy.keys import KeyIndex
+from offpolicy.learners.fates import FATES
 from offpolicy.learners.slots import page_rewards
 from offpolicy.logs import Batch
 from offpolicy.logs.hints import hint
@@ -24,7 +25,7 @@ from offpolicy.logs.rules.findings import BrokenRulesError, Findings
 from offpolicy.policy.probabilities import Probabilities
 from offpolicy.policy.weighting import Weighting
 from offpolicy.sums.episodes import Episodes
-from offpolicy.sums.rows import Metric, Predictor, Rows
+from offpolicy.sums.rows import SINCE_START, TO_NEXT, Metric, Predictor, Rows
 from offpolicy.sums.statistic import Statistic, Summary, buckets_for, segment_codes
 
 # Comparisons need every policy's weight for every episode at once, and models every action's score.
@@ -40,6 +41,7 @@ class Kept:
     numbers: dict[str, NDArray[Any]]
     pairs: list[Ints]
     log_weights: dict[str, Floats]
+    log_ratios: dict[str, Floats]
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Work:
         follow_up: What weighs the episodes that reach the horizon, if others are cut before it.
         statistics: What is added up.
         width: About how many numbers policies and predictors work with for each row.
+        time_discount: γ and its span, if the inputs discount by time.
+        keeps_ratios: Whether a later pass needs each step's ratio, and not only the weights.
     """
 
     weighting: Weighting
@@ -69,6 +73,8 @@ class Work:
     segmented: bool = True
     keeps_propensity: bool = False
     width: int = 1
+    time_discount: tuple[float, str] | None = None
+    keeps_ratios: bool = False
 
     @classmethod
     def of(cls, plan: Plan) -> "Work":
@@ -80,11 +86,14 @@ class Work:
             inputs = {name: methodcaller("numbers", name) for name in outcomes}
         for learner in plan.learners.values():
             inputs |= learner.inputs
+        inputs |= plan.assumption.inputs if plan.assumption else {}
+        if timing := plan.timing:
+            inputs |= {SINCE_START: timing.since_start, TO_NEXT: timing.to_next}
         options, clusters = plan.options, [column.name for column in plan.clusters]
         wide = [*plan.weighting.everyone, *plan.learners.values()]
         return cls(
             plan.weighting,
-            options.gamma,
+            options.step_discount,
             options.clip,
             options.horizon,
             inputs,
@@ -92,6 +101,8 @@ class Work:
             by_slot=options.by_slot,
             segmented=plan.segmented,
             keeps_propensity=plan.estimated,
+            time_discount=(timing.gamma, str(timing.elapsed.span)) if timing else None,
+            keeps_ratios=plan.assumption is not None,
             width=max((each.width for each in wide), default=1),  # type: ignore[attr-defined]
         )
 
@@ -108,6 +119,7 @@ class Work:
             self.segmented,
             self.width,
             self.keeps_propensity,
+            (self.time_discount, self.keeps_ratios, self.inputs.get(FATES)),
         )
 
     def summary(self, batch: Batch) -> Summary:
@@ -121,6 +133,7 @@ class Work:
                 dict(rows.numbers),
                 [codes.astype(np.min_scalar_type(codes.max())) for codes in rows.pairs],
                 {n: rows.weights(n).uncapped for n in policies if n in self.weighting.targets},
+                {n: rows.log_ratios(n) for n in policies if self.keeps_ratios},
             )
             for rows in self._parts(batch)
         ]
@@ -129,7 +142,14 @@ class Work:
         def summary(kept: Kept) -> Summary:
             pairs = [codes.astype(np.int64) for codes in kept.pairs]
             rows = Rows(kept.episodes, kept.segments, kept.numbers, pairs, self.cap, None)
-            return self._summary(replace(rows, log_weights=kept.log_weights, by_slot=self.by_slot))
+            return self._summary(
+                replace(
+                    rows,
+                    log_weights=kept.log_weights,
+                    kept_ratios=kept.log_ratios,
+                    by_slot=self.by_slot,
+                )
+            )
 
         return reduce(Summary.merge, map(summary, parts))
 

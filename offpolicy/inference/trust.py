@@ -167,7 +167,7 @@ def step_stakes(sums: Sums, case: Case) -> Floats:
     last, early = sums[common.reward_sizes(case.metric)]
     remaining = last.values[:, ::-1].cumsum(axis=1)[:, ::-1]
     share = divide(remaining, remaining[:, :1] + early.values[:, None])
-    return np.maximum(discounts(case.gamma, sums.horizon), share)
+    return np.maximum(common.step_discounts(sums, case), share)
 
 
 @derived

@@ -21,6 +21,7 @@ class Evidence:
 
     Attributes:
         objection: What an audit has found against the answer.
+        model_may_help: Whether a Markov model could be fitted, and was not asked for.
         units: How many independent units there are, and `unit` what they are called.
         widening: The interval's width over the textbook interval's.
         unseen: The target's probability on actions that the log cannot speak for.
@@ -33,6 +34,7 @@ class Evidence:
     """
 
     objection: str | None
+    model_may_help: bool
     units: float
     unit: str
     ess: float
@@ -60,6 +62,12 @@ def judge(evidence: Evidence) -> tuple[Verdict, str | None]:
 
 def _lacking(e: Evidence) -> list[str]:
     reasons = [reason] if (reason := e.objection or _too_little(e)) else []
+    lacks_support = e.mismatched or max(e.unseen, e.clipped) > calibration.MOST_MISSED
+    if reasons and e.model_may_help and not (lacks_support or e.constant):
+        reasons.append(
+            "If the state holds all that matters for what follows, say so with --assume markov "
+            '(assume="markov"), and a fitted model may answer.'
+        )
     if e.constant:
         reasons.append(
             "All returns are equal, so the log does not show how much they can vary. If you know, "

@@ -61,6 +61,9 @@ class Job(Section):
     out: Annotated[str, AfterValidator(folder_or_bucket)]
     where: Annotated[str, AfterValidator(as_condition)] | None = None
     gamma: Annotated[Number, as_option("gamma")] = 1.0
+    gamma_per: Annotated[AsWritten, as_option("gamma_per")] = None
+    objective: Annotated[str, as_option("objective")] = "return"
+    assume: Annotated[str, as_option("assume")] | None = None
     estimators: Annotated[list[KnownEstimator], BeforeValidator(as_list)] = []
     confidence: Annotated[Number, as_option("confidence")] = 0.95
     by: Columns = []

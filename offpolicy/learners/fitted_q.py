@@ -76,7 +76,10 @@ class LoggedModel:
         self._last = (last_rewards + _PRIOR * usual) / (last_visits + _PRIOR)
         self._visits, self._rewards = visits - last_visits, rewards - last_rewards
         moves = np.flatnonzero(rows.following >= 0)
-        steps = rows.cell[moves], rows.following[moves], _of(rows.weight, moves)
+        carried = rows.weight
+        if rows.discount is not None:
+            carried = rows.discount if carried is None else carried * rows.discount
+        steps = rows.cell[moves], rows.following[moves], _of(carried, moves)
         self._follow = _follower(*steps, size, len(self._firsts))
 
     def under(self, target: Floats, place: int) -> FittedQ:

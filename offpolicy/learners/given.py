@@ -44,7 +44,8 @@ def prediction_means(rows: Rows, policy: str, q_hat: str, v_hat: str) -> UnitSum
 def squared_errors(rows: Rows, metric: Metric, q_hat: str, v_hat: str) -> Total:
     """The sum of (γᵗdₜ)² over all rows."""
     episodes = rows.episodes
-    errors = episodes.errors(rows.rewards(metric), rows.numbers[q_hat], rows.numbers[v_hat])
+    q, v = (rows.timed(rows.numbers[name]) for name in (q_hat, v_hat))
+    errors = episodes.errors(rows.rewards(metric), q, v)
     return episodes.by_segment(episodes.counted(episodes.total(episodes.discount(errors) ** 2)))
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from offpolicy.arrays import Floats, Ints
 from offpolicy.sums.episodes import Episodes
-from offpolicy.sums.rows import Metric, Rows
+from offpolicy.sums.rows import TO_NEXT, Metric, Rows
 from offpolicy.sums.statistic import pooled_statistic
 
 FOLDS = 5
@@ -22,13 +22,14 @@ _STEPS_PER_PAIR = 128
 class TransitionBlock:
     """By row: fold · pairs + pair, the next state or else −(the episode's length), the reward.
 
-    `weight` holds the sample weights, unless all are 1.
+    `weight` holds the sample weights, unless all are 1, and `discount` each move's, if by time.
     """
 
     cell: NDArray[Any]
     following: NDArray[Any]
     reward: Floats
     weight: Floats | None
+    discount: Floats | None
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,13 @@ class Transitions:
 
     def whole(self) -> TransitionBlock:
         weights = [block.weight for block in self.blocks if block.weight is not None]
+        discounts = [block.discount for block in self.blocks if block.discount is not None]
         return TransitionBlock(
             np.concatenate([block.cell for block in self.blocks], dtype=np.int64),
             np.concatenate([block.following for block in self.blocks]),
             np.concatenate([block.reward for block in self.blocks]),
             np.concatenate(weights) if weights else None,
+            np.concatenate(discounts) if discounts else None,
         )
 
 
@@ -58,9 +61,11 @@ def transitions(rows: Rows, place: int, metric: Metric, halvings: int) -> Transi
     following = np.roll(codes.states[chosen], -1).astype(np.int32)
     following[lengths.cumsum() - 1] = -lengths
     cell = np.repeat(folds(episodes)[kept] * len(index), lengths) + codes.pairs[chosen]
-    reward, weight = rows.rewards(metric)[chosen], episodes.sample_weight
+    reward, weight = rows.numbers[metric.column][chosen], episodes.sample_weight
     weight = None if weight is None else np.repeat(weight[kept], lengths)
-    return Transitions((TransitionBlock(cell.astype(np.int32), following, reward, weight),))
+    discount = rows.numbers[TO_NEXT][chosen] if TO_NEXT in rows.numbers else None
+    block = TransitionBlock(cell.astype(np.int32), following, reward, weight, discount)
+    return Transitions((block,))
 
 
 def halvings_for(steps: int, pairs: int) -> int:

@@ -72,3 +72,20 @@ class Elapsed:
                 f"Column {name!r} holds dates or times. Give gamma_per with a unit, such as '1d'."
             )
         return times.cast(pl.Float64) if times.dtype.is_decimal() else times
+
+
+@dataclass(frozen=True)
+class Timing:
+    """γ for each span of time."""
+
+    elapsed: Elapsed
+    gamma: float
+
+    def since_start(self, batch: Batch) -> Floats:
+        """Each row's discount."""
+        return self.gamma ** batch.once(self.elapsed)
+
+    def to_next(self, batch: Batch) -> Floats:
+        """The discount from each row to the next. An episode's last row has no use for it."""
+        discounts: Floats = self.gamma ** np.diff(batch.once(self.elapsed), append=0.0).clip(0)
+        return discounts

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from offpolicy.arrays import Floats, divide
+from offpolicy.arrays import Floats, divide, max_by
 from offpolicy.sums.clusters import UnitSums
+from offpolicy.sums.episodes import discounts
 from offpolicy.sums.ratios import Ratios, Term
-from offpolicy.sums.rows import Metric, Rows
+from offpolicy.sums.rows import SINCE_START, Metric, Rows
 from offpolicy.sums.statistic import Case, Statistic, Sums, derived, statistic
 from offpolicy.sums.totals import Scaled, Total
 
@@ -79,6 +80,30 @@ def weighted_returns(rows: Rows, policies: tuple[str, ...], metric: Metric) -> U
     finals = map(rows.final_weights, policies)
     returns = rows.returns(metric)
     return rows.episodes.ratios([Term(w * returns, w, shift, shift) for shift, w in finals])
+
+
+@statistic
+def time_discounts(rows: Rows) -> tuple[Total, Total]:
+    """By step, the largest discount, and the sum of those of the episodes that are cut there."""
+    episodes, discount = rows.episodes, rows.numbers[SINCE_START]
+    cell, shape = episodes.by_step.cell, episodes.by_step.shape[:2]
+    largest = max_by(cell, discount, shape[0] * shape[1]).reshape(shape)
+    cut = episodes.last(discount) * rows.source.batch.truncated
+    return Total(largest, "max"), episodes.by_length(cut)
+
+
+def step_discounts(sums: Sums, case: Case) -> Floats:
+    """γᵗ or, if the discount is by time, the most that it is in the log at each step."""
+    if time_discounts() in sums:
+        return np.maximum(sums[time_discounts()][0].values, 0.0)
+    return discounts(case.gamma, sums.horizon)
+
+
+def discounted_cuts(sums: Sums, case: Case) -> Floats:
+    """By last step, the episodes that were cut off, each times the discount of what it lacks."""
+    if time_discounts() in sums:
+        return sums[time_discounts()][1].values
+    return sums[cuts()].values * (case.gamma * discounts(case.gamma, sums.horizon))
 
 
 def log_statistics(case: Case) -> list[Statistic[Any]]:

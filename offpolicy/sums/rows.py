@@ -21,6 +21,9 @@ from offpolicy.sums.totals import Scaled
 
 Shared = TypeVar("Shared")
 
+SINCE_START, TO_NEXT = "discount since the start", "discount to the next row"
+"""The inputs of a discount by time. Rewards and predictions then carry it, and γ is 1."""
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -118,7 +121,7 @@ class Rows:
         pairs: For each index of the policy tables, each row's state-action pair.
         cap: The cap on the weights.
         probabilities: The batch itself and its ratios. Rows that a cache has kept lack them, and
-            have `log_weights` by policy instead.
+            have `log_weights` by policy instead, and the `kept_ratios` if those are needed.
         predictors: By policy and metric, once they are fitted.
         by_slot: Whether a row is a slot of a list, and is weighed by its own ratio alone.
     """
@@ -132,6 +135,7 @@ class Rows:
     log_weights: Mapping[str, Floats] = field(default_factory=dict)
     predictors: Mapping[tuple[str, Metric], Predictor] = field(default_factory=dict)
     by_slot: bool = False
+    kept_ratios: Mapping[str, Floats] = field(default_factory=dict)
 
     @property
     def source(self) -> Probabilities:
@@ -139,7 +143,11 @@ class Rows:
         return self.probabilities
 
     def rewards(self, metric: Metric) -> Floats:
-        return self.numbers[metric.column]
+        return self.shared(metric.column, lambda: self.timed(self.numbers[metric.column]))
+
+    def timed(self, by_row: Floats) -> Floats:
+        """Amounts as they count at the episode's start, if the discount is by time."""
+        return by_row * self.numbers[SINCE_START] if SINCE_START in self.numbers else by_row
 
     def returns_to_go(self, metric: Metric) -> Floats:
         """Gₜ = rₜ + γ Gₜ₊₁ for each row."""
@@ -154,6 +162,8 @@ class Rows:
 
     def log_ratios(self, policy: str) -> Floats:
         """log ρₜ for each row."""
+        if policy in self.kept_ratios:
+            return self.kept_ratios[policy]
         return self._own(policy, "ratios", lambda: self.source.log_ratio(policy))
 
     def weights(self, policy: str) -> PolicyWeights:
@@ -191,7 +201,12 @@ class Rows:
 
     def predictions(self, policy: str, metric: Metric) -> tuple[Floats, Floats]:
         """Q̂(sₜ, aₜ) and V̂(sₜ) for each row."""
-        return self._own(policy, metric, lambda: self.predictors[policy, metric].predict(self))
+
+        def predicted() -> tuple[Floats, Floats]:
+            q_hat, v_hat = self.predictors[policy, metric].predict(self)
+            return self.timed(q_hat), self.timed(v_hat)
+
+        return self._own(policy, metric, predicted)
 
     def errors(self, policy: str, metric: Metric) -> Floats:
         """dₜ = rₜ + γ V̂(sₜ₊₁) − Q̂(sₜ, aₜ)."""

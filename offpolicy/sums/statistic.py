@@ -7,7 +7,7 @@ wanted = total_reward(metric)     # a key, which is equal for all who ask for th
 sums[wanted]                      # the Total over the log
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
@@ -137,6 +137,13 @@ class Sums:
         both = replace(self, values={**self.values, **other.values})
         both.memo.update(self.memo)
         return both
+
+    def without(self, statistics: Iterable[Statistic[Any]]) -> "Sums":
+        """The rest, for when these have served and their arguments are large."""
+        spent = set(statistics)
+        rest = replace(self, values={k: v for k, v in self.values.items() if k not in spent})
+        rest.memo.update(self.memo)
+        return rest
 
     def __len__(self) -> int:
         """The number of segments."""

@@ -8,6 +8,7 @@ import polars as pl
 from offpolicy.errors import counted, listed
 from offpolicy.evaluation.appraisal import Appraisal
 from offpolicy.evaluation.comparisons import compare_all
+from offpolicy.evaluation.leading import NOT_MARKOV
 from offpolicy.evaluation.plan import Plan
 from offpolicy.evaluation.results import across, tables, weak_spots
 from offpolicy.evaluation.results.frames import named_apart
@@ -56,7 +57,10 @@ def conclude(
         by=tuple(segments.columns),
         notes=tuple(dict.fromkeys(_notes(plan, by_metric, estimates, truncated_share))),
         horizon=plan.options.horizon,
-        planned=plan.options.planned_for(int(episodes)),
+        planned=plan.options.planned_for(plan.size_of(sums)),
+        assume=plan.options.assume,
+        objective=plan.options.objective,
+        gamma_per=None if plan.options.gamma_per is None else str(plan.options.gamma_per),
         baseline=baseline,
         names_metrics=bool(plan.options.metrics),
         unit="list"
@@ -84,7 +88,14 @@ def _notes(
     truncated_share: float,
 ) -> Iterator[str]:
     logged, *targets = by_metric[0]
-    if truncated_share:
+    if any(
+        (each.lead.leads & each.lead.stands).any() for own in by_metric for each in own if each.lead
+    ):
+        yield (
+            "Where `model` leads, it assumes that the state is Markov, also in the long runs of "
+            "actions that the logger never takes."
+        )
+    if truncated_share and not plan.options.is_average:
         yield _cuts_note(logged, truncated_share)
     if plan.guesses_users:
         yield (
@@ -95,8 +106,8 @@ def _notes(
         yield f"Episodes are not clustered by {name!r}, which some files lack or store otherwise."
     for policy in (each for own in by_metric for each in own if each.model_fault):
         yield f"{policy.name!r} is judged without a model: {policy.model_fault}."
-    if len(doubted := estimates["policy"].filter(estimates["reason"] == tables.NOT_MARKOV)):
-        yield f"For {listed(doubted.unique(maintain_order=True))}: {tables.NOT_MARKOV}"
+    if len(doubted := estimates["policy"].filter(estimates["reason"] == NOT_MARKOV)):
+        yield f"For {listed(doubted.unique(maintain_order=True))}: {NOT_MARKOV}"
     yield from _policy_notes(logged)
     if targets:
         yield from _assumptions(plan, by_metric)
@@ -129,7 +140,9 @@ def _assumptions(plan: Plan, by_metric: Sequence[Sequence[Appraisal]]) -> Iterat
     for logged, *_ in by_metric:
         sums, metric = logged.sums, logged.case.metric
         is_bounded = is_binary(sums, metric) or (metric.level and not metric.tail)
-        if (is_open := np.isinf(metric.bounds)).any() and not (is_bounded and len(by_metric) > 1):
+        if plan.options.is_average:
+            yield "Assumes that no rare reward lies far outside those logged."
+        elif (is_open := np.isinf(metric.bounds)).any() and not (is_bounded and len(by_metric) > 1):
             lowest, highest = observed_range(sums, metric)
             side = "outside" if is_open.all() else "below" if is_open[0] else "above"
             named = f" in {metric.name!r}" * (len(by_metric) > 1)
@@ -153,6 +166,12 @@ def _assumptions(plan: Plan, by_metric: Sequence[Sequence[Appraisal]]) -> Iterat
 
 def _cuts_note(logged: Appraisal, share: float) -> str:
     were_cut, sums = f"{100 * share:.3g}% of the episodes were cut off", logged.sums
+    if logged.lead and logged.lead.leads.any():
+        reach = "to the horizon" if logged.lead.question.horizon else "to their end"
+        return (
+            f"{were_cut}. `model` continues them {reach}, which assumes that being cut has "
+            "nothing to do with what would follow."
+        )
     if logged.plan.options.horizon:
         return (
             f"{were_cut} before the horizon. The others stand in for them, which assumes that "

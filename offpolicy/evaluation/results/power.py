@@ -40,8 +40,11 @@ class Precision:
             episode_counts(lift.new.sums).sum(),
             abs(lift.difference - (lift.lower, lift.upper)[side])[0],
         )
-        ess = min(policy.trust(policy.headline).ess[0] for policy in (lift.new, lift.old))
+        ess = min(policy.ess[0] for policy in (lift.new, lift.old))
         error, missed = lift.std_error[0], lift.missed[side][0]
+        if np.any(lift.by_model):
+            # What widens a model's interval is the error of its other forms.
+            error = (reach - missed) / lift.quantile
         allowance = np.maximum(reach - missed - lift.quantile * error, 0)
         alpha = (1 - options.confidence) / comparisons
         return cls(

@@ -1,7 +1,7 @@
 """The result of `evaluate`."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
@@ -12,6 +12,7 @@ from offpolicy.evaluation.results.power import Precision
 from offpolicy.files.tables import FilePath
 from offpolicy.report import story
 from offpolicy.report.evaluation_tables import EvaluationTables
+from offpolicy.report.wording import Terms
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,9 +41,17 @@ class Evaluation(EvaluationTables):
         notes: The assumptions and doubts that apply to the whole result.
         horizon: The number of first steps that the returns are of, if it was stated.
         planned: If the intervals are sequential, the episodes at which they are tightest.
+        assume, objective, gamma_per: As they were given.
     """
 
     precision: dict[str, Precision] = field(kw_only=True)
+    assume: str | None = field(default=None, kw_only=True)
+    objective: str = field(default="return", kw_only=True)
+    gamma_per: str | None = field(default=None, kw_only=True)
+
+    @property
+    def terms(self) -> Terms:
+        return replace(super().terms, unit="step") if self.objective == "average" else super().terms
 
     def plan(self, lift: float, power: float = 0.8) -> pl.DataFrame:
         """How many episodes show that each policy beats the baseline: in all, and `more`.
@@ -75,15 +84,23 @@ class Evaluation(EvaluationTables):
     def summary(self) -> str:
         basis = f"From {counted(self.episodes, self.unit)}"
         steps = counted(self.steps, "slot" if self.unit == "list" else "step")
-        basis += "." if self.unit == "row" else f" and {steps}, with gamma = {self.gamma:g}."
+        basis += "." if self.unit == "row" else f" and {steps}{self._discounting}."
         if self.horizon:
             basis += f" Returns are those of the first {counted(self.horizon, 'step')}."
         if self.planned:
             basis += (
                 " The intervals are sequential: they hold however often the log is looked at, "
-                f"and are planned for {counted(self.planned, self.unit)}."
+                f"and are planned for {counted(self.planned, self.terms.unit)}."
             )
         return "\n\n".join([*self.answers(), " ".join([basis, *self.notes])])
+
+    @property
+    def _discounting(self) -> str:
+        if self.objective == "average":
+            return "; values are long-run rewards per step"
+        return f", with gamma = {self.gamma:g}" + (
+            f" per {self.gamma_per}" if self.gamma_per else ""
+        )
 
     def shown(self) -> dict[str, pl.DataFrame]:
         is_long = self.by or self.metrics.height > 1

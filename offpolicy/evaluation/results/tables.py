@@ -11,15 +11,12 @@ from offpolicy.estimators import MODEL, WIS, Estimator
 from offpolicy.estimators.distribution import tail_share
 from offpolicy.evaluation.appraisal import Appraisal
 from offpolicy.evaluation.comparisons import Lift
+from offpolicy.evaluation.leading import NOT_MARKOV, Lead
 from offpolicy.evaluation.results.frames import by_segment
 from offpolicy.inference.estimate import z_limit
 from offpolicy.learners.tabular import MOST_PAIRS, MOST_STATES
 from offpolicy.sums import common
 
-NOT_MARKOV = (
-    "The fitted model disagrees with the headline beyond chance, so the state may not be Markov: "
-    "it may hide something that affects the outcome. The headline does not assume that it is."
-)
 _OUTSIDE = "By chance this estimate lies outside what the rewards allow. Read the headline."
 _NO_Q = (
     f"It needs predictions, features, or a policy table of at most {MOST_STATES:,} states and "
@@ -36,7 +33,7 @@ def _texts(*names: str) -> dict[str, Any]:
 
 
 def estimates_table(policies: Sequence[Appraisal], segments: pl.DataFrame) -> pl.DataFrame:
-    blocks = [_estimate_block(policy, each) for policy in policies for each in policy.shown]
+    blocks = [block for policy in policies for block in _estimate_blocks(policy)]
     schema = _texts("policy", "estimator") | {"headline": pl.Boolean}
     schema |= _floats("value", "std_error", "lower", "upper") | _texts(
         "verdict", "reason", "metric"
@@ -64,16 +61,51 @@ def diagnostics_table(policies: Sequence[Appraisal], segments: pl.DataFrame) -> 
 def _diagnostics_block(policy: Appraisal) -> dict[str, Any]:
     sums, final = policy.sums, policy.trust(WIS)
     episodes, share = common.episode_counts(sums), common.largest_share(sums, policy.case)
+    missed = policy.trust(policy.headline).miss
+    if policy.lead:
+        missed = np.where(policy.lead.leads, policy.lead.answer.thin, missed)
     return {
         "policy": policy.name,
         "episodes": episodes,
         "steps": common.step_counts(sums),
-        "ess": policy.trust(policy.headline).ess,
+        "ess": policy.ess,
         "mean_weight": np.where(final.mean_weight < 1e308, final.mean_weight, np.nan),
         "max_weight_share": np.where(share > 0, share, np.nan),
         "unseen": policy.unseen,
-        "missed": policy.trust(policy.headline).miss,
+        "missed": missed,
         "truncated_share": sums[common.cuts()].values.sum(axis=1) / episodes,
+    }
+
+
+def _estimate_blocks(policy: Appraisal) -> list[dict[str, Any]]:
+    """A Markov model takes the row of `model`. The average reward has no other."""
+    if not (lead := policy.lead):
+        return [_estimate_block(policy, each) for each in policy.shown]
+    others = [each for each in policy.shown if each is not MODEL and not lead.question.average]
+    blocks = [_estimate_block(policy, each) for each in others]
+    for block in (block for block in blocks if block["headline"]):
+        block["headline"] = ~lead.leads
+        # The headline's reason is the one that is read, so it tells why no model stands in.
+        for place in np.flatnonzero(~lead.leads & ~policy.answered(policy.headline)):
+            if lead.reasons[place] != block["reason"][place]:
+                block["reason"][place] += f" Nor can the model answer. {lead.reasons[place]}"
+    return [*blocks, _model_block(policy, lead)]
+
+
+def _model_block(policy: Appraisal, lead: Lead) -> dict[str, Any]:
+    estimate, (verdicts, reasons) = lead.answer.estimate, lead.verdicts()
+    lower, upper = np.where(lead.stands, lead.bounds(policy.alpha), np.nan)
+    return {
+        "policy": policy.name,
+        "estimator": MODEL.name,
+        "headline": lead.leads,
+        "metric": policy.case.metric.name,
+        "value": np.clip(estimate.value, *lead.allowed),
+        "std_error": np.where(np.isfinite(estimate.value), estimate.std_error, np.nan),
+        "lower": lower,
+        "upper": upper,
+        "verdict": verdicts,
+        "reason": reasons,
     }
 
 
@@ -126,8 +158,10 @@ def metrics_table(loggers: Sequence[Appraisal]) -> pl.DataFrame:
 
     def described(logged: Appraisal) -> tuple[Any, ...]:
         metric, sums = logged.case.metric, logged.sums
-        is_rate = metric.level is None and all(
-            common.is_binary(sums, m) for m in (metric, metric.per) if m
+        is_rate = (
+            metric.level is None
+            and not logged.plan.options.is_average
+            and all(common.is_binary(sums, m) for m in (metric, metric.per) if m)
         )
         share = metric.level and (tail_share(metric) if metric.tail else metric.level)
         kind = logged.headline.name

@@ -1,0 +1,52 @@
+"""Which return the model is asked for, as the options and the log's cuts decide."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from offpolicy.arrays import Floats
+from offpolicy.inference import calibration
+from offpolicy.sums import common
+from offpolicy.sums.statistic import Sums
+
+
+@dataclass(frozen=True)
+class Question:
+    """The same in every segment.
+
+    Attributes:
+        step_discount: What discounts a move, beyond the time that it takes if that is `timed`.
+        horizon: The steps that count; None for a whole lifetime, or for the `average` reward.
+        last_step: The step at which a limit stopped the logged episodes, or else -1.
+        continued: Whether the model goes on where the log stops, so that no logged return is one
+            of those that are asked about.
+    """
+
+    step_discount: float
+    timed: bool
+    average: bool
+    horizon: int | None
+    last_step: int
+    continued: bool
+
+    @classmethod
+    def of(
+        cls, sums: Sums, gamma: float, timed: bool, average: bool, stated: int | None, cut: bool
+    ) -> Self:
+        """`cut` says that too many episodes were cut off for their returns to stand as they are."""
+        lengths, cuts = (sums[each()].values.sum(axis=0) for each in (common.lengths, common.cuts))
+        longest = sums.horizon
+        is_limit = lengths[-1] >= min(calibration.AT_A_HORIZON, lengths.sum()) or longest == stated
+        is_limit |= cuts[-1] > 0 and not cuts[:-1].any()
+        horizon = stated
+        if is_limit and not average and not (cuts[-1] and (stated or cut)):
+            horizon = longest
+        is_short = bool(cuts.any()) if stated else cut or (horizon is None and bool(cuts.any()))
+        last_step = longest - 1 if is_limit else -1
+        return cls(gamma, timed, average, horizon, last_step, average or is_short)
+
+    def longest_life(self, sums: Sums) -> Floats:
+        """By segment, the most expected steps that a log can speak for, once it is continued."""
+        steps = common.step_counts(sums) / calibration.LEAST_ESS
+        return steps if self.continued and not self.average else np.full(len(sums), np.inf)
