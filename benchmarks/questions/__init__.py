@@ -1,0 +1,1 @@
+"""Coverage and decisions on features, metrics, slates, continuous actions and several loggers."""
