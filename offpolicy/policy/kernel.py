@@ -1,7 +1,7 @@
 """A deterministic choice among continuous actions, smoothed by a kernel (Kallus & Zhou, 2018).
 
 The bandwidth is by Lepski's rule (Su, Srinath & Krishnamurthy, 2020): the widest whose estimate
-still agrees with those of all narrower ones.
+still agrees with those of narrower ones.
 """
 
 from dataclasses import dataclass
@@ -19,8 +19,9 @@ from offpolicy.policy.kinds import Binding, PolicyKind, Target
 _PER_OCTAVE, _OCTAVES = 8, 64
 _DISTANCES = 2.0 ** ((np.arange(2 * _OCTAVES * _PER_OCTAVE) + 0.5) / _PER_OCTAVE - _OCTAVES)
 _LADDER = 2.0 ** (-np.arange(64) / 4)
-# A narrower bandwidth has a say if it has so many effective rows, and objects past so many errors.
-_LEAST_ROWS, _DISAGREEMENT = 30, 2.5
+# A bandwidth up to so many octaves narrower has a say if it has so many effective rows, and
+# objects past so many errors. A bias must be large to show, so the one that passes is narrowed.
+_MOST_OCTAVES, _LEAST_ROWS, _DISAGREEMENT, _NARROWING = 3, 30, 2.5, 1
 
 
 def kernel(distances: Floats, bandwidth: Floats | float) -> Floats:
@@ -110,8 +111,7 @@ def lepski(sums: Floats) -> float:
     variance = np.diag(covariance)
     errors = np.sqrt(np.maximum(np.add.outer(variance, variance) - 2 * covariance, 0))
     counts = divide(1.0, shares**2 @ squares) >= _LEAST_ROWS
-    objects = (
-        np.triu(np.abs(np.subtract.outer(values, values)) > _DISAGREEMENT * errors, 1) & counts
-    )
-    refuted = np.flatnonzero(objects.any(axis=1))
-    return float(widths[refuted[-1] + 1] if len(refuted) else widths[0])
+    octaves = np.log2(np.divide.outer(widths, widths))
+    is_near = (octaves > 0) & (octaves <= _MOST_OCTAVES)
+    objects = (np.abs(np.subtract.outer(values, values)) > _DISAGREEMENT * errors) & is_near & counts
+    return float(widths[objects.any(axis=1).argmin()]) * _NARROWING
