@@ -157,6 +157,19 @@ def treatment(strength: float, curved: bool) -> Pool:
     )
 
 
+def offers(explores: bool) -> Pool:
+    """Ten actions, whose logger is a softmax of linear scores, or ε-greedy on them."""
+    rng = np.random.default_rng(5)
+    x = rng.standard_normal((200_000, 6))
+    match = x[:, :4] @ rng.normal(0, 0.25, (4, 10))
+    mean = (x[:, 0] + 0.5 * x[:, 4] ** 2)[:, None] + match
+    scores = match + np.outer(x[:, 0], np.linspace(-0.3, 0.3, 10))
+    logger = greedy(scores, 0.6) if explores else softmax(scores, axis=1)
+    return Pool(
+        frame(x), mean, logger, softmax(2 * match + np.linspace(0, 1, 10), axis=1), normal(1)
+    )
+
+
 POOLS: dict[str, Callable[[], Pool]] = {
     name: cache(make)
     for name, make in {
@@ -169,6 +182,8 @@ POOLS: dict[str, Callable[[], Pool]] = {
         "letter": letter,
         "tiers": tiers,
         "messy": messy,
+        "ten offers, softmax": lambda: offers(explores=False),
+        "ten offers, ε-greedy": lambda: offers(explores=True),
         "linear treatment": lambda: treatment(0.8, curved=False),
         "curved treatment": lambda: treatment(0.8, curved=True),
         "near-certain treatment": lambda: treatment(5, curved=False),

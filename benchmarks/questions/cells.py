@@ -73,6 +73,7 @@ _ESTIMATED = {
     "near-certain treatment": (5_000,),
 }
 _ESTIMATED |= {"tiers": (5_000,), "watch": (3_000, 15_000), "digits": (2_000,), "noise": (5_000,)}
+_ESTIMATED |= {"ten offers, softmax": (5_000,), "ten offers, ε-greedy": (5_000,)}
 
 CELLS = [
     *_each("features", known, _KNOWN),

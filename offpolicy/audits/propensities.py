@@ -6,6 +6,7 @@ follows that a policy's weights have a mean of at most 1.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from offpolicy.errors import described
 from offpolicy.inference import calibration
 from offpolicy.inference.estimate import z_limit
 from offpolicy.inference.trust import plain_trust
+from offpolicy.policy.fitted_logger import FittedLogger
 from offpolicy.sums.pair_counts import pair_counts
 from offpolicy.sums.rows import Rows
 from offpolicy.sums.statistic import Case, Statistic, Sums, derived, pooled_statistic
@@ -39,6 +41,10 @@ _MEAN_WEIGHT = (
     "propensities (rounded, or those of one action in every row?), that the policy's column holds "
     "its probability of the logged action (for recommended actions use --chosen), and that no "
     "decision fills several rows."
+)
+_POOR_FIT = (
+    "The logger could not be fitted well enough: some actions occur more often than their fitted "
+    "propensities allow. Log more rows, group rare actions, or log the propensities."
 )
 _REPEATS = (
     "Within episodes, actions repeat {:.3g} times as often as their propensities allow, so one "
@@ -101,6 +107,15 @@ def _statistics(setting: Setting, case: Case) -> list[Statistic[Any]]:
 
 
 def _objections(sums: Sums, setting: Setting, case: Case) -> Iterator[Objection]:
+    is_fitted = isinstance(setting.weighting.logger, FittedLogger)
+    for found in _found(sums, setting, case):
+        is_misfit = is_fitted and found.rule in ("mean_weight", "impossible_propensity")
+        yield (
+            replace(found, rule="poor_fit", message=_POOR_FIT, kind="suit") if is_misfit else found
+        )
+
+
+def _found(sums: Sums, setting: Setting, case: Case) -> Iterator[Objection]:
     labels = [c.label for c in setting.weighting.columns if c.role.endswith("propensity")]
     column = next(iter(labels), None)
     yield from (Objection(rule, column, text) for rule, text in _broken(sums, setting, case.logged))

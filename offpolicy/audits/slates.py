@@ -25,12 +25,10 @@ _LARGEST_LOGARITHM = 50.0
 # Independent draws would leave so many expected repeats unseen in one log of three million.
 _MISSING_REPEATS = 15
 
-_DEPENDS = "The log contradicts slate={!r}: a slot's reward depends on the items {} it. {}"
 _USE_CASCADE = "Use slate='cascade', with each item's probability given the items above it."
-_WHOLE_LISTS = "Put the page's reward in its last row, and evaluate whole lists, without slate."
-_NOT_ADDITIVE = (
-    "The log contradicts slate='additive': {}. " + _WHOLE_LISTS + " That needs each item's "
-    "probability given the items above it."
+_WHOLE_LISTS = (
+    "Evaluate whole lists: leave out slate, put the page's reward in its last row, and give each "
+    "item's probability given the items above it."
 )
 
 
@@ -52,8 +50,7 @@ def interference(rows: Rows, policy: str, metric: Metric, slate: str, action: st
             episodes.each_row(rows.returns(metric)),
         )
         sides = [above * gaps]
-    assert episodes.unit is not None
-    slot = cell * _BUCKETS + episodes.each_row((episodes.unit % _BUCKETS).view(np.int64))
+    slot = cell * _BUCKETS + episodes.each_row(_buckets(rows))
 
     def summed(factor: Floats) -> list[Floats]:
         return [
@@ -84,42 +81,75 @@ def _cells(rows: Rows, action: str | None) -> tuple[Ints, int]:
     return slot * _ITEMS + (items % _ITEMS).view(np.int64), _SLOTS * _ITEMS
 
 
+@pooled_statistic
+def crowding(rows: Rows, metric: Metric) -> Total:
+    """By bucket: the lists, Σ rₜrᵤ over their pairs of different slots, and Σr of each slot."""
+    episodes = rows.episodes
+    rewards = rows.rewards(metric) * (episodes.steps < _SLOTS)
+    pairs = episodes.total(rewards) ** 2 - episodes.total(rewards * rewards)
+    bucket = _buckets(rows)
+    cell = np.minimum(episodes.steps, _SLOTS - 1) * _BUCKETS + episodes.each_row(bucket)
+    by_slot = sum_by(cell, episodes.each_row(episodes.counts) * rewards, _SLOTS * _BUCKETS)
+    lists = [sum_by(bucket, x, _BUCKETS) for x in (episodes.counts, episodes.counted(pairs))]
+    return Total(np.vstack([*lists, by_slot.reshape(_SLOTS, -1)]))
+
+
+def _buckets(rows: Rows) -> Ints:
+    assert rows.episodes.unit is not None
+    return (rows.episodes.unit % _BUCKETS).view(np.int64)
+
+
 def _statistics(setting: Setting, case: Case) -> list[Statistic[Any]]:
     if not setting.slate:
         return []
     action = setting.hints.action.name if setting.hints.action else None
     own: list[Statistic[Any]] = [interference(case.policy, case.metric, setting.slate, action)]
+    if setting.slate == "independent":
+        return [*own, crowding(case.metric)]
     return [*own, neighbours(action)] if action and setting.slate == "additive" else own
 
 
 def _objections(sums: Sums, setting: Setting, case: Case) -> Iterator[Objection]:
     if not (wanted := _statistics(setting, case)):
         return
-    for side, (weight, total, others, products) in zip(
-        ("below", "above"), sums[wanted[0]].values, strict=False
+    sides, found = sums[wanted[0]].values, []
+    if setting.slate == "additive":
+        is_tied = _is_plain(sides[0, 2].sum(axis=0), 0.0) or _lacks_repeats(sums, wanted)
+        found += ["the logger did not fill the slots independently"] * is_tied
+        found += ["the items' effects on the reward do not add up"] * _is_biased(sides[0])
+    else:
+        found += ["a slot's reward depends on the items below it"] * _is_biased(sides[0])
+    way_out = _WHOLE_LISTS if found else _USE_CASCADE
+    if setting.slate == "independent" and (
+        _is_biased(sides[1]) or _is_crowded(sums[wanted[1]].values)
     ):
-        means, leans = (divide(x.sum(axis=1), weight.sum(axis=1))[:, None] for x in (total, others))
-        bias = (products - means * others - leans * (total - means * weight)).sum(axis=0)
-        if _is_plain(bias, calibration.SLATE_SLACK * np.abs(total.sum(axis=1)).sum()):
-            way_out = _USE_CASCADE if side == "above" else _WHOLE_LISTS
-            words = _DEPENDS.format(setting.slate, side, way_out)
-            if setting.slate == "additive":
-                words = _NOT_ADDITIVE.format("the items' effects on the reward do not add up")
-            yield Objection("click_model", None, words, "suit")
-        if setting.slate == "additive" and (
-            _is_plain(others.sum(axis=0), 0.0) or _lacks_repeats(sums, wanted)
-        ):
-            yield Objection(
-                "click_model",
-                None,
-                _NOT_ADDITIVE.format("the logger did not fill the slots independently"),
-                "suit",
-            )
+        found.append("a slot's reward depends on the other slots")
+    if found:
+        words = f"The log contradicts slate={setting.slate!r}: {found[0]}. {way_out}"
+        yield Objection("click_model", None, words, "suit")
+
+
+def _is_biased(side: Floats) -> bool:
+    weight, total, others, products = side
+    means, leans = (divide(x.sum(axis=1), weight.sum(axis=1))[:, None] for x in (total, others))
+    bias = (products - means * others - leans * (total - means * weight)).sum(axis=0)
+    return _is_plain(bias, calibration.SLATE_SLACK * np.abs(total.sum(axis=1)).sum())
+
+
+def _is_crowded(by_bucket: Floats) -> bool:
+    """Whether rewards in one list exclude each other. Differences between visitors do the opposite."""
+    lists, pairs, by_slot = by_bucket[0], by_bucket[1], by_bucket[2:]
+    means = by_slot.sum(axis=1) / lists.sum()
+    others = means.sum() - means
+    covariance = pairs - 2 * others @ by_slot + lists * (others @ means)
+    slack = calibration.SLATE_SLACK * np.abs(by_slot.sum(axis=1)).sum()
+    return bool(covariance.sum() < 0) and _is_plain(covariance, slack * np.abs(means).sum())
 
 
 def _is_plain(by_bucket: Floats, slack: float) -> bool:
+    """Products of ratios are skewed, so the limit is a tenth of the usual rate's."""
     error = np.sqrt(_BUCKETS * by_bucket.var(ddof=1))
-    limit = -stdtrit(_BUCKETS - 1, calibration.FALSE_ALARMS / 2)
+    limit = -stdtrit(_BUCKETS - 1, calibration.FALSE_ALARMS / 20)
     return bool(abs(by_bucket.sum()) > max(limit * error, slack, 1e-9))
 
 

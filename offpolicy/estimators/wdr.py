@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from offpolicy.arrays import Floats
+from offpolicy.arrays import Floats, divide
 from offpolicy.estimators.base import Estimator, Forms
 from offpolicy.estimators.wpdis import per_decision, step_means
 from offpolicy.inference.estimate import Partials, bucket_mean, ratio_estimates
@@ -94,16 +94,13 @@ def wdr_parts(sums: Sums, case: Case) -> Partials:
 def misfit(sums: Sums, case: Case) -> Floats:
     """The bias that may be left, on one step, if both the propensities and Q̂ are fitted.
 
-    It is the product of what each model misses. The weights correct Q̂ by one of those, and Q̂
-    corrects the weights by the other. If each model removes at least half of the confounding,
-    neither correction is smaller than the bias.
+    It is the weights' imbalance in the part of the reward that Q̂ misses, which cannot be seen.
+    Their imbalance in Q̂ can: it is the gap between `wis` and `wdr`. The one is taken to be as
+    many standard errors as the other.
     """
-    _, start, by_pair, _, sampled = ratio_estimates(
-        sums, one_step_forms(case.policy, case.metric), case.clustered
-    )
-    corrections = by_pair.value, sampled.value - start.value - by_pair.value
-    least: Floats = np.abs(corrections).min(axis=0)
-    return least
+    forms = _forms(sums, case)
+    seen, error = forms.sampled.minus(forms.robust), forms.robust.std_error
+    return divide(np.abs(seen.value), np.maximum(seen.std_error, 0.01 * error)) * error
 
 
 WDR = Estimator(

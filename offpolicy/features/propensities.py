@@ -11,7 +11,7 @@ from offpolicy.arrays import Flags, Floats, Hashes, Ints, divide, sum_by
 from offpolicy.features.boosting import classification_trees
 from offpolicy.features.encoding import ActionCodes, Encoding
 from offpolicy.features.folds import Examples, fold_of, in_chunks, scored
-from offpolicy.features.linear import log_loss, logistic
+from offpolicy.features.linear import logistic
 from offpolicy.features.repeats import Repeats, prior_weight, shared_variance
 from offpolicy.features.sample import Cells
 from offpolicy.features.scorer import Scorer
@@ -22,15 +22,19 @@ _RULED_OUT, _LEAST = -30.0, 1e-6
 
 @dataclass(frozen=True)
 class PropensityModel:
-    """Attributes:
-    folds: Each fold's logits.
-    prior: The rows that the model counts as, beside those of the same context.
-    rows: How many rows it was fitted on.
-    explained: The share of the log loss of the actions' plain frequencies that it removes.
+    """μ̂ = (1 − ε) · softmax(logits) + ε · uniform, since most loggers explore a little everywhere.
+
+    Attributes:
+        folds: Each fold's logits.
+        explored: ε.
+        prior: The rows that the model counts as, beside those of the same context.
+        rows: How many rows it was fitted on.
+        explained: The share of the log loss of the actions' plain frequencies that it removes.
     """
 
     encoding: Encoding
     folds: Sequence[Scorer]
+    explored: float
     repeats: Repeats
     prior: float
     rows: int
@@ -54,7 +58,9 @@ class PropensityModel:
             self.encoding, features, size, lambda x, at: scored(self.folds, x, fold[at], size)
         )
         chances: Floats = softmax(logits + _RULED_OUT * ~available, axis=1)
-        return chances
+        return (1 - self.explored) * chances + available * (self.explored / available.sum(axis=1))[
+            :, None
+        ]
 
 
 def propensity_model(
@@ -80,27 +86,44 @@ def propensity_model(
     parts = np.array(
         [scored(kind, examples.rows, examples.fold, size) for kind in zip(*fits, strict=True)]
     )
-    (of_linear, of_trees), explained = _stacked(parts, offsets, examples)
+    (of_linear, of_trees, explored), explained = _stacked(
+        parts, offsets, 1 / available.sum(axis=1), examples
+    )
     folds = [Scorer(level) + linear * of_linear + trees * of_trees for linear, trees in fits]
     repeats = Repeats.of(cells, examples.action, size, is_whole)
-    model = PropensityModel(encoding, folds, repeats, 0.0, int(cells.count.sum()), explained)
+    model = PropensityModel(
+        encoding, folds, explored, repeats, 0.0, int(cells.count.sum()), explained
+    )
     some = repeats.example
     chances = model._by_folds(cells.rows[some, :features], examples.fold[some], available[some])
     return replace(model, prior=_prior(repeats.weight, chances))
 
 
-def _stacked(parts: Floats, offsets: Floats, examples: Examples) -> tuple[list[float], float]:
-    """The multiples of the parts' logits with the least log loss out of fold, and its fall."""
+def _stacked(
+    parts: Floats, offsets: Floats, even: Floats, examples: Examples
+) -> tuple[list[float], float]:
+    """The multiples of the parts' logits, and the share of `even` choices, with the least log loss
+    out of fold; and the fall in that loss.
+    """
     from scipy.optimize import minimize
 
-    weight = examples.weight / examples.weight.sum()
+    weight, taken = examples.weight / examples.weight.sum(), (np.arange(len(even)), examples.action)
 
-    def loss(shares: Floats) -> tuple[float, Floats]:
-        value, slope = log_loss(offsets + np.tensordot(shares, parts, 1), examples.action, weight)
-        return value, np.tensordot(parts, slope, 2)
+    def loss(settings: Floats) -> tuple[float, Floats]:
+        *shares, explored = settings
+        chances = softmax(offsets + np.tensordot(shares, parts, 1), axis=1)
+        own = (1 - explored) * chances[taken] + explored * even + 1e-300
+        pulls = [
+            (part[taken] - np.einsum("ra,ra->r", part, chances)) * chances[taken] * (1 - explored)
+            for part in parts
+        ]
+        return -float(weight @ np.log(own)), -np.array([*pulls, even - chances[taken]]) @ (
+            weight / own
+        )
 
-    found = minimize(loss, np.ones(len(parts)), jac=True, bounds=[(0, 2)] * len(parts))
-    return found.x.tolist(), 1 - float(divide(found.fun, loss(np.zeros(len(parts)))[0], 1.0))
+    bounds = [*[(0, 4)] * len(parts), (_LEAST, 0.9)]
+    found = minimize(loss, np.append(np.ones(len(parts)), 0.05), jac=True, bounds=bounds)
+    return found.x.tolist(), 1 - float(divide(found.fun, loss(np.zeros(len(bounds)))[0], 1.0))
 
 
 def _prior(counts: Floats, chances: Floats) -> float:

@@ -21,12 +21,14 @@ _ALL = (1 << 32) - 1
 
 @dataclass(frozen=True)
 class Trees:
-    """Attributes:
-    used: The columns of the bins that some tree splits on.
-    offsets: Where each of those starts among the rows of `by_bin`.
-    by_bin: By bin and tree, the leaves that it allows; `by_action` likewise.
-    spans: For each action, the first and the end of the trees that add to its score.
-    leaves: By tree, 32 values.
+    """The tables of one model.
+
+    Attributes:
+        used: The columns of the bins that some tree splits on.
+        offsets: Where each of those starts among the rows of `by_bin`.
+        by_bin: By bin and tree, the leaves that it allows; `by_action` likewise.
+        spans: For each action, the first and the end of the trees that add to its score.
+        leaves: By tree, 32 values.
     """
 
     used: Ints

@@ -21,7 +21,9 @@ _DISTANCES = 2.0 ** ((np.arange(2 * _OCTAVES * _PER_OCTAVE) + 0.5) / _PER_OCTAVE
 _LADDER = 2.0 ** (-np.arange(64) / 4)
 # A bandwidth up to so many octaves narrower has a say if it has so many effective rows, and
 # objects past so many errors. A bias must be large to show, so the one that passes is narrowed.
-_MOST_OCTAVES, _LEAST_ROWS, _DISAGREEMENT, _NARROWING = 3, 30, 2.5, 1
+_MOST_OCTAVES, _LEAST_ROWS, _DISAGREEMENT, _NARROWING = 2, 30, 2.7, 0.75
+# What binning the distances can do to a mean weight.
+_ROUGHNESS = 0.005
 
 
 def kernel(distances: Floats, bandwidth: Floats | float) -> Floats:
@@ -71,38 +73,37 @@ class Kernel(Target):
 
 
 def _by_distance(batch: Batch, amounts: list[str], reward: str) -> Floats:
-    """With u = sample weight / density: Σu, Σur, Σu², Σu²r, Σu²r² and Σ1, by bin of distance."""
+    """With u = sample weight s / density: Σu, Σur, Σu², Σu²r, Σu²r² and Σs, by bin of distance."""
     if not batch.is_one_step:
         raise OptionError(
             "--bandwidth is for episodes of one step: over several, the smoothing errors compound "
             "unseen. Give the density of a policy that adds noise to its action, with --target."
         )
     distances = np.maximum(np.abs(np.subtract(*map(batch.numbers, amounts))), _DISTANCES[0])
-    bins = np.minimum((np.log2(distances) + _OCTAVES) * _PER_OCTAVE, len(_DISTANCES) - 1).astype(
-        np.int64
-    )
+    places = np.minimum((np.log2(distances) + _OCTAVES) * _PER_OCTAVE, len(_DISTANCES) - 1)
+    s = batch.numbers("sample_weight") if batch.has("sample_weight") else np.ones(len(batch))
+    is_plain = batch.has("propensity")
     u = (
-        1 / batch.numbers("propensity")
-        if batch.has("propensity")
-        else np.exp(-batch.numbers("log_propensity"))
+        s / batch.numbers("propensity")
+        if is_plain
+        else s * np.exp(-batch.numbers("log_propensity"))
     )
-    u, r = (
-        u * (batch.numbers("sample_weight") if batch.has("sample_weight") else 1),
-        batch.numbers(reward),
-    )
-    return np.array(
-        [sum_by(bins, x, len(_DISTANCES)) for x in (u, u * r, u * u, u * u * r, (u * r) ** 2, None)]
-    )
+    earned, bins = u * batch.numbers(reward), places.astype(np.int64)
+    amounts_of_rows = u, earned, u * u, u * earned, earned * earned, s
+    return np.array([sum_by(bins, x, len(_DISTANCES)) for x in amounts_of_rows])
 
 
 def lepski(sums: Floats) -> float:
-    """The bandwidth, from the sums of `_by_distance`. The widest covers half the logged actions."""
+    """The bandwidth, from the sums of `_by_distance`. The widest covers half the logged actions.
+
+    One that reaches past the logger's range loses weight, and is passed over too.
+    """
     total, earned, squares, products, spread, rows = sums
-    widths = (
-        _DISTANCES[rows.cumsum().searchsorted(rows.sum() / 2)] * 2 ** (0.5 / _PER_OCTAVE) * _LADDER
-    )
-    shares = kernel(_DISTANCES, widths[:, None])
-    shares = divide(shares, (shares @ total)[:, None])
+    widest = _DISTANCES[rows.cumsum().searchsorted(rows.sum() / 2)] * 2 ** (0.5 / _PER_OCTAVE)
+    widths = widest * _LADDER
+    kernels = kernel(_DISTANCES, widths[:, None]) / rows.sum()
+    mean_weight = kernels @ total
+    shares = divide(kernels, mean_weight[:, None])
     values = shares @ earned
     # For each two bandwidths, the covariance of their estimates.
     mixed = (shares * products) @ shares.T
@@ -110,8 +111,10 @@ def lepski(sums: Floats) -> float:
     covariance += (shares * squares) @ shares.T * np.outer(values, values)
     variance = np.diag(covariance)
     errors = np.sqrt(np.maximum(np.add.outer(variance, variance) - 2 * covariance, 0))
-    counts = divide(1.0, shares**2 @ squares) >= _LEAST_ROWS
+    disagree = np.abs(np.subtract.outer(values, values)) > _DISAGREEMENT * errors
+    loses_weight = mean_weight < 1 - _ROUGHNESS - _DISAGREEMENT * np.sqrt(kernels**2 @ squares)
     octaves = np.log2(np.divide.outer(widths, widths))
-    is_near = (octaves > 0) & (octaves <= _MOST_OCTAVES)
-    objects = (np.abs(np.subtract.outer(values, values)) > _DISAGREEMENT * errors) & is_near & counts
-    return float(widths[objects.any(axis=1).argmin()]) * _NARROWING
+    has_say = (octaves > 0) & (octaves <= _MOST_OCTAVES)
+    has_say &= divide(1.0, shares**2 @ squares) >= _LEAST_ROWS
+    is_refuted = ((disagree | loses_weight[:, None]) & has_say).any(axis=1)
+    return float(widths[is_refuted.argmin()]) * _NARROWING

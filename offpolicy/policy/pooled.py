@@ -25,9 +25,11 @@ from offpolicy.policy.lookup import policy_rule
 
 @dataclass(frozen=True, eq=False)
 class Pooled(Target):
-    """Attributes:
-    strata: The columns within whose values the shares are counted.
-    groups: The sorted hashes of those values, and `shares` each logger's share of each.
+    """The loggers by name, and their shares.
+
+    Attributes:
+        strata: The columns within whose values the shares are counted.
+        groups: The sorted hashes of those values, and `shares` each logger's share of each.
     """
 
     loggers: Mapping[str, Target]
