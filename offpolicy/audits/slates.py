@@ -137,7 +137,7 @@ def _is_biased(side: Floats) -> bool:
 
 
 def _is_crowded(by_bucket: Floats) -> bool:
-    """Whether rewards in one list exclude each other. Differences between visitors do the opposite."""
+    """Whether rewards in one list exclude each other. Unlike visitors do the opposite."""
     lists, pairs, by_slot = by_bucket[0], by_bucket[1], by_bucket[2:]
     means = by_slot.sum(axis=1) / lists.sum()
     others = means.sum() - means

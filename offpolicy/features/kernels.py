@@ -1,13 +1,11 @@
 """The loops over rows that encoding and trees need. Importing this module loads Numba."""
 
-from typing import Any
-
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from offpolicy.arrays import Floats, Ints
-from offpolicy.compiled import compiled, vectorised
+from offpolicy.compiled import compiled
 
 
 @compiled
@@ -23,29 +21,35 @@ def binned(numbers: Floats, edges: Floats) -> NDArray[np.uint8]:
     return bins
 
 
-@vectorised
+@compiled
 def add_trees(
     bins: NDArray[np.uint8],
     used: Ints,
     offsets: Ints,
     by_bin: NDArray[np.uint32],
     by_action: NDArray[np.uint32],
-    spans: Ints,
-    leaves: NDArray[Any],
+    roots: NDArray[np.uint32],
+    leaves: NDArray[np.float32],
     scores: Floats,
 ) -> None:
-    """Adds to each row's score of each action the leaves that they reach; see `Trees`."""
-    trees, width = leaves.shape
-    values, alive = leaves.ravel(), np.empty(trees, np.uint32)
+    """Adds each leaf that a row's features allow to the actions that allow it; see `Trees`."""
+    trees, actions = by_action.shape
+    alive, totals = np.empty(trees, np.uint32), np.empty(actions, np.float32)
     for row in range(len(bins)):
-        alive[:] = 0xFFFFFFFF
+        for tree in range(trees):
+            alive[tree] = roots[tree]
         for feature in range(len(used)):
             allowed = by_bin[offsets[feature] + bins[row, used[feature]]]
             for tree in range(trees):
                 alive[tree] &= allowed[tree]
-        for action in range(len(spans)):
-            total, allowed = np.float32(0), by_action[action]
-            for tree in range(np.uint64(spans[action, 0]), np.uint64(spans[action, 1])):
-                leaf = trailing_zeros(np.uint32(alive[tree] & allowed[tree] | 1 << 31))
-                total += values[tree * np.uint64(width) + np.uint64(leaf)]
-            scores[row, action] += total
+        totals[:] = 0
+        for tree in range(trees):
+            left = alive[tree]
+            while left:
+                value, bit = leaves[tree, trailing_zeros(left)], np.uint32(left & -left)
+                left = np.uint32(left ^ bit)
+                for action in range(actions):
+                    is_allowed = np.uint32(by_action[tree, action] & bit)
+                    totals[action] += value if is_allowed else np.float32(0)
+        for action in range(scores.shape[1]):
+            scores[row, action] += totals[action]

@@ -58,9 +58,9 @@ class PropensityModel:
             self.encoding, features, size, lambda x, at: scored(self.folds, x, fold[at], size)
         )
         chances: Floats = softmax(logits + _RULED_OUT * ~available, axis=1)
-        return (1 - self.explored) * chances + available * (self.explored / available.sum(axis=1))[
-            :, None
-        ]
+        even = available / available.sum(axis=1, keepdims=True)
+        chances += self.explored * (even - chances)
+        return chances
 
 
 def propensity_model(

@@ -31,7 +31,6 @@ _TREE_TYPES = {
     "offsets": "<i8",
     "by_bin": "<u4",
     "by_action": "<u4",
-    "spans": "<i8",
     "leaves": "<f4",
 }
 _NUMBER_TYPES = {"edges": "<f8", "scaling": "<f8", "gaps": "<i8"}

@@ -26,8 +26,7 @@ class Trees:
     Attributes:
         used: The columns of the bins that some tree splits on.
         offsets: Where each of those starts among the rows of `by_bin`.
-        by_bin: By bin and tree, the leaves that it allows; `by_action` likewise.
-        spans: For each action, the first and the end of the trees that add to its score.
+        by_bin: By bin and tree, the leaves that it allows; `by_action` likewise, by action.
         leaves: By tree, 32 values.
     """
 
@@ -35,7 +34,6 @@ class Trees:
     offsets: Ints
     by_bin: NDArray[np.uint32]
     by_action: NDArray[np.uint32]
-    spans: Ints
     leaves: NDArray[np.float32]
 
     @classmethod
@@ -44,7 +42,6 @@ class Trees:
 
         With several `classes`, the trees take turns, and each adds to its own action alone.
         """
-        roots = [root for first in range(classes) for root in roots[first::classes]]
         counts = [*sizes.tolist(), actions]
         leaves = np.zeros((len(roots), LEAVES + 1), np.float32)
         tables: dict[int, NDArray[np.uint32]] = {}
@@ -65,14 +62,14 @@ class Trees:
             )
             return left | right
 
-        for tree, root in enumerate(roots):
-            reached(tree, root)
-        by_action, used = table(len(sizes)), np.array(sorted(tables)[:-1], np.int64)
+        whole = np.array([reached(tree, root) for tree, root in enumerate(roots)], np.uint32)
+        is_own = np.arange(len(roots)) % classes == np.arange(actions)[:, None] % classes
+        by_action, used = (
+            (table(len(sizes)) & whole) * is_own,
+            np.array(sorted(tables)[:-1], np.int64),
+        )
         by_bin = np.vstack([by_action[:0], *(tables[feature] for feature in used.tolist())])
-        each = len(roots) // classes
-        first = np.arange(actions) * each * (classes > 1)
-        spans = np.minimum(np.column_stack([first, first + each]), len(roots))
-        return cls(used, sizes[used].cumsum() - sizes[used], by_bin, by_action, spans, leaves)
+        return cls(used, sizes[used].cumsum() - sizes[used], by_bin, by_action, leaves)
 
     def scaled(self, factor: float) -> Self:
         return replace(self, leaves=(self.leaves * factor).astype(np.float32))
@@ -80,20 +77,29 @@ class Trees:
     def add_to(self, scores: Floats, bins: Bins) -> Floats:
         from offpolicy.features.kernels import add_trees
 
-        tables = self.used, self.offsets, self.by_bin, self.by_action, self.spans, self.leaves
-        add_trees(np.ascontiguousarray(bins), *tables, scores)
+        # Whole vectors of actions leave the compiled loop no slow remainder.
+        by_tree = np.ascontiguousarray(
+            np.pad(self.by_action.T, [(0, 0), (0, -len(self.by_action) % 8)])
+        )
+        tables = (
+            self.used,
+            self.offsets,
+            self.by_bin,
+            by_tree,
+            np.bitwise_or.reduce(by_tree, axis=1),
+        )
+        add_trees(np.ascontiguousarray(bins), *tables, self.leaves, scores)
         return scores
 
     def fits(self, sizes: Ints, actions: int) -> bool:
         """Whether every index lies within its table, which `add_to` takes on trust."""
         trees = len(self.leaves)
-        shapes = self.leaves.shape, self.by_action.shape, self.spans.shape, self.by_bin.shape[1:]
+        shapes = self.leaves.shape, self.by_action.shape, self.by_bin.shape[1:]
         return bool(
-            shapes == ((trees, LEAVES + 1), (actions, trees), (actions, 2), (trees,))
+            shapes == ((trees, LEAVES + 1), (actions, trees), (trees,))
             and self.used.shape == self.offsets.shape == (len(self.used),)
             and ((self.used >= 0) & (self.used < len(sizes))).all()
             and ((self.offsets >= 0) & (self.offsets <= len(self.by_bin) - sizes[self.used])).all()
-            and ((self.spans >= 0) & (self.spans <= trees)).all()
         )
 
 

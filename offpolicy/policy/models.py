@@ -138,7 +138,7 @@ class ModelTarget(ByRow):
         given = Entries.of_matrix(
             self._actions(answer, values.shape[1]), values.astype(np.float64, copy=False)
         )
-        shown, column = self._shown(batch, "probabilities", pl.Series(values))
+        shown, column = self._shown(batch, "probabilities", pl.Series(np.ascontiguousarray(values)))
         return as_probabilities(shown, given, [column])
 
     def _answer(self, features: pl.DataFrame) -> Any:

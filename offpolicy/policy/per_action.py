@@ -24,6 +24,8 @@ PerAction: TypeAlias = ColumnSource | Mapping[Any, ColumnSource | float]
 
 # What adding one 32-bit float to another can leave.
 _ADDING_ERROR = 1e-7
+# What adding 64-bit floats can.
+_EXACT = 1e-13
 
 _NO_LIST = policy_rule(
     "no_list", "is null or an empty list", "Give a number for each of the actions 0, 1, …"
@@ -219,6 +221,8 @@ def as_probabilities(
         left[left < _ADDING_ERROR * (given.lengths - 2)] = 0.0
         numbers[given.starts] = left
         totals += left
+    if np.abs(totals - 1).max() < _EXACT:
+        return replace(given, numbers=numbers)
     rule = _NOTHING_LEFT if has_rest else _WRONG_SUM
     broken = broken_in(batch, rule, columns, unexplained(numbers, given.rows, totals))
     return broken or replace(given, numbers=numbers / given.each(totals))
