@@ -47,7 +47,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit code."""
     reply = Reply(arguments)
     try:
-        with showing_progress(), reply.collecting():
+        with showing_progress():
             code = app(_completed(arguments), print_error=False, exit_on_error=False) or 0
     except (InputError, CycloptsError) as error:
         return reply.failed(error, BAD_INPUT)
@@ -76,7 +76,7 @@ def _completed(arguments: Sequence[str]) -> list[str]:
 def main() -> NoReturn:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    stop_on_sigterm()
+    stop_on_sigterm(Reply(sys.argv[1:]).ended)
     code = run(sys.argv[1:])
     # Collecting the libraries' objects on the way out would take a tenth of a short command.
     gc.freeze()

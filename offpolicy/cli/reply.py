@@ -3,9 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import PurePath
@@ -16,12 +14,12 @@ from offpolicy.urls import shown_path
 
 FAULT, BAD_INPUT, GATE_FAILED, INTERRUPTED = 1, 2, 3, 130
 _STATUS = {0: "passed", FAULT: "fault", BAD_INPUT: "bad_input", GATE_FAILED: "gate_failed"}
-_FACTS: ContextVar[dict[str, object]] = ContextVar("facts")
+_FACTS: dict[str, object] = {}
 
 
 def log_facts(**facts: object) -> None:
     """Add to the line that the command logs at its end. One that adds nothing logs none."""
-    _FACTS.get().update(facts)
+    _FACTS.update(facts)
 
 
 class Reply:
@@ -31,15 +29,6 @@ class Reply:
         self._arguments, self._began = arguments, time.monotonic()
         words = [part for word in arguments for part in word.split("=", 1)]
         self._format = dict(pairwise(words)).get("--format", "table")
-        self._facts: dict[str, object] = {}
-
-    @contextmanager
-    def collecting(self) -> Iterator[None]:
-        token = _FACTS.set(self._facts)
-        try:
-            yield
-        finally:
-            _FACTS.reset(token)
 
     def failed(self, error: BaseException, code: int) -> int:
         message = str(error) or type(error).__name__
@@ -54,7 +43,9 @@ class Reply:
         return self.ended(code, error=told)
 
     def ended(self, code: int, **more: object) -> int:
-        if self._facts:
+        facts = _FACTS.copy()
+        _FACTS.clear()
+        if facts:
             line = {
                 "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
                 "status": _STATUS.get(code, "stopped"),
@@ -63,5 +54,5 @@ class Reply:
             }
             # cron mails whatever goes to standard error, but JSON and CSV must stand alone.
             stream = sys.stdout if self._format == "table" else sys.stderr
-            write(json.dumps(line | self._facts | more) + "\n", stream)
+            write(json.dumps(line | facts | more) + "\n", stream)
         return code

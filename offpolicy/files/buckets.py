@@ -19,7 +19,7 @@ RETRIES, RETRY_SECONDS = 6, 90
 Version: TypeAlias = dict[str, str]
 """What tells one write of an object from all others."""
 
-_OUTAGE = re.compile(r"status code: (5\d\d|408|429)|HTTP error|(response|request) body")
+_OUTAGE = re.compile(r"status code:? (5\d\d|408|429)|HTTP error|(response|request) body")
 _REFUSAL = re.compile(r"status code: 40[13]|lacked (the necessary|valid)")
 _CLIENT_KEYS = ("allow_http", "timeout", "connect_timeout", "read_timeout")
 
@@ -149,9 +149,11 @@ class ObjectFile(io.RawIOBase):
 
 def refuse_outage(url: str, error: BaseException) -> None:
     """Raise `StoreOutage` if that is what a client's error tells, which it does in words only."""
-    if _OUTAGE.search(str(error)):
+    # deltalake wraps its lines, and draws a coloured arrow before each cause.
+    text = " ".join(re.sub(r"\x1b\[\d+m|↳", "", str(error).partition("Debug source")[0]).split())
+    if _OUTAGE.search(text):
         raise StoreOutage(
-            f"The server of {url} failed or stalled ({_cause(error)}). Run again; if it lasts, "
+            f"The server of {url} failed or stalled ({_cause(text)}). Run again; if it lasts, "
             "check the endpoint and the credentials in the environment."
         ) from None
 
@@ -229,7 +231,7 @@ def _version(meta: Any) -> Version:
     return {name: meta[name] for name in ("e_tag", "version") if meta[name]}
 
 
-def _cause(error: BaseException) -> str:
+def _cause(error: BaseException | str) -> str:
     text = str(error)
     code = re.search(r"<Code>(\w+)</Code>", text)
     line = without_secrets(text.strip().partition("\n")[0]).rstrip(":… ")

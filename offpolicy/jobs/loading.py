@@ -114,7 +114,7 @@ def _mistake(error: Any) -> tuple[str, str]:
         case "missing":
             return place, f"It is missing. Add a line such as {_EXAMPLES[place]} above all tables."
         case "value_error":
-            return place, str(error["ctx"]["error"].args[0])
+            return place, re.sub("^(where|sql): ", "", str(error["ctx"]["error"].args[0]))
         case "model_type" | "dict_type":
             return place, f"Write a table: a line [{keys[0]}], and under it key = value."
     return place, f"{error['msg'].replace('Input', 'It', 1)}."

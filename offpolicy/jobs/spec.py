@@ -42,6 +42,7 @@ from offpolicy.jobs.values import (
     as_list,
     as_option,
     as_policy,
+    by_name,
 )
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.policy.names import unique_names
@@ -97,7 +98,9 @@ class Job(Section):
     probabilities: dict[str, Annotated[AsWritten, as_policy("probabilities")]] = {}
     scores: dict[str, Annotated[AsWritten, as_policy("scores")]] = {}
     baseline: str = LOGGED
-    metrics: Annotated[dict[str, MetricKeys], Field(max_length=MOST_METRICS)] = {}
+    metrics: Annotated[
+        dict[str, MetricKeys], Field(max_length=MOST_METRICS), BeforeValidator(by_name)
+    ] = {}
     window: Dates | None = None
     gates: Annotated[list[Gate], BeforeValidator(as_list)] = []
 

@@ -93,6 +93,12 @@ def _logger(value: object, info: ValidationInfo) -> object:
     return value
 
 
+def by_name(value: object) -> object:
+    """Columns' names alone stand for a table in which each has its own name."""
+    names = as_list(value)
+    return {name: name for name in names} if all(isinstance(n, str) for n in names) else value
+
+
 def as_condition(text: str) -> str:
     sql_expression(text, "where")
     return text

@@ -1,7 +1,7 @@
 """Selecting by time: whole episodes by their start, or the rows of each that lie in a window."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -10,6 +10,7 @@ import polars as pl
 from offpolicy.arrays import Flags, Ints
 from offpolicy.errors import LogError
 from offpolicy.files.cells import any_time
+from offpolicy.hashing import stable_hash
 from offpolicy.keys import plain_type
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.columns import Column
@@ -65,6 +66,16 @@ class Window:
         if self.seen == (EARLIEST, LATEST):
             return rows
         return rows.filter(rows[CLOCK].is_between(*self.seen, closed="left").fill_null(True))
+
+    def with_cuts_flagged(self, batch: Batch, rows: pl.DataFrame) -> Batch:
+        """The batch of the visible `rows`, with `truncated` true where the window cuts one off."""
+        if not (self.cuts and batch.has("episode") and batch.has("truncated")):
+            return batch
+        keys = [column.name for column in batch.columns if column.role == "episode"]
+        later = rows.filter(rows[CLOCK].is_between(self.before, self.until, closed="left"))
+        is_cut = np.isin(batch.hashes, stable_hash(later.select(keys)))
+        flags = batch.frame["truncated"].clone().scatter(batch.ends[is_cut], True)
+        return replace(batch, frame=batch.frame.with_columns(flags))
 
     def __call__(self, batch: Batch) -> Flags:
         times = batch.frame[CLOCK]

@@ -36,12 +36,14 @@ class Visit(Generic[Outcome]):
     despite_faults: bool
 
     def __call__(self, task: Gatherer) -> Visited[Outcome]:
-        rows = self.window.visible(task.read()) if self.window else task.read()
-        if rows.is_empty():
+        rows = task.read()
+        if (visible := self.window.visible(rows) if self.window else rows).is_empty():
             return Findings(), []
-        batch = arrange(rows, self.columns)
-        if self.window and not len(batch := batch.only(self.window(batch))):
-            return Findings(), []
+        batch = arrange(visible, self.columns)
+        if self.window:
+            batch = self.window.with_cuts_flagged(batch, rows)
+            if not len(batch := batch.only(self.window(batch))):
+                return Findings(), []
         batch, cut = matching(batch) if batch.has(WHERE) else (batch, [])
         is_checked = self.check and len(batch)
         findings = inspect(batch, self.density, self.window) if is_checked else Findings()

@@ -68,6 +68,17 @@ def test_streams_that_never_end_are_cut_to_the_window(site):
         op.run(job, as_of="2025-01-09")
 
 
+def test_an_episode_that_the_window_cuts_has_not_ended_by_itself(site):
+    site.write(site.log.with_columns(truncated=False))
+    window = {"column": "at", "select": "active", "since": "2025-01-04", "before": "2025-01-07"}
+    rows = site.log.with_columns(goes_on=AT.max().over("episode") >= day(7))
+    rows = rows.filter(AT.is_between(day(4), day(7), closed="left"))
+    rows = rows.with_columns(truncated=pl.col("goes_on") & (AT.max().over("episode") == AT))
+    found = site.run(window=window, horizon=3)
+    assert found.truncated_share > 0
+    assert_same_result(site.fresh(from_zero(rows), horizon=3), found)
+
+
 def test_a_backfill_leaves_the_latest_set_alone(site, cli):
     job = site.job(window=MOVING, keep=3, report=True)
     newest = op.run(job, as_of="2025-01-09")

@@ -14,9 +14,12 @@ import pytest
 
 import offpolicy as op
 from benchmarks.buckets import kill_at_request, latest_set
+from benchmarks.jobs import COMMAND
 from offpolicy.files import buckets
+from offpolicy.files.storage import storage_options
 from tests import object_store
 from tests.jobs.conftest import Site, runs_in
+from tests.lakes import Delta
 from tests.object_store import FAIL, LOSE_ANSWER, REFUSE, STALL, objects
 from tests.samples import assert_same_result
 
@@ -128,6 +131,14 @@ def test_a_server_that_stalls(job, out, relay, impatient, endpoint, cli, where):
     assert objects(endpoint, out)["latest.json"] == before
 
 
+def test_a_delta_table_whose_server_fails_is_a_fault_too(site, on_s3, relay, cli):
+    root = on_s3({})
+    table = Delta(root, site.log, options=storage_options(root))
+    relay.fault = lambda _, path: FAIL if "_last_checkpoint" in path else None
+    done = cli("run", site.job(logs={"table": table.path}))
+    assert (done.code, "503" in done.err) == (1, True), done.err
+
+
 def test_a_kill_just_before_the_pointer_moves(site, job, out, relay, endpoint):
     before = latest_set(objects(endpoint, out))["history.parquet"]
     assert kill_at_request(job, relay, is_commit, arrives=False)
@@ -138,6 +149,22 @@ def test_a_kill_just_before_the_pointer_moves(site, job, out, relay, endpoint):
     assert (
         sets_in(objects(endpoint, out)) == runs_in(after.history) == [*runs_in(before), after.run]
     )
+
+
+def test_sigterm_during_a_stall_is_logged(job, out, relay, endpoint):
+    before = objects(endpoint, out)["latest.json"]
+
+    def stall(method, path):
+        if method == "PUT" and "estimates" in path:
+            child.terminate()
+            return STALL
+        return None
+
+    relay.fault = stall
+    with subprocess.Popen([*COMMAND, job], stdout=subprocess.PIPE) as child:
+        logged = json.loads(child.stdout.read())
+    assert (child.returncode, logged["exit_code"], logged["status"]) == (143, 143, "stopped")
+    assert objects(endpoint, out)["latest.json"] == before
 
 
 def test_a_run_whose_answer_was_lost_knows_that_it_won(job, out, relay, endpoint):

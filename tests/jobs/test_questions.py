@@ -158,6 +158,10 @@ def test_a_guardrail_fails_only_in_its_segment(site, mail):
     assert "FAILED: mail, the guardrail leaves holds" in (site.out / "report.html").read_text()
 
 
+def test_metrics_by_their_columns_alone(mail):
+    assert mail(metrics=["left", "reward"]).metrics["metric"].to_list() == ["left", "reward"]
+
+
 def test_volume_needs_no_policy(mail):
     found = mail(gates=[{"episodes_above": 3999}, {"episodes_above": 4000}])
     assert found.gates.select("policy", "passed").rows() == [("logged", True), ("logged", False)]
