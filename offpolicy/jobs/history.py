@@ -24,6 +24,7 @@ FACTS = {
     "oldest_row": _MOMENT,
     "newest_row": _MOMENT,
     "table_version": pl.Int64(),
+    "objective": pl.String(),
 }
 """The last columns, which are the same in all rows of a run."""
 _FIX = "Restore it, or delete it to start the history anew."
@@ -76,9 +77,10 @@ def _histories(
     return found, errors
 
 
-def kept_plan(history: pl.DataFrame) -> int | None:
-    """The planned size of the last sequential run, if there was one."""
-    plans = history.get_column(PLANNED, default=pl.Series()).drop_nulls()
+def kept_plan(history: pl.DataFrame, objective: str) -> int | None:
+    """The planned size of the last sequential run with this objective, which sets its unit."""
+    alike = history.filter(objective=objective) if history.height else history
+    plans = alike.get_column(PLANNED, default=pl.Series()).drop_nulls()
     return int(plans[-1]) if len(plans) else None
 
 
@@ -88,11 +90,14 @@ def run_dates(history: pl.DataFrame) -> dict[str, date]:
 
 
 def _completed(history: pl.DataFrame, store: Store) -> pl.DataFrame:
-    """With what version 0.1.0 did not record: a run's date, and that its metric was the reward."""
+    """With what version 0.1.0 did not record: a run's date, objective and metric."""
     keys = history.columns[: history.columns.index("policy")]
     history = history.rename({name: f"by_{name}" for name in {*FACTS, "metric"} & {*keys}})
     started = pl.col("run").str.head(10).str.to_date("%F", strict=False)
-    history = history.with_columns(as_of=pl.coalesce("^as_of$", started))
+    history = history.with_columns(
+        as_of=pl.coalesce("^as_of$", started),
+        objective=pl.coalesce("^objective$", pl.lit("return")),
+    )
     if "metric" in history:
         return history
     reward = "reward"

@@ -69,7 +69,9 @@ def run(
             ):
                 found, tables = scanned(spec, given, period, scratch), records.table_stamps(spec)
                 found = replace(found, cache=_cache(store, spec, found), scratch=scratch)
-                dated = assessed(spec, found, period, kept_plan(history), executor or cluster)
+                dated = assessed(
+                    spec, found, period, kept_plan(history, spec.objective), executor or cluster
+                )
                 records.require_same_tables(spec, tables)
                 # A backfill must not cost the next night its increments.
                 if found.cache and is_latest:
@@ -108,13 +110,14 @@ def _result(
         "newest_row": newest,
     }
     version: dict[str, Any] = {"table_version": logs.source.record.get("version")}
+    facts = {PLANNED: result.planned, "objective": file.spec.objective}
     gates = gate_outcomes(file.spec, result, dated.coverage)
     return Run(
         **{field.name: getattr(result, field.name) for field in fields(result)},
         **{key: when and when.isoformat() for key, when in dates.items()},
         **version,
         gates=gates,
-        history=extended(history, result, name, {PLANNED: result.planned, **dates, **version}),
+        history=extended(history, result, name, facts | dates | version),
         run=name,
         out=file.spec.out,
         passed=gates["passed"].all(),

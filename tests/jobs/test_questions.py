@@ -9,9 +9,11 @@ import polars as pl
 import pytest
 
 import offpolicy as op
+from benchmarks.long.problems import machine
 from offpolicy.evaluation.options import KEYWORDS
 from offpolicy.jobs.spec import Job
 from offpolicy.report.plot.series import history_rows
+from tests.jobs.conftest import FIRST_DAY, runs_in
 from tests.samples import assert_same_result
 
 always, chosen = op.policies.always, op.policies.chosen
@@ -111,6 +113,37 @@ def test_several_loggers(site, mail):
     loggers = {0: table, 1: op.policies.probabilities({0: 0.5}, rest=1)}
     scan = {"behavior": loggers, "logger": "shop"}
     assert_equals_evaluate(site, mail, keys, {"mail": always(1)}, scan)
+
+
+@pytest.mark.parametrize(
+    "keys", [{"objective": "average"}, {"gamma": 0.9}, {"gamma": 0.5, "gamma_per": "1d"}]
+)
+def test_endless_streams_in_a_moving_window(site, keys):
+    world = machine()
+    log = world.log(60, 0, steps=80).drop("terminated", "truncated", strict=False)
+    log = log.with_columns(at=FIRST_DAY + pl.duration(hours=2 * pl.col("step")), terminated=False)
+    shutil.rmtree(site.logs)
+    site.logs.mkdir()
+    site.write(log)
+    (policy := world.table(world.target)).write_csv(site.folder / "policy.csv")
+    keys = keys | {"assume": "markov"}
+    options = {"window": {"days": 4, "select": "active"}, "columns": {"time": "at"}}
+    for day, cache in ((6, True), (7, True), (7, True), (7, False)):
+        job = site.job(**keys, **options, batch_rows=2000, cache=cache)
+        found = op.run(job, as_of=f"2025-01-0{day}")
+        rows = log.filter(pl.col("at").dt.day().is_between(day - 4, day - 1))
+        assert_same_result(
+            op.evaluate(op.scan_logs(rows, time="at"), {"new": policy}, **keys), found
+        )
+    assert found.headlines["lower"].null_count() == 0
+
+
+def test_an_average_has_its_own_plan_and_line(site):
+    site.write(site.log.with_columns(terminated=False))
+    average = {"objective": "average", "assume": "markov"}
+    runs = [site.run(sequential=True, **keys) for keys in ({}, average, {})]
+    assert [run.planned for run in runs] == [4 * 240, 4 * site.log.height, 4 * 240]
+    assert runs_in(history_rows(runs[-1])) == [runs[0].run, runs[2].run]
 
 
 def test_slates_and_bandwidths(site):

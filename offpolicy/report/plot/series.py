@@ -49,8 +49,8 @@ _LANE, _ALL_LANES = 0.045, 0.3
 def history(runs: Plottable, *, ax: OwnAxes = None) -> Figure:
     """Each policy's value and interval over the runs of a job, with a panel for each segment.
 
-    A run with too little evidence breaks the line, and is a cross under the chart. The metric is
-    the last run's leading one; for another, pass `run.of_metric(name)`.
+    A run with too little evidence breaks the line, and is a cross under the chart. It shows the
+    last run's objective and leading metric; for another metric, pass `run.of_metric(name)`.
     """
     everything = history_rows(runs)
     segments = history_panels(everything)
@@ -65,9 +65,9 @@ def history(runs: Plottable, *, ax: OwnAxes = None) -> Figure:
 def history_rows(runs: Plottable) -> pl.DataFrame:
     columns = "finished", "policy", "value", "lower", "upper", "verdict"
     rows = table_of(runs, "history", *columns)
-    if "metric" in rows.columns and rows.height:
-        leads = rows.filter(finished=rows["finished"].max())["metric"][0]
-        rows = rows.filter(pl.col("metric").fill_null(pl.lit(leads)).eq_missing(leads))
+    for name in {"metric", "objective"} & {*rows.columns} if rows.height else ():
+        last = rows.filter(finished=rows["finished"].max())[name][0]
+        rows = rows.filter(pl.col(name).fill_null(pl.lit(last)).eq_missing(last))
     if "as_of" in rows.columns:
         # The last run for a past date stands at that date, in place of the others for it.
         is_backfill = pl.col("as_of").cast(pl.String) < pl.col("run").str.head(10)
