@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     from offpolicy.evaluation.results.result import Evaluation as Evaluation
     from offpolicy.jobs.result import Run as Run
     from offpolicy.jobs.run import run as run
+    from offpolicy.logs import LakeTable as LakeTable
     from offpolicy.logs import Logs as Logs
+    from offpolicy.logs import Query as Query
     from offpolicy.logs import scan_logs as scan_logs
     from offpolicy.policy import Policy as Policy
     from offpolicy.policy.learned import FeaturePolicy as FeaturePolicy

@@ -14,6 +14,7 @@ from offpolicy.evaluation.options import Options
 from offpolicy.evaluation.results.frames import beside
 from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.features.greedy import PROPENSITY, GreedyFit, TrainingSample
+from offpolicy.features.leaks import refuse_copies
 from offpolicy.features.record import RowRecord
 from offpolicy.features.sample import CONTEXT, UNIT, Cells, feature_columns
 from offpolicy.logs import Batch, Batches, ColumnSource, Logs, scan_logs
@@ -57,13 +58,14 @@ class _Candidate:
     policy: FeaturePolicy
     cells: Cells
     cross_fitted: pl.DataFrame
+    trial: Evaluation
     rows: int
 
 
 def on_features(logs: Logs, cluster: Sources | None) -> Learned:
     """Greedy if a cross-fitted estimate shows a gain, or if the logger chose uniformly."""
     candidate = _candidate(logs := _with_logger(logs), cluster)
-    trial = _trial(candidate)
+    trial = candidate.trial
     outcome = trial.lifts["decision"].item()
     is_kept = outcome == "better" or (outcome == "undecided" and _is_uniform(candidate.cells))
     notes = [
@@ -126,22 +128,41 @@ def _candidate(logs: Logs, cluster: Sources | None) -> _Candidate:
         work = partial(_sampled, weighting=weighting, clusters=[column.name for column in clusters])
         parts = batches.map(work, "Sampling rows")
         sample, fingerprint, rows = next(parts)
-        for own, record, count in parts:
-            sample, fingerprint, rows = sample.merge(own), fingerprint.merge(record), rows + count
+        for own, seen, count in parts:
+            sample, fingerprint, rows = sample.merge(own), fingerprint.merge(seen), rows + count
     cells = sample.whole()
-    fit = GreedyFit.of(cells, len(features))
-    policy = FeaturePolicy(
-        features=[column.source for column in features],
-        actions=fit.actions.keys.to_series().alias(logs.labels("action")[0]),
-        available=logs.columns("available")[0].source if logs.has("available") else None,
-        encoding=fit.encoding,
-        scorer=fit.scorer,
-        trained_on=fingerprint.text(),
-        record=RowRecord.of(
-            cells.rows[CONTEXT].to_numpy(), cells.rows["action"], cells.rows[PROPENSITY].to_numpy()
-        ),
-    )
-    return _Candidate(policy, cells, _cross_fitted(fit, cells), rows)
+    refuse_copies(cells, [column.label for column in features])
+    contexts, propensity = (cells.rows[name].to_numpy() for name in (CONTEXT, PROPENSITY))
+    record = RowRecord.of(contexts, cells.rows["action"], propensity)
+
+    def fitted(reweighed: bool) -> _Candidate:
+        fit = GreedyFit.of(cells, len(features), reweighed)
+        policy = FeaturePolicy(
+            features=[column.source for column in features],
+            actions=fit.actions.keys.to_series().alias(logs.labels("action")[0]),
+            available=logs.columns("available")[0].source if logs.has("available") else None,
+            encoding=fit.encoding,
+            scorer=fit.scorer,
+            trained_on=fingerprint.text(),
+            record=record,
+        )
+        choices = _cross_fitted(fit, cells)
+        return _Candidate(policy, cells, choices, _trial(cells, choices), rows)
+
+    plain = fitted(reweighed=False)
+    if _is_uniform(cells) or not _looks_confounded(plain.trial):
+        return plain
+    return max(plain, fitted(reweighed=True), key=lambda each: _value(each.trial, "dr"))
+
+
+def _looks_confounded(trial: Evaluation) -> bool:
+    """Whether the model promises more than the weights bear out."""
+    error = trial.estimates.filter(estimator="wdr")["std_error"].item() or 0.0
+    return _value(trial, "model") > _value(trial, "wdr") + 2 * error
+
+
+def _value(trial: Evaluation, estimator: str) -> float:
+    return trial.estimates.filter(estimator=estimator)["value"].item() or 0.0
 
 
 def _sampled(
@@ -178,16 +199,15 @@ def _cross_fitted(fit: GreedyFit, cells: Cells) -> pl.DataFrame:
     return pl.concat(map(pl.DataFrame, parts))
 
 
-def _trial(candidate: _Candidate) -> Evaluation:
+def _trial(cells: Cells, choices: pl.DataFrame) -> Evaluation:
     """What learning this way earns, on the training rows that each fold's policy has not seen."""
-    cells = candidate.cells
     given = {
         "reward": cells.mean,
         "propensity": cells.rows[PROPENSITY],
         "sample_weight": cells.weight,
         "unit": cells.rows[UNIT],
     }
-    rows = candidate.cross_fitted.hstack(pl.DataFrame(given))
+    rows = choices.hstack(pl.DataFrame(given))
     is_clustered = rows["unit"].n_unique() < rows.height
     return evaluate(
         scan_logs(rows.drop(["sample_weight"] * bool((cells.weight == 1).all())), bandit=True),

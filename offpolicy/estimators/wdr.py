@@ -29,13 +29,16 @@ def step_errors(rows: Rows, policy: str, metric: Metric) -> tuple[Scaled, Scaled
 
 
 @statistic
-def one_step_errors(rows: Rows, policies: tuple[str, ...], metric: Metric) -> UnitSums:
-    """The mean of V̂ and Σ wd / Σ w for each policy in turn. One step needs no buckets."""
+def one_step_errors(
+    rows: Rows, policies: tuple[str, ...], metric: Metric, controlled: bool
+) -> UnitSums:
+    """The mean of V̂, Σ wd / Σ w and perhaps the mean of w, for each policy in turn."""
     episodes, terms = rows.episodes, []
     for policy in policies:
         shift, weights = rows.final_weights(policy)
         terms.append(episodes.mean_term(episodes.counted(rows.predictions(policy, metric)[1])))
         terms.append(Term(weights * rows.errors(policy, metric), weights, shift, shift))
+        terms += [episodes.mean_term(weights, shift)] * controlled
     return episodes.ratios(terms)
 
 
@@ -62,7 +65,7 @@ def one_step_forms(rows: Rows, policy: str, metric: Metric) -> UnitSums:
 def _statistics(case: Case) -> list[Statistic[Any]]:
     own = case.policy, case.metric
     if case.one_step:
-        return [one_step_errors(case.modelled, case.metric), one_step_forms(*own)]
+        return [one_step_errors(case.modelled, case.metric, case.controlled), one_step_forms(*own)]
     return [weight_powers(case.policy), step_errors(*own), step_advantages(*own)]
 
 
@@ -82,13 +85,17 @@ def _forms(sums: Sums, case: Case) -> Forms:
 def wdr_parts(sums: Sums, case: Case) -> Partials:
     """The mean of V̂₀, and then each step's correction."""
     if case.one_step:
-        everyone = ratio_estimates(
-            sums, one_step_errors(case.modelled, case.metric), case.clustered
+        each, everyone = (
+            2 + case.controlled,
+            ratio_estimates(sums, _statistics(case)[0], case.clustered),
         )
-        first = 2 * case.modelled.index(case.policy)
-        return Partials.of_estimates(everyone[first : first + 2])
-    start, errors = sums[step_errors(case.policy, case.metric)]
-    return bucket_mean(sums, start).followed_by(step_means(sums, case, errors))
+        start, correction, *mean_weight = everyone[each * case.modelled.index(case.policy) :][:each]
+        # If the model errs in the heaviest rows, the mean weight tells how many the log has drawn.
+        return Partials.of_estimates(
+            [start, correction.controlled_by(*mean_weight) if mean_weight else correction]
+        )
+    starts, errors = sums[step_errors(case.policy, case.metric)]
+    return bucket_mean(sums, starts).followed_by(step_means(sums, case, errors))
 
 
 def misfit(sums: Sums, case: Case) -> Floats:

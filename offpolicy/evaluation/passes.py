@@ -123,7 +123,8 @@ def _surveyed(batches: Batches, plan: Plan, work: Work) -> tuple[Plan, Work]:
     setting = plan.setting
     clocks = [setting.hints.time.name] if plan.estimated and setting.hints.time else []
     # The order of the rows stands in for time where a counted logger has no time role.
-    clocks += [ROW] * (plan.estimated and is_counted(batches.logs) and not batches.logs.has("time"))
+    is_table = is_counted(batches.logs) and not plan.has_fitted_logger
+    clocks += [ROW] * (plan.estimated and is_table and not batches.logs.has("time"))
     is_cut = setting.horizon is not None and setting.has_end_flags
     wanted: list[Statistic[Any]] = [*map(time_sample, clocks), *[follow_up()] * is_cut]
     if not wanted:

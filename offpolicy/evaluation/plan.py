@@ -162,7 +162,8 @@ class Plan:
     def cases(self, steps: int, one_step: bool, modelled: Iterable[str] = ()) -> list[Case]:
         """Every policy under every metric, the logger first, on a log of about so many steps."""
         policies, options, fitted = (LOGGED, *self.weighting.targets), self.options, tuple(modelled)
-        shared = options.step_discount, one_step, bool(self.clusters), steps
+        controlled = self.has_features and not self.estimated and options.clip is None
+        shared = options.step_discount, one_step, bool(self.clusters), steps, controlled
         return [
             Case(policy, metric, policies, fitted * metric.is_mean, *shared)
             for policy in policies

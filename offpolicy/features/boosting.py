@@ -69,8 +69,8 @@ def classification_trees(
     objective = {
         "objective": "multiclass",
         "num_class": classes,
-        "num_leaves": 15,
-        "learning_rate": 0.1,
+        "num_leaves": 7,
+        "learning_rate": 0.15,
     }
     columns = {"label": action, "weight": weight, "init_score": logits}
     roots = _boosted(objective, bins, encoding.unordered, columns, stops) if classes > 1 else []

@@ -19,6 +19,7 @@ from offpolicy.parallel import ordered_map
 
 PROPENSITY = "logger's probability"
 _MOST_ROWS = 500_000
+_LEAST_PROPENSITY = 1e-3
 _SALT = np.uint64(0x6C6561726E)
 
 
@@ -84,7 +85,17 @@ class GreedyFit:
     folds: Sequence[Scorer]
 
     @classmethod
-    def of(cls, cells: Cells, features: int) -> Self:
+    def of(cls, cells: Cells, features: int, reweighed: bool) -> Self:
+        """If `reweighed`, rows count by 1 / propensity, as in a log of uniform choices.
+
+        That costs precision, but removes the bias of what the logger knew and the features lack.
+        """
+        if reweighed:
+            cells = replace(
+                cells,
+                weight=cells.weight
+                / np.maximum(cells.rows[PROPENSITY].to_numpy(), _LEAST_PROPENSITY),
+            )
         encoding, actions = (
             Encoding.of(cells.rows[:, :features]),
             ActionCodes.of(cells.rows["action"]),

@@ -13,11 +13,15 @@ from offpolicy.features.encoding import ActionCodes, Encoding
 from offpolicy.features.folds import Examples, fold_of, in_chunks, scored
 from offpolicy.features.linear import logistic
 from offpolicy.features.repeats import Repeats, prior_weight, shared_variance
-from offpolicy.features.sample import Cells
+from offpolicy.features.sample import UNIT, Cells
 from offpolicy.features.scorer import Scorer
 
 # The logit of an action that is not available, and the least probability of one that is.
 _RULED_OUT, _LEAST = -30.0, 1e-6
+# An action with less than this share of a uniform logger's probability is all but never taken.
+_NEGLIGIBLE = 0.04
+# Chance leaves no row where so many are expected in one log of ten thousand.
+_LEAST_EXPECTED = 9
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class PropensityModel:
         prior: The rows that the model counts as, beside those of the same context.
         rows: How many rows it was fitted on.
         explained: The share of the log loss of the actions' plain frequencies that it removes.
+        negligible: By action, the μ̂ up to which the logger all but never takes it.
     """
 
     encoding: Encoding
@@ -39,6 +44,7 @@ class PropensityModel:
     prior: float
     rows: int
     explained: float
+    negligible: Floats
 
     def predict(
         self, features: pl.DataFrame, units: Hashes, action: Ints, weight: Floats, available: Flags
@@ -91,12 +97,31 @@ def propensity_model(
     )
     folds = [Scorer(level) + linear * of_linear + trees * of_trees for linear, trees in fits]
     repeats = Repeats.of(cells, examples.action, size, is_whole)
-    model = PropensityModel(
-        encoding, folds, explored, repeats, 0.0, int(cells.count.sum()), explained
+    rows, unknown = int(cells.count.sum()), np.zeros(size)
+    model = PropensityModel(encoding, folds, explored, repeats, 0.0, rows, explained, unknown)
+    inputs, some = cells.rows[:, :features], repeats.example
+    chances = model._by_folds(inputs[some], examples.fold[some], available[some])
+    model = replace(model, prior=_prior(repeats.weight, chances))
+    own = cells.rows[UNIT].to_numpy(), examples.action, cells.weight / cells.count
+    chances = model.predict(inputs, *own, available)
+    limits = [
+        _negligible(chances[:, a], examples.action == a, examples.weight, size) for a in range(size)
+    ]
+    return replace(model, negligible=np.array(limits))
+
+
+def _negligible(chances: Floats, is_taken: Flags, weight: Floats, actions: int) -> float:
+    """A smooth model gives some probability even where an action never occurs. So this is the
+    highest μ̂ up to which the action was in fact all but never taken, though many were expected.
+    """
+    order, least = np.argsort(chances), _NEGLIGIBLE / actions
+    ranked = chances[order]
+    rows, taken, expected = (
+        np.cumsum((weight * x)[order]) for x in (chances > 0, is_taken, chances)
     )
-    some = repeats.example
-    chances = model._by_folds(cells.rows[some, :features], examples.fold[some], available[some])
-    return replace(model, prior=_prior(repeats.weight, chances))
+    is_empty = (taken <= least * rows) & (expected >= _LEAST_EXPECTED + 3 * taken)
+    is_empty &= np.diff(ranked, append=np.inf) > 0
+    return float(ranked[is_empty].max(initial=least))
 
 
 def _stacked(

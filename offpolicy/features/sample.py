@@ -31,6 +31,13 @@ def features_of(batch: Batch) -> pl.DataFrame:
     return pl.DataFrame([batch.frame[c.name] for c in batch.columns if c.role == "features"])
 
 
+def with_feature(batch: Batch, values: pl.Series) -> Batch:
+    """The batch with one more feature, which comes last."""
+    column = Column("features", "", values.name, sum(c.role == "features" for c in batch.columns))
+    frame = pl.DataFrame([*batch.frame, values.alias(column.name)])
+    return Batch(frame, [*batch.columns, column], batch.starts)
+
+
 def contexts(batch: Batch) -> Hashes:
     """The hash of each row's features."""
     return row_hashes(features_of(batch))
@@ -128,8 +135,7 @@ class Sample:
         )
         keys = mix(unit + mix(context)) >> np.uint64(1)
         if others:
-            words = pl.DataFrame([_as_text(column) for column in rest])
-            keys += stable_hash(words) >> np.uint64(32)
+            keys += stable_hash(rest) >> np.uint64(32)
         rows = features_of(batch).hstack(
             [*rest, pl.Series(CONTEXT, context), pl.Series(UNIT, unit)]
         )
@@ -156,7 +162,3 @@ class Sample:
         names = "keys", "count", "weight", "mean", "squares"
         arrays = (np.concatenate([getattr(block, name) for block in self.blocks]) for name in names)
         return Cells(rows, *arrays).lowest(self.most)
-
-
-def _as_text(column: pl.Series) -> pl.Series:
-    return column.cast(pl.List(pl.String)).list.join("|") if column.dtype.is_nested() else column

@@ -58,6 +58,16 @@ class Estimate:
         )
         return self.plus(Estimate(share * value, share[:, None] * influence))
 
+    def controlled_by(self, one: "Estimate") -> "Estimate":
+        """Less its regression on an estimate of 1, wherever that is within chance of 1."""
+        gap, error = one.value - 1, one.std_error
+        is_usable = np.abs(gap) < calibration.Z_LIMIT * error
+        influence = np.where(is_usable[:, None], one.influence, 0.0)
+        slope = divide(
+            np.einsum("gi,gi->g", self.influence, influence), np.where(is_usable, error**2, 0)
+        )
+        return self.minus(Estimate(slope * np.where(is_usable, gap, 0), slope[:, None] * influence))
+
     def correlation(self, other: "Estimate") -> Floats:
         product = np.einsum("gi,gi->g", self.influence, other.influence)
         return np.clip(divide(product, self.std_error * other.std_error), -1, 1)

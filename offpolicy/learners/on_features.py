@@ -9,8 +9,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from offpolicy.arrays import Floats
+from offpolicy.features.leaks import refuse_copies
 from offpolicy.features.rewards import Regression, RewardModel, reward_model
-from offpolicy.features.sample import Sample, features_of, units
+from offpolicy.features.sample import Sample, features_of, units, with_feature
 from offpolicy.learners.base import Learner
 from offpolicy.logs import Batch, Column
 from offpolicy.policy.distribution import expected, is_full
@@ -82,6 +83,7 @@ class OnFeatures(Learner):
         if not (sample := sums[wanted := self.statistics(case)[0]]).blocks:
             return None
         if wanted not in self._models:
+            refuse_copies(sample.whole(), [column.label for column in self.features])
             features = len(self.features) + bool(self.reading.slate)
             self._models[wanted] = reward_model(sample, features, self.regression)
         return lambda policy: _Under(self._models[wanted], self._reading(case), case.metric, policy)
@@ -138,6 +140,4 @@ class _Under:
 
 
 def _with_position(batch: Batch) -> Batch:
-    position = Column("features", "", "position", sum(c.role == "features" for c in batch.columns))
-    frame = pl.DataFrame([*batch.frame, pl.Series(position.name, batch.steps)])
-    return Batch(frame, [*batch.columns, position], batch.starts)
+    return with_feature(batch, pl.Series("position", batch.steps))

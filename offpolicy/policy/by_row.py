@@ -122,9 +122,9 @@ class ByRow(Target):
         return 0.0
 
     @property
-    def negligible(self) -> float:
-        """As the logger, it is not counted on to take an action of no higher probability."""
-        return 0.0
+    def support(self) -> "ByRow":
+        """As the logger, the same with 0 for what it cannot be counted on to take."""
+        return self
 
     @property
     def width(self) -> int:

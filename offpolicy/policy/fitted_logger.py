@@ -1,8 +1,8 @@
 """The logger as estimated from features, for logs in which nobody recorded propensities."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -11,17 +11,17 @@ from offpolicy.arrays import Flags, Floats
 from offpolicy.cache.memo import Reuse
 from offpolicy.errors import LogError
 from offpolicy.features.encoding import ActionCodes
+from offpolicy.features.leaks import refuse_copies
 from offpolicy.features.propensities import PropensityModel, propensity_model
-from offpolicy.features.sample import Sample, feature_columns, features_of, units
+from offpolicy.features.sample import Sample, feature_columns, features_of, units, with_feature
 from offpolicy.logs import Batch, Batches, ColumnSource
 from offpolicy.logs.rules.findings import BrokenRulesError, Violation
-from offpolicy.policy.available import as_mask, listed_actions, unavailable_actions
+from offpolicy.policy.actions import Actions
+from offpolicy.policy.available import as_mask, available_in, unavailable_actions
 from offpolicy.policy.by_row import ByRow, Entries
 from offpolicy.policy.kinds import Binding
 
 MOST_ACTIONS = 50
-# An action with less than this share of a uniform logger's probability is all but never taken.
-_NEGLIGIBLE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,38 +47,60 @@ class FittedLogger(ByRow):
         binding.columns += columns
         names = [column.name for column in tying]
         with Batches(logs, columns, binding.executor) as batches:
-            work, reuse = partial(_sample, clusters=names), Reuse[Sample]("the logger's sample")
+            work = partial(_sample, clusters=names, logged=logged)
+            reuse = Reuse[Sample](("the logger's sample", logged))
             sample, _ = batches.reduce(work, Sample.merge, "Sampling rows", reuse)
-        cells = sample.whole()
-        mask = _allowed(cells.rows, logged.keys.to_series())
-        model = propensity_model(
-            cells, len(cells) < sample.most, len(features), ActionCodes(logged.keys), mask
-        )
+        cells, is_masked = sample.whole(), logs.has("available")
+        refuse_copies(cells, [column.label for column in features])
+        inputs = cells.rows[:, : len(features) + is_masked]
+        mask, actions = _allowed(inputs, logged, is_masked), ActionCodes(logged.keys)
+        model = propensity_model(cells, len(cells) < sample.most, inputs.width, actions, mask)
         return cls(logged, model, names, label="The estimated logger")
 
-    @property
-    def negligible(self) -> float:
-        return _NEGLIGIBLE / len(self.logged)
+    @cached_property
+    def support(self) -> ByRow:
+        return _Support(self.logged, self)
 
     def read(self, batch: Batch) -> Entries | list[Violation]:
-        actions = self.logged.keys.to_series()
-        taken = self.logged.index.codes(batch.keys("action"))
-        own = units(batch, self.clusters), taken, _weights(batch), _allowed(batch.frame, actions)
-        return Entries.of_matrix(actions, self.model.predict(features_of(batch), *own))
+        batch, taken = _with_mask(batch, self.logged), self.logged.index.codes(batch.keys("action"))
+        inputs = features_of(batch)
+        mask = _allowed(inputs, self.logged, batch.has("available"))
+        chances = self.model.predict(
+            inputs, units(batch, self.clusters), taken, _weights(batch), mask
+        )
+        return Entries.of_matrix(self.logged.keys.to_series(), chances)
 
 
-def _sample(batch: Batch, clusters: Sequence[str]) -> Sample:
+@dataclass(frozen=True, eq=False)
+class _Support(ByRow):
+    logger: FittedLogger
+
+    def read(self, batch: Batch) -> Entries:
+        entries = self.logger.entries(batch)
+        chances = entries.numbers.reshape(len(batch), -1)
+        return replace(
+            entries, numbers=(chances * (chances > self.logger.model.negligible)).ravel()
+        )
+
+
+def _sample(batch: Batch, clusters: Sequence[str], logged: Actions) -> Sample:
     if batch.has("available") and (broken := unavailable_actions(batch)):
         raise BrokenRulesError(broken)
-    others = ["action", *["available"] * batch.has("available")]
-    return Sample.of_cells(batch, clusters, others, _weights(batch), np.zeros(len(batch)))
+    outcomes = _weights(batch), np.zeros(len(batch))
+    return Sample.of_cells(_with_mask(batch, logged), clusters, ["action"], *outcomes)
+
+
+def _with_mask(batch: Batch, logged: Actions) -> Batch:
+    """Which actions were available is a feature too, since the logger acted on it."""
+    if not batch.has("available"):
+        return batch
+    mask = as_mask(batch.once(available_in), logged.keys.to_series())
+    return with_feature(batch, pl.Series("available", np.ascontiguousarray(mask)))
+
+
+def _allowed(inputs: pl.DataFrame, logged: Actions, is_masked: bool) -> Flags:
+    return inputs[:, -1].to_numpy() if is_masked else np.ones((inputs.height, len(logged)), bool)
 
 
 def _weights(batch: Batch) -> Floats:
     return batch.numbers("sample_weight") if batch.has("sample_weight") else np.ones(len(batch))
-
-
-def _allowed(rows: pl.DataFrame, actions: pl.Series) -> Flags:
-    if "available" in rows:
-        return as_mask(listed_actions(rows["available"]), actions)
-    return np.ones((rows.height, len(actions)), dtype=bool)

@@ -163,17 +163,18 @@ class ModelTarget(ByRow):
             )
         if self.named is not None:
             return self.named.to_series()
-        actions = self.logged.named(list(getattr(answer, "columns", range(count))), self.label)
+        names = list(getattr(answer, "columns", range(count)))
+        actions = self.logged.typed(pl.Series(names, strict=False))
         if len(
             unlisted := (logged := self.logged.keys.to_series()).filter(
-                ~logged.is_in(actions.implode())
+                ~logged.is_in(actions.drop_nulls().implode())
             )
         ):
             raise PolicyError(
-                f"{self.label} gave probabilities for the actions {listed(actions)}, but the log "
+                f"{self.label} gave probabilities for the actions {listed(names)}, but the log "
                 f"has {unlisted[0]!r}. Name the action of each with actions= in from_model."
             )
-        return actions
+        return self.logged.named(names, self.label)
 
     def _shown(self, batch: Batch, role: str, values: pl.Series) -> tuple[Batch, Column]:
         """The batch with the model's answer as a column, for rules to quote."""

@@ -28,6 +28,7 @@ def unsupported(batch: Batch, target: Target, logger: Target | None) -> Floats:
     A logger that is known only by its propensities is taken to be able to take, in every row,
     the actions that the log shows. The work follows the entries that the batch itself holds.
     """
+    logger = logger.support if isinstance(logger, ByRow) else logger
     if isinstance(target, Table) and isinstance(logger, ByRow):
         return _of_table(batch, target, logger)
     assert isinstance(target, ByRow)
@@ -51,8 +52,7 @@ def _can_take(batch: Batch, logger: Target | None, entries: Entries, logged: Act
         )
     if logger is None or not is_full(logger):
         return among(entries, logged)
-    least = logger.negligible if isinstance(logger, ByRow) else 0.0
-    return probability_at(batch, logger, entries) > least
+    return probability_at(batch, logger, entries) > 0
 
 
 def _explored_by(batch: Batch, logger: Target | None, target: ByRow) -> Floats | int:
@@ -64,13 +64,13 @@ def _explored_by(batch: Batch, logger: Target | None, target: ByRow) -> Floats |
     if logger.even:
         return len(target.explored)
     own = logger.entries(batch)
-    return own.total((own.numbers > logger.negligible) & among(own, target.explored))
+    return own.total((own.numbers > 0) & among(own, target.explored))
 
 
 def _of_table(batch: Batch, target: Table, logger: ByRow) -> Floats:
     """1 − the table's probability on what the logger can take; 0 where it follows the logger."""
     own = logger.entries(batch)
-    taken, mass = own.numbers > logger.negligible, np.ones(len(batch))
+    taken, mass = own.numbers > 0, np.ones(len(batch))
     if logger.even:
         taken &= ~among(own, logger.explored)
         mass -= _table_total(batch, target, target.probabilities, logger.explored)

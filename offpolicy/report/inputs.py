@@ -21,7 +21,7 @@ _SECRET_NAME = re.compile(
 
 def inputs_of(logs: Logs, policies: Mapping[str, TargetSource]) -> dict[str, object]:
     """The files of a log, the columns that were given a role, and where each policy is from."""
-    sources = [part.description or part.label for part in logs.parts]
+    sources = list(dict.fromkeys(part.description or part.label for part in logs.parts))
     inputs: dict[str, object] = {"Logs": sources}
     inputs |= {f"Policy {name!r}": policy for name, policy in policies.items()}
     inputs |= {f"Column for {role}": list(sources) for role, sources in logs.roles.items()}

@@ -177,6 +177,7 @@ class Case:
         modelled: Those of them that have a fitted predictor.
         one_step: Whether every episode is known to have one step.
         steps: About how many rows the log has.
+        controlled: Whether the mean weight serves as a control variate, beside a model on features.
     """
 
     policy: str
@@ -187,6 +188,7 @@ class Case:
     one_step: bool
     clustered: bool
     steps: int
+    controlled: bool = False
 
     @property
     def position(self) -> int:

@@ -194,9 +194,7 @@ def _draw_intervals(axes: Axes, rows: pl.DataFrame, reference: float | None, siz
         axes.set_xticks([])
     margin = 0.6 + rows.height / 100
     axes.set_ylim(rows.height - 1 + margin, -margin)
-    words = "Value per episode"
-    if compares(rows):
-        words = f"Lift per episode over {label(called(baseline_of(rows)), 60)}"
+    words = f"Lift over {label(called(baseline_of(rows)), 60)}" if compares(rows) else "Value"
     tidy(axes, words).spines["left"].set_visible(False)
 
 

@@ -108,7 +108,7 @@ def draw_history(axes: Axes, rows: pl.DataFrame) -> Axes:
     _tick_dates(axes, rows["finished"])
     legend_above(axes, entries)
     # The date of the ticks stands at the right.
-    tidy(axes, "", "Value per episode").set_xlabel("As of (UTC)", loc="left")
+    tidy(axes, "", "Value").set_xlabel("As of (UTC)", loc="left")
     return axes
 
 
