@@ -58,8 +58,7 @@ class LeafBasis:
         trees = replace(
             self.trees,
             by_bin=np.tile(self.trees.by_bin, actions),
-            by_action=np.tile(self.trees.by_action[:1], (actions, actions)),
-            spans=count * (np.arange(actions)[:, None] + np.array([0, 1])),
+            by_action=np.kron(np.eye(actions, dtype=np.uint32), self.trees.by_action[:1]),
             leaves=leaves,
         )
         return Scorer(self.axes @ coefficients[:, :width].T, (trees,))
