@@ -26,7 +26,6 @@ class Stored(LazyRows):
 
     def __init__(self, path: str, is_parquet: bool = True, count: int | None = None) -> None:
         self._path, self._is_parquet = path, is_parquet
-        self.parquet_file = path if is_parquet else None
         self.count = self._query.select(pl.len()).collect().item() if count is None else count
         self.schema = dict(self._query.collect_schema())
 
@@ -35,6 +34,13 @@ class Stored(LazyRows):
 
     def scan(self, columns: Sequence[str], keys: Collection[str]) -> pl.LazyFrame:
         return self._query
+
+    def scan_with(self, following: Sequence[LazyRows]) -> pl.LazyFrame | None:
+        files = [self, *following]
+        paths = [rows._path for rows in files if type(rows) is Stored and rows._is_parquet]
+        if len(paths) < len(files):
+            return None
+        return pl.scan_parquet(paths, hive_partitioning=False, **scan_options(self._path))
 
     @cached_property
     def _query(self) -> pl.LazyFrame:

@@ -13,13 +13,11 @@ class LazyRows(ABC):
         schema: The stored types by name; `pl.Unknown` where only reading tells.
         count: The number of rows. None has them copied once, from start to end, before use.
         is_portable: Whether that copy may be made on another machine.
-        parquet_file: The Parquet file that is exactly these rows, if there is one.
     """
 
     schema: dict[str, pl.DataType]
     count: int | None = None
     is_portable = True
-    parquet_file: str | None = None
 
     @abstractmethod
     def scan(self, columns: Sequence[str], keys: Collection[str]) -> pl.LazyFrame:
@@ -27,6 +25,10 @@ class LazyRows(ABC):
 
         Those in `keys` hold labels, not amounts, which matters where types are inferred.
         """
+
+    def scan_with(self, following: Sequence["LazyRows"]) -> pl.LazyFrame | None:
+        """One query of these rows and those that follow, if there is a way to read them at once."""
+        return None
 
     def slice(self, offset: int, length: int) -> "LazyRows":
         """A range of counted rows."""

@@ -76,11 +76,14 @@ class Source(ABC):
         paths: The files, folders and globs that outputs stay clear of.
         label: Its name in messages, if that of its first part tells too little.
         why_unordered: The reason, if the order in which its rows are read means nothing.
+        parts_cached_apart: With a cache, so many parts get batches of their own however small they
+            are, and ever fewer of those after them. A new part then has no other read again.
     """
 
     paths: Sequence[str] = ()
     label = ""
     why_unordered = ""
+    parts_cached_apart = 0
 
     @property
     def record(self) -> dict[str, Any]:

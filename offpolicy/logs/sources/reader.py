@@ -18,7 +18,7 @@ from offpolicy.errors import LogError, suggestion
 from offpolicy.files.cells import time_reading
 from offpolicy.files.formats import reading
 from offpolicy.files.names import find_column
-from offpolicy.files.storage import is_url, scan_options
+from offpolicy.files.storage import is_url
 from offpolicy.logs.columns import ROW, Column, column_expr, converted, working_type
 from offpolicy.logs.scan import Logs
 from offpolicy.logs.scratch import Scratch
@@ -76,6 +76,7 @@ class Reader:
         self._parts, self.columns = with_whole_log_expressions(parts, columns, scratch)
         self._starts = _starts(self._parts)
         self._is_cached = logs.cache is not None
+        self._kept_apart = logs.source.parts_cached_apart
         self._outside = logs.window.outside if logs.window else frozenset()
         examples = {self._layout(part): part for part in reversed(self._parts)}
         selections = _selections(list(examples.values()), self.columns, logs.window)
@@ -94,8 +95,9 @@ class Reader:
         ranges stay the same when files come and go.
         """
         cuts = [0]
-        for part, (start, stop) in zip(self._parts, pairwise(self._starts), strict=True):
-            chance = (stop - start) / (size * _GROUP_SHARE)
+        for number, (start, stop) in enumerate(pairwise(self._starts), 1):
+            part = self._parts[number - 1]
+            chance = max((stop - start) / (size * _GROUP_SHARE), self._kept_apart / number)
             is_anchor = self._is_cached and _draw_for(part.label) < chance
             if (is_anchor or stop - cuts[-1] > size) and start > cuts[-1]:
                 cuts.append(start)
@@ -199,13 +201,11 @@ def _read(
         return frame
 
     inner = parts[1:-1]
-    files = [file for part in inner if (file := part.data.parquet_file)]
-    if len(files) == len(inner) > 1:
+    if len(inner) > 1:
         # If this fails, reading the files one by one tells which is at fault.
         with suppress(pl.exceptions.PolarsError, OSError):
-            scan = pl.scan_parquet(files, hive_partitioning=False, **scan_options(files[0]))
-            frame = collected(scan)
-            if frame.height == _starts(inner)[-1]:
+            scan = inner[0].data.scan_with([part.data for part in inner[1:]])
+            if scan is not None and (frame := collected(scan)).height == _starts(inner)[-1]:
                 return [alone(parts[0]), frame, alone(parts[-1])]
     return [alone(part) for part in parts]
 

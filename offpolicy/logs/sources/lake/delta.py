@@ -12,7 +12,7 @@ import polars as pl
 from offpolicy.errors import FileError, listed
 from offpolicy.files.extras import require_package
 from offpolicy.files.storage import is_url, storage_options
-from offpolicy.logs.sources.lake.fields import Field
+from offpolicy.logs.sources.lake.fields import Field, children_of
 from offpolicy.logs.sources.lake.snapshot import DataFile, Snapshot, readable_path
 
 # The reader features that are honoured here, or that leave the listed files' rows as they are.
@@ -40,8 +40,7 @@ def delta_snapshot(table: Any, version: int | None) -> Snapshot:
             "told. Read it with an engine that has the feature, and export the rows."
         )
     mapping = table.metadata().configuration.get("delta.columnMapping.mode", "none").lower()
-    identify = partial(_identity, mapping=mapping)
-    fields = [Field.of(field, identify) for field in pa.schema(table.schema().to_arrow())]
+    fields = [_field(field, mapping) for field in pa.schema(table.schema().to_arrow())]
     actions = pl.DataFrame(table.get_add_actions()).sort("modification_time", "path")
     deleted = _deleted(table) if "deletion_vector" in actions else {}
     listing = actions.select("path", "size_bytes", "num_records", "modification_time").rows()
@@ -56,11 +55,15 @@ def delta_snapshot(table: Any, version: int | None) -> Snapshot:
     return Snapshot(folder, table.version(), fields, files, statistics, settings)
 
 
-def _identity(arrow_field: Any, mapping: str) -> tuple[int | None, list[str], None]:
+def _field(arrow_field: Any, mapping: str) -> Field:
+    import pyarrow as pa
+
     facts = {} if mapping == "none" else arrow_field.metadata or {}
     name = facts.get(b"delta.columnMapping.physicalName", b"").decode() or arrow_field.name
     number = facts.get(b"delta.columnMapping.id") if mapping == "id" else None
-    return number and int(number), [name], None
+    (dtype,) = pl.Schema(pa.schema([arrow_field])).dtypes()
+    children = tuple(_field(child, mapping) for child in children_of(arrow_field))
+    return Field(arrow_field.name, dtype, number and int(number), (name,), None, children)
 
 
 def _decoded(uri: str) -> str:

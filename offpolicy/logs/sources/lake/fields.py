@@ -1,15 +1,14 @@
 """Finding a table's columns in a file that was written under an earlier schema."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from offpolicy.files.frames import from_arrow, objects_as_text
 from offpolicy.logs.columns import column_expr
 
-FIELD_ID = b"PARQUET:field_id"
+_FIELD_ID = b"PARQUET:field_id"
 
 
 @dataclass(frozen=True)
@@ -30,21 +29,11 @@ class Field:
     default: Any
     children: tuple["Field", ...]
 
-    @classmethod
-    def of(
-        cls, arrow_field: Any, identify: Callable[[Any], tuple[int | None, Sequence[str], Any]]
-    ) -> "Field":
-        """`identify` gives the id, the stored names and the default of any Arrow field."""
-        import pyarrow as pa
-
-        dtype = objects_as_text(from_arrow(pa.nulls(0, arrow_field.type))).dtype
-        number, names, default = identify(arrow_field)
-        children = tuple(cls.of(child, identify) for child in _children(arrow_field))
-        return cls(arrow_field.name, dtype, number, tuple(names), default, children)
-
     def among(self, stored: Sequence[Any]) -> Any | None:
         """The Arrow field of a file that holds this one."""
-        numbered = {int(f.metadata[FIELD_ID]): f for f in stored if FIELD_ID in (f.metadata or {})}
+        numbered = {
+            int(f.metadata[_FIELD_ID]): f for f in stored if _FIELD_ID in (f.metadata or {})
+        }
         if numbered and self.id is not None:
             return numbered.get(self.id)
         named = {f.name.lower(): f for f in stored} | {f.name: f for f in stored}
@@ -53,20 +42,21 @@ class Field:
 
 
 def table_columns(
-    fields: Sequence[Field], stored: Sequence[Any], constants: Mapping[str, Any]
+    fields: Sequence[Field], stored: Sequence[Any], partitions: Mapping[str, pl.Expr]
 ) -> Iterator[pl.Expr]:
-    """The table's columns from a file's. `constants` are the values of the file's partition."""
+    """The table's columns from a file's. `partitions` are those that the table records."""
     for field in fields:
-        own = None if field.name in constants else field.among(stored)
-        if own is None:
-            value = pl.repeat(constants.get(field.name, field.default), pl.len(), dtype=field.dtype)
+        if field.name in partitions:
+            value = partitions[field.name]
+        elif (own := field.among(stored)) is None:
+            value = pl.repeat(field.default, pl.len(), dtype=field.dtype)
         else:
             value = _converted(column_expr(own.name), own, field)
         yield value.alias(field.name)
 
 
 def _converted(value: pl.Expr, stored: Any, field: Field) -> pl.Expr:
-    inner = _children(stored)
+    inner = children_of(stored)
     if isinstance(field.dtype, pl.Struct):
         members = [
             (
@@ -86,7 +76,7 @@ def _converted(value: pl.Expr, stored: Any, field: Field) -> pl.Expr:
     return value.cast(field.dtype)
 
 
-def _children(arrow_field: Any) -> list[Any]:
+def children_of(arrow_field: Any) -> list[Any]:
     kind = getattr(arrow_field.type, "storage_type", arrow_field.type)
     if hasattr(kind, "item_field"):
         return [kind.key_field, kind.item_field]

@@ -13,7 +13,7 @@ from offpolicy.files.extras import require_package
 from offpolicy.files.folders import Folders, joined
 from offpolicy.files.storage import open_file
 from offpolicy.files.table_folders import ICEBERG_METADATA
-from offpolicy.logs.sources.lake.fields import FIELD_ID, Field
+from offpolicy.logs.sources.lake.fields import Field
 from offpolicy.logs.sources.lake.snapshot import DataFile, Snapshot, readable_path
 
 if TYPE_CHECKING:
@@ -39,6 +39,22 @@ _SETTINGS = {
     "adls.client-secret": "azure_storage_client_secret",
     "gcs.oauth2.token": "bearer_token",
 }
+_TYPES: dict[str, pl.DataType] = {
+    "boolean": pl.Boolean(),
+    "int": pl.Int32(),
+    "long": pl.Int64(),
+    "float": pl.Float32(),
+    "double": pl.Float64(),
+    "string": pl.String(),
+    "date": pl.Date(),
+    "time": pl.Time(),
+    "timestamp": pl.Datetime("us"),
+    "timestamptz": pl.Datetime("us", "UTC"),
+    "timestamp_ns": pl.Datetime("ns"),
+    "timestamptz_ns": pl.Datetime("ns", "UTC"),
+    "unknown": pl.Null(),
+}
+_MEMBERS = ("element_field", "key_field", "value_field")
 _NAME_THE_FILE = "Name the metadata file that its catalog points to, or pass the catalog's table."
 _REWRITE = "Compact the table into Parquet files, as with Spark's rewrite_data_files."
 
@@ -60,7 +76,6 @@ class _Inputs:
 def iceberg_snapshot(table: Any, version: int | None) -> Snapshot:
     """`table` is a folder, a metadata file, or a `Table`, which is read as it has been loaded."""
     require_package("pyiceberg", "Reading an Iceberg table", "iceberg")
-    from pyiceberg.io.pyarrow import schema_to_pyarrow
     from pyiceberg.table import DataScan
 
     io: Any
@@ -75,8 +90,8 @@ def iceberg_snapshot(table: Any, version: int | None) -> Snapshot:
         newest = listed((each.snapshot_id for each in reversed(metadata.snapshots)), 5)
         raise FileError(f"{folder} has no snapshot {version}. Its newest are {newest}.")
     schema = scan.projection()
-    identify = partial(_identity, schema=schema, names=_mapped_names(metadata.name_mapping()))
-    fields = [Field.of(field, identify) for field in schema_to_pyarrow(schema)]
+    names = _mapped_names(metadata.name_mapping())
+    fields = [_field(field, names) for field in schema.fields]
     tasks, commits = _plan(metadata, io, snapshot.manifests(io) if snapshot else [], folder)
     deletes = cache(partial(_deletes, io))
     files = [
@@ -135,12 +150,22 @@ def _mapped_names(mapping: Any) -> dict[int, list[str]]:
     return names
 
 
-def _identity(
-    arrow_field: Any, schema: Any, names: Mapping[int, list[str]]
-) -> tuple[int, list[str], Any]:
-    number = int(arrow_field.metadata[FIELD_ID])
-    default = schema.find_field(number).initial_default
-    return number, names.get(number, []) if names else [arrow_field.name], default
+def _field(field: Any, names: Mapping[int, list[str]]) -> Field:
+    """pyiceberg's own way to Arrow types would take a second to import."""
+    kind = field.field_type
+    dtype: pl.DataType
+    inner = [getattr(kind, own) for own in _MEMBERS if hasattr(kind, own)]
+    children = tuple(_field(each, names) for each in getattr(kind, "fields", inner))
+    if hasattr(kind, "fields"):
+        dtype = pl.Struct({child.name: child.dtype for child in children})
+    elif children:
+        dtype = (pl.List if len(children) == 1 else pl.Map)(*(child.dtype for child in children))
+    elif hasattr(kind, "scale"):
+        dtype = pl.Decimal(kind.precision, kind.scale)
+    else:
+        dtype = _TYPES.get(str(kind), pl.Binary())
+    stored_names = tuple(names.get(field.field_id, ()) if names else [field.name])
+    return Field(field.name, dtype, field.field_id, stored_names, field.initial_default, children)
 
 
 def _plan(

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -20,15 +21,15 @@ class FileReader:
     def __init__(
         self, file: DataFile, fields: Sequence[Field], settings: Mapping[str, str] | None
     ) -> None:
-        self.file, self.fields, self._settings = file, fields, settings
+        self.file, self.fields, self.settings = file, fields, settings
         self.rows: int = self._footer().num_rows if file.rows is None else file.rows
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_opened"}
+        return {name: own for name, own in vars(self).items() if name not in ("stored", "_query")}
 
     def scan(self, first: int, stop: int) -> pl.LazyFrame:
         """The rows at these places in the file, without the deleted ones."""
-        stored, columns = self._opened
+        stored, columns = self._query
         rows = stored if stop - first == self.rows else stored.slice(first, stop - first)
         if self.file.deleted is not None:
             rows = rows.filter(pl.Series(self.is_live()[first:stop]))
@@ -39,24 +40,24 @@ class FileReader:
         return ~np.unpackbits(self.file.deleted, count=self.rows).view(bool)
 
     @cached_property
-    def _opened(self) -> tuple[pl.LazyFrame, list[pl.Expr]]:
-        path, footer = self.file.path, self._footer()
-        if footer.num_rows != self.rows:
+    def stored(self) -> Any:
+        """The file's Arrow schema."""
+        if (footer := self._footer()).num_rows != self.rows:
             raise FileError(
-                f"{path} has {footer.num_rows:,} rows, but its table lists {self.rows:,}. It was "
-                "changed behind the table's back: restore it, or write its rows again."
+                f"{self.file.path} has {footer.num_rows:,} rows, but its table lists "
+                f"{self.rows:,}. It was changed in place: restore it, or write its rows again."
             )
-        columns = table_columns(
-            self.fields, list(footer.schema.to_arrow_schema()), self.file.partition
-        )
-        options = scan_options(path, self._settings)
-        return pl.scan_parquet(path, hive_partitioning=False, **options), list(columns)
+        return footer.schema.to_arrow_schema()
+
+    @cached_property
+    def _query(self) -> tuple[pl.LazyFrame, list[pl.Expr]]:
+        return _query([self])
 
     def _footer(self) -> Any:
         from pyarrow.parquet import read_metadata
 
         try:
-            with open_file(self.file.path, self._settings) as file:
+            with open_file(self.file.path, self.settings) as file:
                 return read_metadata(file)
         except FileNotFoundError:
             raise FileError(
@@ -78,6 +79,18 @@ class LiveRows(LazyRows):
     def scan(self, columns: Sequence[str], keys: Collection[str]) -> pl.LazyFrame:
         return self._reader.scan(self._first, self._stop)
 
+    def scan_with(self, following: Sequence[LazyRows]) -> pl.LazyFrame | None:
+        files = [self, *following]
+        readers = [
+            rows._reader
+            for rows in files
+            if isinstance(rows, LiveRows) and rows.count == rows._reader.rows
+        ]
+        if len(readers) < len(files):
+            return None
+        queries = (_query(list(run)) for _, run in groupby(readers, _layout))
+        return pl.concat([stored.select(columns) for stored, columns in queries])
+
     def slice(self, offset: int, length: int) -> LazyRows:
         if length == self.count:
             return self
@@ -86,3 +99,25 @@ class LiveRows(LazyRows):
             live = np.flatnonzero(self._reader.is_live()[self._first : self._stop])
             first, last = int(live[first]), int(live[last])
         return LiveRows(self._reader, self._first + first, self._first + last + 1)
+
+
+def _layout(reader: FileReader) -> object:
+    """Equal for files that hold the same columns under the same names and ids."""
+    return reader.stored.remove_metadata().serialize(), list(reader.file.partition)
+
+
+def _query(readers: Sequence[FileReader]) -> tuple[pl.LazyFrame, list[pl.Expr]]:
+    """The stored rows of files of one layout, and the expressions that give the table's columns."""
+    first, constants = readers[0], {}
+    for field in (field for field in first.fields if field.name in first.file.partition):
+        values = [reader.file.partition[field.name] for reader in readers]
+        if len(readers) == 1:
+            constants[field.name] = pl.repeat(values[0], pl.len(), dtype=field.dtype)
+        else:
+            ends = pl.lit(pl.Series([reader.rows for reader in readers]).cum_sum())
+            places = ends.search_sorted(pl.int_range(pl.len()), side="right")
+            constants[field.name] = pl.lit(pl.Series(values, dtype=field.dtype)).gather(places)
+    columns = list(table_columns(first.fields, list(first.stored), constants))
+    paths = [reader.file.path for reader in readers]
+    options = scan_options(paths[0], first.settings)
+    return pl.scan_parquet(paths, hive_partitioning=False, **options), columns

@@ -37,6 +37,7 @@ class LakeTable(Source):
     """
 
     why_unordered = "A table keeps its rows in no order."
+    parts_cached_apart = 128
 
     def __init__(self, table: Any, version: int | None = None) -> None:
         if version is not None and (type(version) is not int or abs(version) >= 2**63):

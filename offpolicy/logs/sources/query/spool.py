@@ -33,7 +33,6 @@ class Spooled(Stored):
             raise
         super().__init__(str(path))
         self.schema |= self._types
-        self.parquet_file = None
 
     def scan(self, columns: Sequence[str], keys: Collection[str]) -> pl.LazyFrame:
         require_shared(Path(self._path).parent)
