@@ -1,17 +1,19 @@
 """Lake tables against the same rows as plain Parquet, and the memory that a query takes.
 
-python -m benchmarks.lake [tables|query]...
+python -m benchmarks.lake [tables|small|query]...
 
 The query needs PostgreSQL's programs, and starts its own server on the loopback address.
 """
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -21,7 +23,7 @@ import polars as pl
 import offpolicy as op
 from benchmarks.jobs import assert_equal, write_job
 from benchmarks.logs import Shape
-from benchmarks.timing import print_table, race
+from benchmarks.timing import print_table
 from offpolicy.logs.sources.reader import Piece
 from tests.lakes import Delta, Iceberg
 from tests.postgres import connected, postgres_server
@@ -57,9 +59,21 @@ def by_command(source: str, policy: Path) -> None:
 
 def against_plain(
     table: str, plain: str, policy: Path, run: Callable[[str, Path], object], rounds: int
-) -> tuple[float, float, float]:
-    times = race({name: lambda name=name: run(name, policy) for name in (plain, table)}, rounds)
-    return times[plain], times[table], times[table] / times[plain]
+) -> tuple[float, ...]:
+    turns = [[costs(run, source, policy) for source in (plain, table)] for _ in range(rounds)]
+    best = np.min(turns, axis=0)
+    return *best[:, 0], *(best[1] / best[0])
+
+
+def costs(work: Callable[..., object], *arguments: object) -> np.ndarray:
+    """Seconds on the clock, and of processor time in this process and its children."""
+
+    def now() -> np.ndarray:
+        return np.array([time.perf_counter(), time.process_time() + sum(os.times()[2:4])])
+
+    began = now()
+    work(*arguments)
+    return now() - began
 
 
 def one_more_day(lake: Delta | Iceberg, folder: Path, rows: pl.DataFrame) -> tuple[object, ...]:
@@ -74,7 +88,8 @@ def one_more_day(lake: Delta | Iceberg, folder: Path, rows: pl.DataFrame) -> tup
         days.update(Path(part.label).parent.name for part, _ in piece.parts)
         return read(piece, names)
 
-    first = race({"run": lambda: op.run(job)}, rounds=1)["run"]
+    shutil.rmtree(folder / "out", ignore_errors=True)
+    first = costs(op.run, job)[0]
     lake.append(rows)
     with patch.object(Piece, "read", noting):
         began, found = time.perf_counter(), op.run(job)
@@ -105,7 +120,9 @@ def tables(folder: Path, rows: int = 100_000) -> None:
             nightly.append((kind.__name__, *one_more_day(lake, folder, day_of(shape, DAYS, rows))))
 
     size = f"{DAYS} days of {rows:,} steps"
-    print_table([size, "Through", "Plain Parquet, s", "Table, s", "Ratio"], measured())
+    print_table(
+        [size, "Through", "Plain Parquet, s", "Table, s", "Ratio", "In CPU time"], measured()
+    )
     print_table([size, "First run, s", "One more day, s", "Files read"], nightly)
 
 
@@ -133,6 +150,7 @@ def query(folder: Path, rows: int = 2_000_000) -> None:
 
 
 if __name__ == "__main__":
+    parts = {"tables": tables, "small": partial(tables, rows=2_000), "query": query}
     for name in sys.argv[1:] or ["tables", "query"]:
         with tempfile.TemporaryDirectory() as scratch:
-            {"tables": tables, "query": query}[name](Path(scratch))
+            parts[name](Path(scratch))

@@ -12,6 +12,7 @@ from offpolicy.files.storage import scan_options
 
 _BATCH_ROWS = 100_000
 _NEEDED = ("mdp_id", "sequence_number", "action", "reward")
+_NUMBERS = {"sequence_number": pl.Int64, "reward": pl.Float64, "action_probability": pl.Float64}
 # Lists in the dense form, and else maps, each of whose keys gets a column with this prefix.
 _FEATURES = {
     "state_features": "obs",
@@ -31,6 +32,7 @@ class ReAgent(Converter):
                     f"{path} was made with multi_steps, so each reward spans several steps. "
                     "Convert the table that it was made from."
                 )
+            rows = rows.cast({name: dtype for name, dtype in _NUMBERS.items() if name in rows})
             yield rows.select(*_structure(rows), *_features(rows), *_choices(rows))
 
     def finish(self, log: pl.LazyFrame) -> pl.LazyFrame:

@@ -14,6 +14,8 @@ from offpolicy.files.names import find_column
 
 Tree: TypeAlias = Any
 
+# With more, a tree could be too deep to walk.
+_MOST_NODES = 1000
 _COMPARISONS = ("Eq", "NotEq", "Lt", "LtEq", "Gt", "GtEq")
 
 
@@ -29,10 +31,11 @@ def sql_expression(text: str, option: str) -> pl.Expr:
 
 
 def tree_of(expression: pl.Expr) -> Tree | None:
-    """Polars' JSON form of it; None if it calls Python, or would not come back the same."""
+    """Polars' JSON form of it; None if it is huge, calls Python or would not come back the same."""
     with suppress(pl.exceptions.PolarsError, ImportError):
         text = expression.meta.serialize(format="json")
-        if "Anonymous" not in text and expression_of(tree := json.loads(text)).meta.eq(expression):
+        is_plain = "Anonymous" not in text and text.count("{") <= _MOST_NODES
+        if is_plain and expression_of(tree := json.loads(text)).meta.eq(expression):
             return tree
     return None
 

@@ -127,6 +127,18 @@ def test_every_command_sees_only_the_kept_episodes(cli, tmp_path):
         assert (found.code, found.out) == (0, expected.out), found.err
 
 
+def test_a_folder_that_cannot_match_need_not_have_the_columns(tmp_path):
+    for country, rows in (("DE", LOG.filter(country="DE")), ("FR", LOG.filter(country="FR"))):
+        (folder := tmp_path / f"country={country}").mkdir()
+        rows.drop("country", *["reward"] * (country == "FR")).write_csv(folder / "log.csv")
+    assert_keeps(tmp_path, "country = 'DE'", LOG.filter(country="DE"))
+
+
+def test_a_long_condition_is_still_met():
+    where = " or ".join(f"episode = {number}" for number in range(160))
+    assert_keeps(LOG, where, LOG.filter(EPISODE < 160))
+
+
 def test_an_expression_across_rows_sees_the_kept_rows():
     share = pl.col("spend") / pl.col("spend").max()
     found = op.evaluate(op.scan_logs(LOG, reward=share, where=EPISODE < 100))

@@ -72,7 +72,9 @@ def staged(
     for part, copy in zip(unknown, ordered_map(stage, unknown, on), strict=True):
         # The copy stays as it is, whatever happens to the file.
         contents = None if part.contents is None or part.has_changed() else part.contents
-        copies[part] = replace(copy, partitions=part.partitions, contents=contents)
+        copies[part] = replace(
+            copy, partitions=part.partitions, contents=contents, is_unmatched=part.is_unmatched
+        )
         if cache and contents:
             cache.save(_key(cache, part, columns), (pl.DataFrame(schema=copy.schema), copy.rows))
     return [copies.get(part, part) for part in parts]

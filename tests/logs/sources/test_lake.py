@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -40,7 +41,7 @@ def test_only_live_rows_are_read(kind, partition, tmp_path):
     lake.raise_rewards("state = 1")
     expected = LOG.filter(pl.col("episode") < 100)
     expected = expected.with_columns(pl.col("reward") + (pl.col("state") == 1))
-    for source in (lake.path, Path(lake.path), [f"{lake.path}/"], lake.table):
+    for source in (lake.path, Path(lake.path), [f"file://{lake.path}/"], lake.table):
         assert_rows(source, expected, batch_rows=50)
 
 
@@ -209,6 +210,16 @@ def test_other_types_stop_nothing(kind, tmp_path):
     assert_rows(kind(tmp_path, rows).path, rows.select(pl.nth(range(6)), "pairs", "raw", "numbers"))
 
 
+def test_sparks_old_times_and_narrow_types_are_converted(tmp_path):
+    rows = LOG.with_columns(at=datetime(2025, 1, 2, 3, 4, 5, 6, UTC))
+    lake = Delta(tmp_path, rows[:0])
+    file, stored = Path(lake.path, "old.parquet"), rows.cast({"step": pl.Int16}).to_arrow()
+    pq.write_table(stored, file, use_deprecated_int96_timestamps=True, store_schema=False)
+    add = {"path": file.name, "partitionValues": {}, "size": file.stat().st_size}
+    lake.commit({"add": add | {"modificationTime": 1, "dataChange": True}})
+    assert_rows(lake.path, rows)
+
+
 def test_a_delta_file_without_statistics_is_counted(tmp_path):
     lake = Delta(tmp_path, EARLY)
     LATE.write_parquet(file := Path(lake.path, "late.parquet"))
@@ -285,6 +296,15 @@ def test_a_table_object_brings_its_own_credentials(kind, on_s3, endpoint, relay,
     assert_rows(table, EARLY)
     assert any(path.endswith(".parquet") for _, path in relay.requests)
     assert {key for key, _ in relay.signers} == {object_store.KEY}
+
+
+@either_format
+def test_a_failing_server_is_no_fault_of_the_table(kind, on_s3, endpoint, relay, cli):
+    path = on_a_bucket(kind, on_s3({}), endpoint).path
+    for ending in [".parquet"] + [".avro"] * (kind is Iceberg):
+        relay.fault = lambda _, url, ending=ending: object_store.FAIL if ending in url else None
+        outcome = cli("check", path)
+        assert (outcome.code, "failed or stalled" in outcome.err) == (1, True)
 
 
 @either_format

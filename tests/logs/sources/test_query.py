@@ -2,8 +2,11 @@
 
 import gc
 import os
+import signal
 import socket
 import sys
+import threading
+import time
 import traceback
 import uuid
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -14,7 +17,7 @@ import pytest
 
 import offpolicy as op
 from offpolicy.logs import Query
-from tests.jobs.conftest import timed_log
+from tests.jobs.conftest import Site, timed_log
 from tests.postgres import PASSWORD, connected, postgres_server, programs
 from tests.samples import assert_same_result
 
@@ -153,6 +156,28 @@ def test_a_query_that_breaks_off_gives_no_rows(postgres, fault, error, tmp_path)
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("rows", [1, 40_000])
+def test_a_query_can_be_interrupted(postgres, rows, tmp_path):
+    sql = f"""select repeat('x', 1000), case when n = {rows} then pg_sleep(600)::text end
+              from generate_series(1, {rows}) n"""
+    sleeping = "select pid from pg_stat_activity where wait_event = 'PgSleep'"
+
+    def interrupt():
+        with connected(postgres) as connection, connection.cursor() as cursor:
+            while not cursor.execute(sleeping).fetchall():
+                time.sleep(0.05)
+        signal.raise_signal(signal.SIGUSR1)
+
+    usual = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    threading.Thread(target=interrupt, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        op.scan_logs(Query(sql, postgres), scratch=tmp_path)
+    signal.signal(signal.SIGUSR1, usual)
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(op.LogError, match="has no rows"):
+        rows_of(sleeping, postgres)
+
+
 def test_no_password_is_shown(postgres, cli, tmp_path, monkeypatch):
     encoded, place = quote(PASSWORD, safe=""), postgres.partition("@")[2]
     query = Query(ALL, postgres)
@@ -185,6 +210,19 @@ def test_no_password_is_shown(postgres, cli, tmp_path, monkeypatch):
     assert [text for text in shown if "s3cr3t" in text] == []
     monkeypatch.setenv("PGPASSWORD", PASSWORD)
     assert rows_of(ALL, f"postgres://analyst@{place}").height == LOG.height
+
+
+def test_a_job_binds_its_window_and_publishes_no_password(postgres, tmp_path, monkeypatch):
+    monkeypatch.setenv("WAREHOUSE", postgres)
+    site = Site.at(tmp_path)
+    started = "select episode from log where at >= :since and at < :before"
+    logs = {"query": f"{ALL} where episode in ({started})", "uri": "${WAREHOUSE}"}
+    window = {"column": "at", "since": "2025-01-03", "before": "2025-01-06"}
+    found = site.run(logs=logs, window=window, report=True)
+    assert_same_result(site.fresh(LOG.filter(pl.col("episode").is_between(48, 119))), found)
+    files = [file.read_bytes() for file in site.out.rglob("*") if file.is_file()]
+    assert any(started.encode() in data for data in files)
+    assert not any(b"s3cr3t" in data for data in files)
 
 
 def test_a_missing_driver_or_file_is_named(tmp_path, monkeypatch):

@@ -1,7 +1,6 @@
 """The live rows of one file of a table, under the table's present columns."""
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -10,9 +9,10 @@ import polars as pl
 
 from offpolicy.errors import FileError
 from offpolicy.files.lazy_rows import LazyRows
-from offpolicy.files.storage import open_file, scan_options
+from offpolicy.files.storage import is_url, open_file, scan_options
 from offpolicy.logs.sources.lake.fields import Field, table_columns
 from offpolicy.logs.sources.lake.snapshot import DataFile
+from offpolicy.parallel import ordered_map
 
 
 class FileReader:
@@ -22,14 +22,17 @@ class FileReader:
         self, file: DataFile, fields: Sequence[Field], settings: Mapping[str, str] | None
     ) -> None:
         self.file, self.fields, self.settings = file, fields, settings
+        # Not `cached_property`, which before Python 3.12 has all threads wait for one file.
+        self._stored: Any = None
+        self._query: tuple[pl.LazyFrame, list[pl.Expr]] | None = None
         self.rows: int = self._footer().num_rows if file.rows is None else file.rows
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: own for name, own in vars(self).items() if name not in ("stored", "_query")}
+        return vars(self) | {"_stored": None, "_query": None}
 
     def scan(self, first: int, stop: int) -> pl.LazyFrame:
         """The rows at these places in the file, without the deleted ones."""
-        stored, columns = self._query
+        self._query = stored, columns = self._query or _query([self])
         rows = stored if stop - first == self.rows else stored.slice(first, stop - first)
         if self.file.deleted is not None:
             rows = rows.filter(pl.Series(self.is_live()[first:stop]))
@@ -39,19 +42,17 @@ class FileReader:
         assert self.file.deleted is not None
         return ~np.unpackbits(self.file.deleted, count=self.rows).view(bool)
 
-    @cached_property
     def stored(self) -> Any:
         """The file's Arrow schema."""
+        if self._stored is not None:
+            return self._stored
         if (footer := self._footer()).num_rows != self.rows:
             raise FileError(
                 f"{self.file.path} has {footer.num_rows:,} rows, but its table lists "
                 f"{self.rows:,}. It was changed in place: restore it, or write its rows again."
             )
-        return footer.schema.to_arrow_schema()
-
-    @cached_property
-    def _query(self) -> tuple[pl.LazyFrame, list[pl.Expr]]:
-        return _query([self])
+        self._stored = footer.schema.to_arrow_schema()
+        return self._stored
 
     def _footer(self) -> Any:
         from pyarrow.parquet import read_metadata
@@ -88,6 +89,8 @@ class LiveRows(LazyRows):
         ]
         if len(readers) < len(files):
             return None
+        if is_url(self._reader.file.path):
+            list(ordered_map(FileReader.stored, readers, waits=True))
         queries = (_query(list(run)) for _, run in groupby(readers, _layout))
         return pl.concat([stored.select(columns) for stored, columns in queries])
 
@@ -103,7 +106,7 @@ class LiveRows(LazyRows):
 
 def _layout(reader: FileReader) -> object:
     """Equal for files that hold the same columns under the same names and ids."""
-    return reader.stored.remove_metadata().serialize(), list(reader.file.partition)
+    return reader.stored().remove_metadata().serialize(), list(reader.file.partition)
 
 
 def _query(readers: Sequence[FileReader]) -> tuple[pl.LazyFrame, list[pl.Expr]]:
@@ -117,7 +120,7 @@ def _query(readers: Sequence[FileReader]) -> tuple[pl.LazyFrame, list[pl.Expr]]:
             ends = pl.lit(pl.Series([reader.rows for reader in readers]).cum_sum())
             places = ends.search_sorted(pl.int_range(pl.len()), side="right")
             constants[field.name] = pl.lit(pl.Series(values, dtype=field.dtype)).gather(places)
-    columns = list(table_columns(first.fields, list(first.stored), constants))
+    columns = list(table_columns(first.fields, list(first.stored()), constants))
     paths = [reader.file.path for reader in readers]
     options = scan_options(paths[0], first.settings)
     return pl.scan_parquet(paths, hive_partitioning=False, **options), columns

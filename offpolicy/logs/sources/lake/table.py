@@ -12,12 +12,12 @@ from offpolicy.errors import FileError, InputError, LogError, OptionError
 from offpolicy.files.buckets import StoreOutage, refuse_outage
 from offpolicy.files.discovery import unescaped
 from offpolicy.files.formats import reading
-from offpolicy.files.storage import is_url, plain_url, without_secrets
+from offpolicy.files.storage import is_url, without_secrets
 from offpolicy.files.table_folders import lake_format
 from offpolicy.logs.sources.lake.delta import delta_snapshot
 from offpolicy.logs.sources.lake.iceberg import iceberg_snapshot
 from offpolicy.logs.sources.lake.rows import FileReader, LiveRows
-from offpolicy.logs.sources.lake.snapshot import DataFile
+from offpolicy.logs.sources.lake.snapshot import DataFile, readable_path
 from offpolicy.logs.sources.parts import Part, Source
 from offpolicy.urls import shown_path
 
@@ -110,8 +110,8 @@ def recognised(given: Any) -> tuple[str, Any] | None:
         classes = (f"{kind.__module__}.{kind.__name__}" for kind in type(given).__mro__)
         return next(((_CLASSES[name], given) for name in classes if name in _CLASSES), None)
     for path in dict.fromkeys([text := os.fspath(given), unescaped(text)]):
-        path = os.path.expanduser(path)  # noqa: PTH111 (does not raise)
-        path = plain_url(path).rstrip("/") if is_url(path) else os.path.realpath(path)
+        path = readable_path(os.path.expanduser(path))  # noqa: PTH111 (does not raise)
+        path = path.rstrip("/") if is_url(path) else os.path.realpath(path)
         with reading(shown_path(text), "Check the path, and the permission to list it."):
             if kind := lake_format(path):
                 return kind, path

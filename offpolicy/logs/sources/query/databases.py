@@ -4,7 +4,8 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,6 +16,7 @@ from offpolicy.files.extras import require_package
 from offpolicy.logs.sources.query.text import with_placeholders
 
 Value: TypeAlias = str | int | float | bool | date | datetime
+Stream: TypeAlias = tuple[Any, Iterator[Any]]
 
 # A subclass comes before its base.
 POSTGRES_TYPES = {
@@ -40,8 +42,8 @@ class Database(ABC):
     paths: tuple[str, ...] = ()
 
     @abstractmethod
-    def reading(self, sql: str, values: Mapping[str, Value]) -> AbstractContextManager[Any]:
-        """The query's rows as a stream of Arrow batches."""
+    def reading(self, sql: str, values: Mapping[str, Value]) -> AbstractContextManager[Stream]:
+        """The query's Arrow schema, and its rows in batches."""
 
     def without_secrets(self, text: str) -> str:
         return text
@@ -86,7 +88,7 @@ class _Postgres(Database):
         return text
 
     @contextmanager
-    def reading(self, sql: str, values: Mapping[str, Value]) -> Iterator[Any]:
+    def reading(self, sql: str, values: Mapping[str, Value]) -> Iterator[Stream]:
         """The driver streams only by COPY, which takes no parameters, and else holds all the rows.
 
         So the values are bound to settings of the transaction, and the query reads those.
@@ -105,8 +107,9 @@ class _Postgres(Database):
             for setting in {"transaction_read_only": "on", "TimeZone": "UTC", **texts}.items():
                 with connection.cursor() as cursor:
                     cursor.execute("select set_config($1, $2, true)", setting).fetch_arrow_table()
-            with connection.cursor() as cursor:
-                yield cursor.execute(with_placeholders(sql, placeholder)).fetch_record_batch()
+            text = with_placeholders(sql, placeholder)
+            with connection.cursor() as cursor, _streaming(cursor, text, None) as rows:
+                yield rows
 
 
 class _Sqlite(Database):
@@ -115,7 +118,7 @@ class _Sqlite(Database):
         self.name, self.paths = f"sqlite:///{self._file}", (str(self._file),)
 
     @contextmanager
-    def reading(self, sql: str, values: Mapping[str, Value]) -> Iterator[Any]:
+    def reading(self, sql: str, values: Mapping[str, Value]) -> Iterator[Stream]:
         require_package("adbc_driver_sqlite", "A query of SQLite", "sql")
         from adbc_driver_sqlite.dbapi import connect
 
@@ -128,9 +131,36 @@ class _Sqlite(Database):
         with connect(f"{self._file.as_uri()}?mode=ro") as connection, connection.cursor() as cursor:
             batch = {"adbc.sqlite.query.batch_rows": str(_SQLITE_BATCH_ROWS)}
             cursor.adbc_statement.set_options(**batch)
-            yield cursor.execute(
-                text, list(map(_plain, values.values())) or None
-            ).fetch_record_batch()
+            with _streaming(cursor, text, list(map(_plain, values.values())) or None) as rows:
+                yield rows
+
+
+@contextmanager
+def _streaming(cursor: Any, sql: str, values: object) -> Iterator[Stream]:
+    """Another thread waits for the database, so that this one can be interrupted, and work."""
+    from adbc_driver_manager import Error
+
+    def batches(reader: Any) -> Iterator[Any]:
+        coming = pool.submit(next, reader, None)
+        while (batch := _awaited(coming)) is not None:
+            coming = pool.submit(next, reader, None)
+            yield batch
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            reader = _awaited(pool.submit(lambda: cursor.execute(sql, values).fetch_record_batch()))
+            yield reader.schema, batches(iter(reader))
+        except BaseException:
+            with suppress(Error):
+                cursor.adbc_cancel()
+            raise
+
+
+def _awaited(future: Future[Any]) -> Any:
+    """Once Polars is loaded, Ctrl-C no longer ends a wait that has no time limit."""
+    while wait([future], 0.1).not_done:
+        pass
+    return future.result()
 
 
 def _plain(value: Value) -> str | int | float:

@@ -58,8 +58,8 @@ class Query(Source):
 
     def parts(self, expected: Collection[str]) -> list[Part]:
         try:
-            with self._database.reading(self.sql, self.parameters) as batches:
-                rows = Spooled(batches, self._scratch)
+            with self._database.reading(self.sql, self.parameters) as stream:
+                rows = Spooled(*stream, self._scratch)
         except Exception as error:
             if not _is_a_drivers(error):
                 raise

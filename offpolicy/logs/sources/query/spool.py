@@ -22,12 +22,12 @@ _UUID = r"^(.{8})(.{4})(.{4})(.{4})"
 class Spooled(Stored):
     """The batches of an Arrow stream, of which only one is in memory at a time."""
 
-    def __init__(self, batches: Any, parent: FilePath | None) -> None:
+    def __init__(self, arrow_schema: Any, batches: Iterable[Any], parent: FilePath | None) -> None:
         scratch = Scratch(parent)
         close = weakref.finalize(self, scratch.close)
         try:
             with needing_room(scratch.parent):
-                self._types = _write(batches, path := scratch.new_path())
+                self._types = _write(arrow_schema, batches, path := scratch.new_path())
         except BaseException:
             close()
             raise
@@ -40,7 +40,7 @@ class Spooled(Stored):
         return super().scan(columns, keys).with_columns(numbers)
 
 
-def _write(batches: Any, path: Path) -> dict[str, pl.DataType]:
+def _write(arrow_schema: Any, batches: Iterable[Any], path: Path) -> dict[str, pl.DataType]:
     """Gives the types of PostgreSQL's `numeric` columns, which arrive as text.
 
     They are floats if any value has a fraction. Whole numbers too long for Int64 stay text.
@@ -48,11 +48,11 @@ def _write(batches: Any, path: Path) -> dict[str, pl.DataType]:
     from pyarrow import nulls
     from pyarrow.parquet import ParquetWriter
 
-    names = distinct_names(batches.schema.names)
-    kinds = dict(zip(names, map(_database_type, batches.schema), strict=True))
+    names = distinct_names(arrow_schema.names)
+    kinds = dict(zip(names, map(_database_type, arrow_schema), strict=True))
     numeric = {name for name, kind in kinds.items() if kind == "numeric"}
     fractions, long = set[str](), set[str]()
-    empty = (nulls(0, _stored_type(each)) for each in batches.schema.types)
+    empty = (nulls(0, _stored_type(each)) for each in arrow_schema.types)
     schema = _frame(empty, kinds).to_arrow().schema
     with ParquetWriter(path, schema, compression="lz4", use_dictionary=False) as file:
         for batch in batches:
