@@ -37,6 +37,11 @@ class ReAgent(Converter):
 
     def finish(self, log: pl.LazyFrame) -> pl.LazyFrame:
         self.episodes = log.select(pl.col("episode").n_unique()).collect().item()
+        if names := [name for name in ("available", "n_actions") if name in log.collect_schema()]:
+            # Choices that are the same wherever they are told fill the gaps.
+            known = log.select(names).drop_nulls().unique().head(2).collect()
+            if known.height == 1:
+                return log.with_columns(pl.lit(own[0], own.dtype).alias(own.name) for own in known)
         return log
 
 
@@ -92,9 +97,14 @@ def _choices(rows: pl.DataFrame) -> Iterator[pl.Expr]:
     if "action_probability" in rows:
         yield pl.col("action_probability").alias("propensity")
     if "possible_actions_mask" in rows:
-        mask = pl.col("possible_actions_mask").cast(pl.List(pl.Boolean))
-        yield from (mask.alias("available"), mask.list.sum().cast(pl.Int64).alias("n_actions"))
-    elif isinstance(dtype := rows.schema.get("possible_actions"), pl.List):
-        yield pl.col("possible_actions").list.len().cast(pl.Int64).alias("n_actions")
-        if not dtype.inner.is_nested():
-            yield pl.col("possible_actions").alias("available")
+        choices = pl.col("possible_actions_mask").cast(pl.List(pl.Boolean))
+        number = choices.list.sum()
+    elif isinstance(rows.schema.get("possible_actions"), pl.List):
+        choices = pl.col("possible_actions")
+        number = choices.list.len()
+    else:
+        return
+    # ReAgent leaves the choices of a last step empty, though an action was taken there.
+    yield pl.when(number > 0).then(number.cast(pl.Int64)).alias("n_actions")
+    if not rows["action"].dtype.is_nested():
+        yield pl.when(number > 0).then(choices).alias("available")

@@ -2,6 +2,7 @@
 
 import shutil
 from datetime import UTC, date, datetime
+from functools import cache
 from pathlib import Path
 
 import duckdb
@@ -36,6 +37,7 @@ CONDITIONS = [
 ]
 
 
+@cache
 def kept(condition):
     database = duckdb.connect(config={"autoinstall_known_extensions": False})
     database.execute("set TimeZone = 'UTC'")
@@ -50,12 +52,13 @@ def assert_keeps(source, where, expected, **options):
 
 
 def test_it_keeps_what_a_database_keeps(tmp_path):
+    assert_keeps(shuffled(LOG), CONDITIONS[0], kept(CONDITIONS[0]), batch_rows=200)
     LOG.write_csv(tmp_path / "log.csv")
     LOG.write_parquet(tmp_path / "hive", partition_by=["day"])
     for condition in CONDITIONS:
         expected = kept(condition)
         for source in (shuffled(LOG), tmp_path / "log.csv", tmp_path / "hive"):
-            assert_keeps(source, condition, expected, batch_rows=400)
+            assert_keeps(source, condition, expected)
 
 
 @either_format

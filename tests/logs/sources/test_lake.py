@@ -42,7 +42,7 @@ def test_only_live_rows_are_read(kind, partition, tmp_path):
     expected = LOG.filter(pl.col("episode") < 100)
     expected = expected.with_columns(pl.col("reward") + (pl.col("state") == 1))
     for source in (lake.path, Path(lake.path), [f"file://{lake.path}/"], lake.table):
-        assert_rows(source, expected, batch_rows=50)
+        assert_rows(source, expected, batch_rows=200)
 
 
 @either_format

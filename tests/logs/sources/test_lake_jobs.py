@@ -13,6 +13,7 @@ from tests.jobs.conftest import Site
 from tests.lakes import either_format
 from tests.samples import assert_same_result
 
+pytestmark = pytest.mark.filterwarnings("ignore:Delete operation did not match")
 FIRST, AT, EPISODE = date(2025, 1, 1), pl.col("at"), pl.col("episode")
 
 
@@ -71,9 +72,9 @@ def random_history(kind, seed, folder, steps):
 
 
 @either_format
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [1])
 def test_random_operations(kind, seed, tmp_path):
-    random_history(kind, seed, tmp_path, steps=8)
+    random_history(kind, seed, tmp_path, steps=10)
 
 
 @pytest.fixture

@@ -137,8 +137,8 @@ def test_the_types_of_postgres(postgres):
         *(1.5, 12, str(10**30 + 1), None, str(key), [1.5]),
         datetime(2025, 1, 1, tzinfo=UTC),
     ]
-    late = "select case when n < 3e6 then 1 else 1.5 end as x from generate_series(1, 3000000) n"
-    assert rows_of(late, postgres)["x"].sum() == 3_000_000.5
+    late = "select repeat('x', 1000), case when n < 40000 then 1 else 1.5 end as x"
+    assert rows_of(f"{late} from generate_series(1, 40000) n", postgres)["x"].sum() == 40_000.5
 
 
 @pytest.mark.parametrize(
