@@ -12,6 +12,11 @@ from offpolicy.files.lines import NUMBER
 
 NO_LABEL = "no label"
 DENSITIES = "Actions are continuous, so propensities are densities: use --density."
+_SLATE_NOTES = {
+    "ccb": "Each episode is a list with a reward for each slot: evaluate it with --slate cascade.",
+    "slates": "Each episode is a slate, with its one reward in the first row: evaluate it with "
+    "--slate additive.",
+}
 
 
 class Converter(ABC):
@@ -21,6 +26,7 @@ class Converter(ABC):
         self.episodes = 0
         self.left_out: Counter[str] = Counter()
         self.notes: set[str] = set()
+        self._kind = ""
 
     def files(self, found: Sequence[str]) -> Sequence[str]:
         """Those to read, given all the files that the source names."""
@@ -36,21 +42,42 @@ class Converter(ABC):
 
     def as_episodes(self, path: str, events: pl.DataFrame) -> pl.DataFrame:
         """Checked bandit events, each as an episode of one step."""
+        events = events.with_columns(step=pl.lit(0, pl.Int64), kind=pl.lit("bandit"))
+        return self._numbered_events(path, events)
+
+    def as_lists(self, path: str, slots: pl.DataFrame) -> pl.DataFrame:
+        """Checked slots, as an episode for each `event` whose slots all have a label."""
+        labels = slots.group_by("event").agg(some=pl.any("has_label"), all=pl.all("has_label"))
+        self.left_out[NO_LABEL] += (~labels["some"]).arg_true().len()
+        self.left_out["a slot without a label"] += (labels["some"] ^ labels["all"]).arg_true().len()
+        is_repeat = (pl.col("kind") == "slates") & (pl.col("step") > 0)
+        slots = slots.filter(pl.all("has_label").over("event")).with_columns(
+            reward=pl.when(is_repeat).then(0.0).otherwise("reward")
+        )
+        return self._numbered_events(path, slots.drop("event", "has_label"))
+
+    def _numbered_events(self, path: str, rows: pl.DataFrame) -> pl.DataFrame:
+        if rows.is_empty():
+            return rows
         reward, propensity = pl.col("reward"), pl.col("propensity")
-        require(path, events, pl.col("action").is_not_null(), "the action is not a whole number")
-        require(path, events, reward.is_finite(), "the cost is missing or not a finite number")
+        self._kind = self._kind or rows["kind"][0]
+        if others := rows.filter(pl.col("kind") != self._kind).head(1).rows(named=True):
+            raise LogError(
+                f"{path}, line {others[0][NUMBER]}: a {others[0]['kind']} event follows "
+                f"{self._kind} events. Convert each kind by itself."
+            )
+        self.notes.update(note for kind, note in _SLATE_NOTES.items() if kind == self._kind)
+        require(path, rows, pl.col("action").is_not_null(), "the action is not a whole number")
+        require(path, rows, reward.is_finite(), "the cost is missing or not a finite number")
         require(
             path,
-            events,
+            rows,
             propensity.is_between(0, 1, closed="right"),
             "the probability is missing or not in (0, 1]",
         )
-        first, self.episodes = self.episodes, self.episodes + events.height
-        return events.select(
-            pl.int_range(first, self.episodes).alias("episode"),
-            pl.repeat(0, events.height, dtype=pl.Int64).alias("step"),
-            pl.exclude(NUMBER),
-        )
+        episode = (rows["step"] == 0).cast(pl.Int64).cum_sum() + (self.episodes - 1)
+        self.episodes = episode[-1] + 1
+        return rows.select(episode.alias("episode"), "step", pl.exclude(NUMBER, "step", "kind"))
 
 
 def require_text(path: str) -> None:

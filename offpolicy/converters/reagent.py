@@ -41,7 +41,7 @@ class ReAgent(Converter):
             # Choices that are the same wherever they are told fill the gaps.
             known = log.select(names).drop_nulls().unique().head(2).collect()
             if known.height == 1:
-                return log.with_columns(pl.lit(own[0], own.dtype).alias(own.name) for own in known)
+                return log.with_columns(pl.lit(own).first() for own in known)
         return log
 
 

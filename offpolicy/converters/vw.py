@@ -11,6 +11,7 @@ from offpolicy.converters.converter import (
     require_text,
     reward_of,
 )
+from offpolicy.converters.vw_slots import slots_of
 from offpolicy.files.lines import LINE, NUMBER, scan_lines
 
 _BATCH_LINES = 200_000
@@ -32,15 +33,23 @@ class VwText(Converter):
     def read(self, path: str) -> Iterator[pl.DataFrame]:
         require_text(path)
         head = _parsed(scan_lines(path).head(_HEAD_LINES), _N_LISTED).collect()
+        if head.filter(~_BLANK)["has_slots"].first():
+            yield from self._read_slots(path)
+            return
         multi_line = _is_multi_line(head)
         may_be_cb_eval = not multi_line and head.filter("has_cost")["starts_bare"].all()
         lines = _parsed(scan_lines(path), _N_DISTINCT if may_be_cb_eval else _N_LISTED)
-        lines = lines.drop("starts_bare")
+        lines = lines.drop("starts_bare", "label")
         batches = lines.collect_batches(chunk_size=_BATCH_LINES)
         for batch in _whole_events(batches) if multi_line else batches:
             require(path, batch, pl.col("readable") | _BLANK, "this is no contextual bandit line")
             events = _multi_line_events(batch) if multi_line else _single_line_events(path, batch)
             yield self._convert(path, events)
+
+    def _read_slots(self, path: str) -> Iterator[pl.DataFrame]:
+        lines = _parsed(scan_lines(path), _N_LISTED).select(NUMBER, "blank", "label", "state")
+        for batch in _whole_events(lines.collect_batches(chunk_size=_BATCH_LINES)):
+            yield self.as_lists(path, slots_of(path, _blocks(batch)))
 
     def _convert(self, path: str, events: pl.DataFrame) -> pl.DataFrame:
         labelled = events.filter("has_cost")
@@ -66,6 +75,8 @@ def _parsed(lines: pl.LazyFrame, n_actions: pl.Expr) -> pl.LazyFrame:
         .select(
             NUMBER,
             _BLANK,
+            label,
+            has_slots=label.str.contains(r"^(ccb|slates)\s"),
             readable=features.is_not_null() & ~label.str.contains(r"^(ccb|slates|ca)\s"),
             shared=label.str.starts_with("shared"),
             has_cost=label.str.contains(":", literal=True),
