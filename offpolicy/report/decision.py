@@ -10,6 +10,7 @@ from offpolicy.report import story
 from offpolicy.report.evaluation_tables import EvaluationTables
 from offpolicy.report.outcomes import INSUFFICIENT
 
+_MOST_TOLD = 3
 _FIGURE = re.compile(r"\d[\d.,e+-]*")
 
 
@@ -44,12 +45,15 @@ def decision(result: EvaluationTables) -> Decision:
         story.value_of(whole, name) * (whole.metrics.height == 1),
         story.confounding(whole, name),
     ]
+    has_guardrails = whole.metrics.height > 1
     if len(outcomes) > 1 and outcome != "better":
         policies, against = f"the {counted(len(outcomes), 'policy')}", whole.terms.against
-        details, outcome = [sentence * (whole.metrics.height > 1)], "undecided"
+        details, outcome = [sentence * has_guardrails], "undecided"
         sentence = f"None of {policies} is shown to be better than {against}."
         if set(outcomes.values()) == {INSUFFICIENT}:
             sentence = f"This log cannot tell whether any of {policies} is better than {against}."
+    if has_guardrails and len(outcomes) <= _MOST_TOLD:
+        details += [story.headline(whole, other) for other in outcomes if other != name]
     details += [story.tally(whole) * (len(outcomes) > 1), story.by_segment(result, name)]
     details.append(story.baseline_sentence(whole) * (whole.metrics.height == 1))
     return Decision(sentence, list(filter(None, details)), outcome, name)

@@ -30,6 +30,7 @@ MOST_ROWS = 2_000
 _ROWS_AT_A_GLANCE, _LEAST_ROWS = 24, 10
 _HEAVY = 0.01
 _WEAK_SPOTS = 5
+_GUARDRAIL_COLOURS = {"holds": "better", "fails": "worse", "unproven": "undecided"}
 
 
 @dataclass(frozen=True)
@@ -72,14 +73,17 @@ def scorecard(result: EvaluationTables, policy: str) -> list[Bar]:
         terms, rows = own.terms, _lifts(own).filter(policy=policy)
         reach = max(map(abs, extent(rows, terms.margin))) or 1.0
         (bar,) = _intervals(rows, _policy, terms, 0.0, (-reach, reach)).bars
-        aim = "lower is better" if terms.lower_is_better else "higher is better"
         state = guardrail_state(rows.row(0, named=True), terms) if place else bar.outcome
-        role = f"guardrail, margin {terms.tolerance}" if place else "leads"
-        units = "points" if terms.is_rate else terms.measure
-        outcome = {"holds": "better", "fails": "worse", "not shown": "undecided"}.get(state, state)
+        harm, gain = ("rise", "fall") if terms.lower_is_better else ("fall", "rise")
+        limit = f"may {harm} by {terms.tolerance}" if terms.margin else f"must not {harm}"
         bars.append(
             replace(
-                bar, name=terms.metric, outcome=outcome, state=state, note=f"{role}; {aim}; {units}"
+                bar,
+                name=terms.metric,
+                outcome=_GUARDRAIL_COLOURS.get(state, state),
+                number=bar.number and bar.number + " points" * terms.is_rate,
+                state=state,
+                note=f"guardrail: {limit}" if place else f"goal: to {gain}",
             )
         )
     return bars
@@ -91,7 +95,7 @@ def decisions(result: EvaluationTables) -> list[dict[str, str | None]]:
         n: {"Policy": n, "Decision": own} for n, own in outcomes_of(result).items()
     }
     for place, own in enumerate(result.by_metric()):
-        for row in judged(own.lifts).iter_rows(named=True):
+        for row in judged(own.lifts).filter(pl.col("policy").is_in(list(table))).to_dicts():
             table[row["policy"]][repr(row["metric"])] = (
                 guardrail_state(row, own.terms) if place else row[OUTCOME]
             )

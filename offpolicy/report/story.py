@@ -23,6 +23,7 @@ from offpolicy.report.wording import (
 )
 
 _NAMED = 5
+_PROMISE = ("better", "undecided", "worse", "insufficient")
 
 
 def answers(result: EvaluationTables) -> list[str]:
@@ -45,22 +46,22 @@ def answers(result: EvaluationTables) -> list[str]:
 
 
 def leader(result: EvaluationTables) -> str:
-    """The policy to speak of first: a better one if there is any, and then the largest gain."""
-    lifts = judged(result.by_metric()[0].lifts)
+    """The candidate to speak of first: by its decision over all metrics, and then by its gain."""
+    outcomes = outcomes_of(result)
+    lifts = result.by_metric()[0].lifts.filter(pl.col("policy").is_in(list(outcomes)))
     gain: pl.Expr = pl.when(pl.col("lower").is_not_null()).then("difference")
     if result.ranking is not None:
         lifts, gain = (
             lifts.join(result.ranking.select("policy", "expected"), "policy"),
             pl.col("expected"),
         )
-    is_better = pl.col("policy").is_in(
-        result.decisions.filter(decision="better")["policy"].implode()
+    places = {name: _PROMISE.index(own) for name, own in outcomes.items()}
+    keys, falling = (
+        [pl.col("policy").replace_strict(places), gain],
+        [False, not result.terms.lower_is_better],
     )
-    order = [True, not result.terms.lower_is_better]
     return str(
-        lifts.sort(is_better, gain, descending=order, nulls_last=True, maintain_order=True)[
-            "policy"
-        ][0]
+        lifts.sort(keys, descending=falling, nulls_last=True, maintain_order=True)["policy"][0]
     )
 
 
@@ -83,19 +84,18 @@ def headline(result: EvaluationTables, policy: str) -> str:
     terms = result.of_metric(decision["held_by"]).terms
     beyond = f" by more than its margin of {terms.tolerance}" * bool(terms.margin)
     if decision["decision"] == "worse":
-        return opening(
-            f"{name} fails a guardrail against {against}: {gains}it harms {terms.metric!r}{beyond}."
-        )
+        harm = f"{gains}it harms {terms.metric!r}{beyond}"
+        return opening(f"{name} fails a guardrail, compared with {against}: {harm}.")
     harm = f"{gains}it may harm {terms.metric!r}{beyond}"
-    return opening(f"{name} is not shown to be safe against {against}: {harm}.")
+    return opening(f"{name} is not yet shown to be safe, compared with {against}: {harm}.")
 
 
 def guardrail_state(lift: Row, terms: Terms) -> str:
-    """Whether a guardrail `holds`, `fails`, is `not shown` to hold, or is `insufficient`."""
+    """Whether a guardrail `holds`, `fails`, is `unproven`, or is `insufficient`."""
     if lift["lower"] is None:
         return "insufficient"
     least_harm = lift["lower"] if terms.lower_is_better else -lift["upper"]
-    return "holds" if lift["no_worse"] else "fails" if least_harm > terms.margin else "not shown"
+    return "holds" if lift["no_worse"] else "fails" if least_harm > terms.margin else "unproven"
 
 
 def value_of(result: EvaluationTables, policy: str, name: str = "It") -> str:
@@ -132,7 +132,7 @@ def tally(result: EvaluationTables) -> str:
         f"Against {result.terms.against}, of {counted(outcomes.total(), 'policy')}: {counts}."
     ]
     name, pairs = leader(result), result.by_metric()[0].comparisons
-    winners = result.decisions.filter(decision="better")["policy"]
+    winners = [other for other, own in outcomes_of(result).items() if own == "better"]
     beaten = {
         *pairs.filter(policy=name, decision="better")["baseline"],
         *pairs.filter(baseline=name, decision="worse")["policy"],
@@ -153,9 +153,13 @@ def tally(result: EvaluationTables) -> str:
 
 
 def outcomes_of(result: EvaluationTables) -> dict[str, str]:
-    """Each policy's decision over all metrics, or `insufficient` if the leading one has none."""
+    """Each candidate's decision over all metrics, or `insufficient` if the leading one has none.
+
+    The logger is a candidate only if nothing else is compared with the baseline.
+    """
     leading = dict(judged(result.by_metric()[0].lifts).select("policy", OUTCOME).iter_rows())
-    decisions = result.decisions.select("policy", "decision").iter_rows()
+    is_candidate = (pl.col("policy") != LOGGED) | (pl.len() == 1)
+    decisions = result.decisions.filter(is_candidate).select("policy", "decision").iter_rows()
     return {
         name: leading[name] if (own, leading[name]) == ("undecided", "insufficient") else own
         for name, own in decisions
@@ -194,7 +198,7 @@ def _metric_line(result: EvaluationTables, policy: str, is_guardrail: bool) -> s
         return f"- {terms.metric!r}: too little evidence."
     state = lift["decision"]
     if is_guardrail:
-        words = {"not shown": "is not shown to hold"}.get(own := guardrail_state(lift, terms), own)
+        words = {"unproven": "is not shown to hold"}.get(own := guardrail_state(lift, terms), own)
         state = f"the guardrail {words}" + f" (margin {terms.tolerance})" * (
             own != "holds" or bool(terms.margin)
         )
