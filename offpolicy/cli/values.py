@@ -22,7 +22,7 @@ def values(
     logs: Sources,
     /,
     *,
-    method: str = "mc",
+    method: str | None = None,
     of: str = "state",
     gamma: Gamma = 1.0,
     visit: str | None = None,
@@ -46,7 +46,8 @@ def values(
     The values are those of the policy that is given, or else the logger's.
 
     Args:
-        method: mc, batch-mc, batch-td, or online: mc-incremental, td, n-step or td-lambda.
+        method: mc, batch-mc, batch-td, or online: mc-incremental, td, n-step or td-lambda. By
+            default mc, or with --feature batch-td on a fitted Q.
         of: state or action.
         visit: first or every, for Monte Carlo.
         weighting: weighted or ordinary importance sampling, for Monte Carlo.

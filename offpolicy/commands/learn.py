@@ -1,6 +1,7 @@
 """`learn`: a better policy, from a log or with a simulator."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
@@ -8,7 +9,7 @@ import polars as pl
 from offpolicy.errors import LogError, OptionError, listed
 from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import require_writable, write_table
-from offpolicy.logs import Logs, LogSource, as_logs
+from offpolicy.logs import Batches, Logs, LogSource, as_logs
 from offpolicy.logs.scan import Sources
 from offpolicy.policy.learned import FeaturePolicy
 from offpolicy.tabular.learning.control.result import Learned
@@ -159,6 +160,7 @@ def _on_states(
 def _on_features(
     logs: Logs, settings: Settings, test: _Test, cluster: Sources | None, out: FilePath | None
 ) -> Learned:
+    from offpolicy.commands.learn_on_episodes import on_episodes, safe_on_episodes, sampled
     from offpolicy.commands.learn_on_features import on_features, safe_on_features
 
     if settings.method not in _ON_FEATURES:
@@ -168,11 +170,20 @@ def _on_features(
         )
     if out is not None:
         require_writable(out, [logs])
+    if not logs.bandit and _has_steps(logs):
+        if settings.method == "safe":
+            return safe_on_episodes(logs, settings.discount, *test, cluster)
+        return on_episodes(logs, sampled(logs), settings.discount)
     return (
         safe_on_features(logs, *test, cluster)
         if settings.method == "safe"
         else on_features(logs, cluster)
     )
+
+
+def _has_steps(logs: Logs) -> bool:
+    with Batches(logs, []) as batches:
+        return not all(list(batches.map(attrgetter("is_one_step"), "Reading episodes")))
 
 
 def _chosen(method: str | None, on_logs: bool) -> str:

@@ -9,7 +9,7 @@ import polars as pl
 
 from offpolicy.commands.evaluate import evaluate
 from offpolicy.commands.split import split
-from offpolicy.errors import OptionError, counted
+from offpolicy.errors import counted
 from offpolicy.evaluation.options import Options
 from offpolicy.evaluation.results.frames import beside
 from offpolicy.evaluation.results.result import Evaluation
@@ -32,10 +32,6 @@ from offpolicy.tabular.learning.control.result import Learned
 # Its lower end leaves a chance of 5% that a policy which is no better passes.
 _CONFIDENCE = 0.9
 _CANDIDATE = "candidate"
-_SEVERAL_STEPS = (
-    "learn on features needs episodes of one step. If each row is a decision of its own, pass "
-    "--bandit (bandit=True). Otherwise drop the features, and name a discrete state."
-)
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,7 +60,7 @@ class _Candidate:
 
 def on_features(logs: Logs, cluster: Sources | None) -> Learned:
     """Greedy if a cross-fitted estimate shows a gain, or if the logger chose uniformly."""
-    candidate = _candidate(logs := _with_logger(logs), cluster)
+    candidate = _candidate(logs := with_logger(logs), cluster)
     trial = candidate.trial
     outcome = trial.lifts["decision"].item()
     is_kept = outcome == "better" or (outcome == "undecided" and _is_uniform(candidate.cells))
@@ -83,7 +79,7 @@ def safe_on_features(
 ) -> Learned:
     """The greedy policy of one part, if its lower bound on the other is above the logger."""
     Options(confidence=confidence)  # refuses a bad level before the work
-    train, test = split(_with_logger(logs), holdout, seed=seed, cluster=_tying(logs, cluster))
+    train, test = split(with_logger(logs), holdout, seed=seed, cluster=tying(logs, cluster))
     candidate = _candidate(train, cluster)
     held_out = evaluate(
         test, {_CANDIDATE: candidate.policy}, confidence=confidence, cluster=cluster
@@ -101,12 +97,12 @@ def safe_on_features(
     )
 
 
-def _with_logger(logs: Logs) -> Logs:
+def with_logger(logs: Logs) -> Logs:
     is_given = logs.behavior is not None or logs.has("propensity") or logs.has("log_propensity")
     return logs if is_given else replace(logs, behavior="estimate", estimated=True)
 
 
-def _tying(logs: Logs, cluster: Sources | None) -> list[ColumnSource]:
+def tying(logs: Logs, cluster: Sources | None) -> list[ColumnSource]:
     """The clusters as given, or else a column with a name like `user_id`."""
     if cluster is not None:
         return as_list(cluster)
@@ -115,9 +111,9 @@ def _tying(logs: Logs, cluster: Sources | None) -> list[ColumnSource]:
 
 
 def _candidate(logs: Logs, cluster: Sources | None) -> _Candidate:
-    features, tying = feature_columns(logs), _tying(logs, cluster)
-    weighting = Weighting.of(logs, {"any": AsLogged()}, clusters=tying)
-    clusters = logs.assign("unit", tying)
+    features, ties = feature_columns(logs), tying(logs, cluster)
+    weighting = Weighting.of(logs, {"any": AsLogged()}, clusters=ties)
+    clusters = logs.assign("unit", ties)
     columns = [
         *features,
         *clusters,
@@ -168,8 +164,6 @@ def _value(trial: Evaluation, estimator: str) -> float:
 def _sampled(
     batch: Batch, weighting: Weighting, clusters: Sequence[str]
 ) -> tuple[TrainingSample, Fingerprint, int]:
-    if not batch.is_one_step:
-        raise OptionError(_SEVERAL_STEPS)
     propensity = Probabilities(batch, weighting).propensity
     return TrainingSample.of(batch, clusters, propensity), Fingerprint.of(batch), len(batch)
 

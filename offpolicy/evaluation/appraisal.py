@@ -326,6 +326,8 @@ class Appraisal:
             return "its predictions add more noise than they remove. Check their units"
         gap = forms.robust.minus(forms.sampled)
         chance = z_limit(len(sums)) * gap.std_error + 1e-9 * np.ptp(self.returns, axis=0)
+        # So small a gap is harmless, and that of a model which predicts little is skewed.
+        chance += 0.25 * forms.robust.std_error
         if not ((matters & (np.abs(gap.value) > chance)).any() or learner.is_suspect(sums, case)):
             return None
         if learner.is_cross_fitted:

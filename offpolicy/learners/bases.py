@@ -12,7 +12,8 @@ from offpolicy.features.scorer import Scorer
 from offpolicy.features.trees import Trees
 
 TREES, LEAVES, WAVES = 8, 16, 128
-_MOST_AXES = 64
+_MOST_AXES, _MOST_BENT = 64, 16
+_KNOTS = 0.12, 0.35, 0.65, 0.88
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,34 @@ class LeafBasis:
 
 
 @dataclass(frozen=True)
+class BentBasis:
+    """The leaves, and hinges of the first few numbers, which follow a curve better than steps do.
+
+    Attributes:
+        axes: What takes the design to those numbers, and `knots` where each of them bends.
+    """
+
+    leaves: LeafBasis
+    axes: Floats
+    knots: Floats
+
+    @classmethod
+    def of(cls, leaves: LeafBasis, rows: Encoded) -> Self:
+        plain = rows.design @ leaves.axes
+        knots = np.quantile(plain, _KNOTS, axis=0)
+        bent = np.flatnonzero((np.diff(knots, axis=0) > 0).sum(axis=0) > 1)[:_MOST_BENT]
+        return cls(leaves, leaves.axes[:, bent], knots[:, bent])
+
+    @property
+    def size(self) -> int:
+        return self.leaves.size + self.knots.size
+
+    def __call__(self, rows: Encoded) -> Floats:
+        hinges = np.maximum((rows.design @ self.axes)[:, None, :] - self.knots, 0.0)
+        return np.hstack([self.leaves(rows), hinges.reshape(len(rows), -1)])
+
+
+@dataclass(frozen=True)
 class WaveBasis:
     """The features, and random Fourier features of them (Rahimi & Recht, 2007).
 
@@ -95,5 +124,5 @@ def _axes(design: Floats) -> Floats:
         return np.eye(width)
     rest = design[:, 1:] - design[:, 1:].mean(axis=0)
     axes = np.zeros((width, _MOST_AXES))
-    axes[0, 0], axes[1:, 1:] = 1.0, np.linalg.eigh(rest.T @ rest)[1][:, 1 - _MOST_AXES :]
+    axes[0, 0], axes[1:, 1:] = 1.0, np.linalg.eigh(rest.T @ rest)[1][:, :-_MOST_AXES:-1]
     return axes

@@ -13,7 +13,7 @@ import numpy as np
 
 from offpolicy.arrays import Flags, Floats, Ints, divide
 from offpolicy.features.encoding import Encoded, Encoding
-from offpolicy.learners.bases import LeafBasis
+from offpolicy.learners.bases import BentBasis, LeafBasis
 from offpolicy.learners.episode_sample import EpisodeSample, choices_of, ratios_of
 from offpolicy.learners.fates import CUT, ENDED, MOVED
 from offpolicy.sums.rows import TO_NEXT
@@ -127,7 +127,7 @@ class LinearModel:
             shares = experience.choices[after] * carried[rows, None]
             following = (shares[:, :, None] * phi[after][:, None, :]).reshape(len(rows), -1)
             self.moves[action] += phi[rows].T @ following
-        self._backup = (self.pooled.inverse @ self.moves).reshape(actions * size, -1)
+        self.backup = (self.pooled.inverse @ self.moves).reshape(actions * size, -1)
         # A reward may come at the horizon that no other step has.
         last_weight = experience.weight * experience.is_last
         self.last = Regression(phi, own, actions, last_weight, _LAST_PENALTY)
@@ -136,7 +136,7 @@ class LinearModel:
         )
 
     def backed_up(self, coefficients: Floats) -> Floats:
-        ahead: Floats = self._backup @ coefficients.ravel()
+        ahead: Floats = self.backup @ coefficients.ravel()
         return self.reward + ahead.reshape(coefficients.shape)
 
     def by_steps_left(self, steps: int, to_the_last: bool = True) -> Floats:
@@ -156,6 +156,10 @@ def sample_weights(sample: EpisodeSample) -> Floats:
 def leaf_basis(sample: EpisodeSample, encoding: Encoding, rows: Encoded) -> LeafBasis:
     short_run = sample.running_sum(sample.numbers["reward"], _SHORT_RUN, reverse=True)
     return LeafBasis.of(encoding, rows, short_run, sample_weights(sample))
+
+
+def bent_basis(sample: EpisodeSample, encoding: Encoding, rows: Encoded) -> BentBasis:
+    return BentBasis.of(leaf_basis(sample, encoding, rows), rows)
 
 
 def return_bounds(rewards: Floats, gamma: float, steps: int) -> Floats:

@@ -15,11 +15,11 @@ from offpolicy.features.folds import FOLDS, chunks, fold_of
 from offpolicy.features.rewards import trees_and_ridge
 from offpolicy.features.sample import features_of
 from offpolicy.learners.base import Learner
-from offpolicy.learners.bases import LeafBasis
+from offpolicy.learners.bases import BentBasis
 from offpolicy.learners.episode_sample import EpisodeSample, choices_of, ratios_of
 from offpolicy.learners.fates import FATES, WEIGHTS, step_inputs
 from offpolicy.learners.fitted_q import MOST_BACKUPS
-from offpolicy.learners.linear_q import Experience, LinearModel, leaf_basis, return_bounds
+from offpolicy.learners.linear_q import Experience, LinearModel, bent_basis, return_bounds
 from offpolicy.learners.on_features import OnFeatures
 from offpolicy.logs import Batch, Column
 from offpolicy.parallel import ordered_map
@@ -103,9 +103,9 @@ class _CrossFit:
         )
         self._bounds = return_bounds(sample.numbers["reward"], gamma, horizon)
 
-    def _prepared(self, sample: EpisodeSample) -> tuple[EpisodeSample, Encoded, LeafBasis]:
+    def _prepared(self, sample: EpisodeSample) -> tuple[EpisodeSample, Encoded, BentBasis]:
         rows = self._encoding.encoded(sample.features)
-        return sample, rows, leaf_basis(sample, self._encoding, rows)
+        return sample, rows, bent_basis(sample, self._encoding, rows)
 
     def under(self, policy: str, metric: Metric, actions: ActionCodes | None) -> "_Under":
         tables = []
@@ -130,7 +130,7 @@ class _Under:
     metric: Metric
     encoding: Encoding
     actions: ActionCodes | None
-    bases: Sequence[LeafBasis]
+    bases: Sequence[BentBasis]
     tables: Sequence[Floats]
     bounds: Floats
 

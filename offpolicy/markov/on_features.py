@@ -19,17 +19,22 @@ from offpolicy.learners.bases import WaveBasis
 from offpolicy.learners.episode_sample import EpisodeSample, choices_of, ratios_of
 from offpolicy.learners.fates import CUT, UNHEARD
 from offpolicy.learners.fitted_q import MOST_BACKUPS
-from offpolicy.learners.linear_q import Experience, LinearModel, leaf_basis, sample_weights
+from offpolicy.learners.linear_q import Experience, LinearModel, bent_basis, sample_weights
 from offpolicy.learners.on_episodes import Coding, episode_sample
 from offpolicy.markov import withholding
 from offpolicy.markov.answer import MarkovFit, ModelAnswer, bucket_estimate, effective_units
-from offpolicy.markov.history import DECAY, MOST_RATIO, TERMS
+from offpolicy.markov.history import DECAY, MOST_RATIO
 from offpolicy.markov.question import Question
 from offpolicy.sums.statistic import Case, Statistic, Sums, segment_codes
 from offpolicy.sums.totals import bucket_count
 
-_TESTED = "the recent actions", "the state before", "the number of the step"
-_TESTS = {f"the outcome depends on {term}": TERMS[term] for term in _TESTED}
+# The fit has seen each row's residual in the next row's state, so the second test is biased by
+# about one standard error. Its small share keeps that from raising false alarms.
+_TESTS = {
+    "the outcome depends on the recent actions": 600,
+    "the outcome depends on the state before": 1,
+    "the outcome depends on the number of the step": 100,
+}
 _FORMS, _LEAST_STEPS = 4, 1_000
 _LEFT_OVER = 1e-3
 
@@ -98,7 +103,7 @@ class Findings:
         ratio = sample.numbers.get(ratios_of(policy), np.ones(len(sample)))
         trees, waves = (
             _fitted(basis(rows), experience, ratio, question)
-            for basis in (leaf_basis(sample, encoding, rows), WaveBasis.of(rows))
+            for basis in (bent_basis(sample, encoding, rows), WaveBasis.of(rows))
         )
         unit = sample.numbers["unit"]
         bucket = (unit % np.uint64(buckets)).view(np.int64)
@@ -130,6 +135,7 @@ class Findings:
         most = 1 / calibration.LEAST_ESS if question.continued else 1e100
         faults = (
             withholding.Fault(np.isnan(logged.value), _TOO_FEW),
+            withholding.Fault(np.isinf(self.lives), _TOO_FAR),
             withholding.too_long(self.lives > most),
             withholding.Fault(~(thin < calibration.MOST_THIN), _UNSUPPORTED),
             withholding.cut_pauses(self.paused),
@@ -143,6 +149,10 @@ class Findings:
 
 
 _TOO_FEW = f"A model on features needs {_LEAST_STEPS:,} steps or more in its sample. Log more."
+_TOO_FAR = (
+    f"A model on features looks at most {MOST_BACKUPS:,} steps ahead, and episodes outlast that. "
+    "Give a lower gamma or a --horizon (horizon=)."
+)
 _UNSUPPORTED = "The policy takes actions that the log does not show. Log a policy that tries them."
 
 
@@ -184,7 +194,7 @@ def _fitted(phi: Floats, experience: Experience, ratio: Floats, question: Questi
         influences.append(influence + effect)
     stake = experience.pooled_weight * (1 + change if experience.choices.shape[1] > 1 else 1.0)
     scales = (residual.std() + 1e-9 * np.abs(value).max()) * terms.std(axis=1, keepdims=True)
-    is_cut_short = steps != question.horizon and alive[-1] > _LEFT_OVER
+    is_cut_short = steps != question.horizon and not alive[-1] < _LEFT_OVER
     return _Fit(
         np.array(values),
         np.inf if is_cut_short else life,

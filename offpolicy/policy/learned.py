@@ -50,18 +50,18 @@ class FeaturePolicy(PolicyKind):
 
     def predict(self, rows: TableSource) -> pl.Series:
         """The action for each row of a frame or a file. Null means to keep the logger's choice."""
-        frame = self._read(rows)
+        frame = _read(rows, self.features, self.encoding, self.available)
         mask = None
         if self.available is not None:
             mask = as_mask(listed_actions(_column(frame, self.available)), self.actions)
-        codes = self.best(self._inputs(frame), mask)
+        codes = self.best(_inputs(frame, self.features), mask)
         return self.actions.gather(pl.Series(codes).replace(-1, None))
 
     def scores(self, rows: TableSource) -> pl.DataFrame:
         """Each action's predicted return for each row, in a column named after it."""
         if self.scorer is None:
             raise PolicyError("This policy acts as the logger does, and has no scores.")
-        scores = self._scores(self._inputs(self._read(rows)), self.scorer)
+        scores = self._scores(feature_rows(rows, self.features, self.encoding), self.scorer)
         return pl.DataFrame(scores, list(map(str, self.actions)), orient="row")
 
     def save(self, path: FilePath) -> None:
@@ -101,22 +101,6 @@ class FeaturePolicy(PolicyKind):
             _require_alike(column, own)
         size = len(self.actions)
         return in_chunks(self.encoding, features, size, lambda rows, _: scorer(rows)[:, :size])
-
-    def _read(self, rows: TableSource) -> pl.DataFrame:
-        names = [source for source in self.features if isinstance(source, str)]
-        kinds = zip(self.features, self.encoding.columns, strict=True)
-        amounts = [s for s, own in kinds if isinstance(s, str) and isinstance(own, Numbers)]
-        frame = read_table(rows, names, lambda found: [n for n in found if find_column(n, amounts)])
-        wanted = [*names, *[self.available] * isinstance(self.available, str)]
-        if missing := [name for name in wanted if not find_column(str(name), frame.columns)]:
-            raise PolicyError(
-                f"The policy needs the columns {listed(missing)}. Add them to the rows."
-            )
-        return frame
-
-    def _inputs(self, frame: pl.DataFrame) -> pl.DataFrame:
-        columns = [_column(frame, source) for source in self.features]
-        return pl.DataFrame(columns)
 
     def __repr__(self) -> str:
         size = f"{counted(len(self.features), 'feature')}, {counted(len(self.actions), 'action')}"
@@ -167,6 +151,36 @@ def best_available(scores: Floats, mask: Flags | None) -> Ints:
     if mask is None:
         return np.asarray(scores.argmax(axis=1))
     return np.where(mask.any(axis=1), np.where(mask, scores, -np.inf).argmax(axis=1), -1)
+
+
+def feature_rows(
+    rows: TableSource, features: Sequence[ColumnSource], encoding: Encoding
+) -> pl.DataFrame:
+    """The features of a frame or a file, which must be of the kinds that were encoded."""
+    found = _inputs(_read(rows, features, encoding), features)
+    for own, column in zip(encoding.columns, found, strict=True):
+        _require_alike(column, own)
+    return found
+
+
+def _read(
+    rows: TableSource,
+    features: Sequence[ColumnSource],
+    encoding: Encoding,
+    available: ColumnSource | None = None,
+) -> pl.DataFrame:
+    names = [source for source in features if isinstance(source, str)]
+    kinds = zip(features, encoding.columns, strict=True)
+    amounts = [s for s, own in kinds if isinstance(s, str) and isinstance(own, Numbers)]
+    frame = read_table(rows, names, lambda found: [n for n in found if find_column(n, amounts)])
+    wanted = [*names, *[available] * isinstance(available, str)]
+    if missing := [name for name in wanted if not find_column(str(name), frame.columns)]:
+        raise PolicyError(f"The policy needs the columns {listed(missing)}. Add them to the rows.")
+    return frame
+
+
+def _inputs(frame: pl.DataFrame, features: Sequence[ColumnSource]) -> pl.DataFrame:
+    return pl.DataFrame([_column(frame, source) for source in features])
 
 
 def _column(frame: pl.DataFrame, source: ColumnSource) -> pl.Series:

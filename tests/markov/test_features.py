@@ -69,7 +69,7 @@ def test_no_episode_is_predicted_by_a_fit_that_saw_it():
 def test_on_a_pole_it_has_under_half_the_error_of_wpdis_and_does_not_lead():
     world, errors = Pole(), []
     truth = world.value(world.target, 20_000)
-    for seed in range(3):
+    for seed in range(6):
         result = op.evaluate(world.log(300, seed), {"new": CHANCES})
         errors.append(
             result.estimates.filter(pl.col("estimator").is_in(["wpdis", "wdr"]))["value"] - truth
@@ -123,3 +123,15 @@ def test_small_logs_and_idle_features_do_no_harm():
         log.filter(episode=0),
     ):
         assert headline(evaluated(scanned(rows), policy))["verdict"] == "insufficient"
+
+
+def test_a_job_with_its_cache_gives_the_same(tmp_path):
+    log, policy, _ = drifting(200, 20)
+    log.with_columns(chances=[0.1, 0.9]).write_parquet(tmp_path / "log.parquet")
+    keys = "logs = 'log.parquet'", "out = 'out'", "assume = 'markov'", "sequential = false"
+    tables = "[columns]", "features = 'x'", "[probabilities]", "new = 'chances'"
+    (job := tmp_path / "job.toml").write_text("\n".join([*keys, "batch_rows = 1500", *tables]))
+    expected = evaluated(scanned(log), policy).estimates
+    assert headline(evaluated(scanned(log), policy))["estimator"] == "model"
+    for _ in range(2):
+        assert_frame_equal(op.run(job).estimates, expected, rel_tol=1e-6)

@@ -9,7 +9,7 @@ import polars as pl
 from offpolicy.errors import LogError, OptionError, require_choice, require_unit_interval
 from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import write_table
-from offpolicy.logs import LogSource, as_logs
+from offpolicy.logs import Logs, LogSource, as_logs
 from offpolicy.policy.deterministic import Always
 from offpolicy.policy.kinds import PolicyKind
 from offpolicy.policy.lookup import read_policy
@@ -61,7 +61,7 @@ def values(
     logs: LogSource,
     policy: TargetSource | None = None,
     *,
-    method: str = "mc",
+    method: str | None = None,
     of: str = "state",
     gamma: float = 1.0,
     visit: str | None = None,
@@ -77,7 +77,7 @@ def values(
     reference: ValueSource | None = None,
     out: FilePath | None = None,
 ) -> Values:
-    """ActionValues the value of each state, or of each state and action, from a log.
+    """Estimate the value of each state, or of each state and action, from a log.
 
     Args:
         logs: The result of `scan_logs`, or anything that it takes.
@@ -85,7 +85,8 @@ def values(
             expression for its probability of the logged action. By default the logged policy.
         method: mc, batch-mc, batch-td, or one of the online methods mc-incremental, td, n-step
             and td-lambda. `td` with `n` is n-step, with `lambda_` td-lambda, and `mc` with
-            `alpha`, `initial` or `curve` is mc-incremental.
+            `alpha`, `initial` or `curve` is mc-incremental. By default mc; but a log with
+            features and no state gets batch-td on a fitted Q, which can `predict` for any rows.
         of: 'state' or 'action'.
         gamma: The discount for each step.
         visit: 'first' or 'every'. By default first, but every for batch-mc.
@@ -102,7 +103,8 @@ def values(
         reference: True values, such as those of `solve`, to give the curve an `rmse`.
         out: A file to write the table to.
     """
-    require_choice("method", method, METHODS)
+    logs, actions = as_logs(logs), of == "action"
+    method = _chosen(method, logs)
     require_choice("of", of, ("state", "action"))
     require_unit_interval("gamma", gamma)
     given = {"visit": visit, "weighting": weighting, "drop_truncated": drop_truncated}
@@ -113,8 +115,9 @@ def values(
     visit = visit or ("every" if method == "batch-mc" else "first")
     require_choice("visit", visit, ("first", "every"))
     require_choice("weighting", weighting or "weighted", ("weighted", "ordinary"))
-    logs, actions = as_logs(logs), of == "action"
     logs.structure()
+    if method == "batch-td" and _has_features(logs):
+        return _on_features(logs, policy, actions, float(gamma), out)
     keys = logs.labels("state") + (logs.labels("action") if actions else [])
     require_distinct([*keys, *_FIGURES], LogError)
     # `initial` may be replaced: that is how a table is kept up to date.
@@ -176,6 +179,35 @@ def values(
     return Values(
         table, points, method, of, question.gamma, policy is not None, *sizes, tuple(notes)
     )
+
+
+def _has_features(logs: Logs) -> bool:
+    """A log that has a state too gets the values of its states."""
+    return logs.has("features") and not logs.has("state")
+
+
+def _chosen(method: str | None, logs: Logs) -> str:
+    if method is None:
+        return "batch-td" if _has_features(logs) else "mc"
+    require_choice("method", method, METHODS)
+    if method != "batch-td" and _has_features(logs):
+        raise OptionError(
+            f"The method {method!r} needs a discrete state. On features, leave the method out."
+        )
+    return method
+
+
+def _on_features(
+    logs: Logs, policy: TargetSource | None, actions: bool, gamma: float, out: FilePath | None
+) -> Values:
+    from offpolicy.tabular.learning.prediction.on_features import feature_values
+
+    require_output(out, [logs, policy])
+    weighting = Weighting.of(logs, {} if policy is None else {TARGET: policy})
+    found = feature_values(logs, Question(gamma, actions, weighting, True, False))
+    if out is not None:
+        write_table(found.values, out)
+    return found
 
 
 def _implied(method: str, online: Mapping[str, object], shaping: Mapping[str, object]) -> str:
