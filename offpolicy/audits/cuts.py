@@ -105,12 +105,6 @@ def last_seen(rows: Rows, clock: str, halvings: int) -> LastSeen:
     return LastSeen((sample[chosen & ~np.isnan(sample).any(axis=1)],))
 
 
-def cut_share(sums: Sums, case: Case) -> Floats:
-    """The discounted share of the episodes that were cut off."""
-    share: Floats = discounted_cuts(sums, case).sum(axis=1) / episode_counts(sums)
-    return share
-
-
 def _statistics(setting: Setting, case: Case) -> list[Statistic[Any]]:
     if case.one_step or setting.has_end_flags or not setting.hints.time:
         return []

@@ -8,7 +8,7 @@ import numpy as np
 
 from offpolicy.arrays import Flags, Floats
 from offpolicy.audits import Objection
-from offpolicy.audits.cuts import CONTINUED_BY_A_MODEL, RULES, cut_share
+from offpolicy.audits.cuts import CONTINUED_BY_A_MODEL, RULES
 from offpolicy.inference import calibration
 from offpolicy.inference.interval import Interval
 from offpolicy.inference.ranges import reward_signs
@@ -30,6 +30,10 @@ _UNASSUMED = (
     'say so with --assume markov (assume="markov"), and a fitted model answers.'
 )
 _THIN = " The interval allows for the {:.1%} of the policy's course that the log seldom shows."
+_TWO_HORIZONS = (
+    "This segment's episodes stop sooner than those of another. Say which return is wanted, with "
+    "--horizon H (horizon=)."
+)
 _CONSTANT = "All rewards are equal, so the log does not show how much they can vary."
 
 
@@ -69,13 +73,13 @@ class Lead:
         self.allowed = _allowed(sums, case, question) if question.continued else weights.allowed
         answered, (lower, upper) = weights.answered & (not question.average), weights.bounds
         # If few episodes are cut, the weights answer, and count each only up to its cut.
-        is_lifetime = question.continued and question.horizon is None
-        beyond = cut_share(sums, case) * answer.reach * is_lifetime
+        beyond = question.uncounted(sums, case) * np.fmax(answer.reach, np.abs(value))
         mended = RULES if question.average else CONTINUED_BY_A_MODEL
         faults = [
             *(Fault(o.where, o.message) for o in weights.objections if o.rule not in mended),
             Fault(not is_assumed, _UNASSUMED),
             *answer.faults,
+            Fault(question.stops_sooner(sums), _TWO_HORIZONS),
             Fault(~(answer.reach > 1e-12 * np.abs(value)), _CONSTANT),
             Fault(answered & ((value < lower - beyond) | (value > upper + beyond)), NOT_MARKOV),
         ]

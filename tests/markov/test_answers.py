@@ -182,6 +182,25 @@ def test_a_lifetime_without_an_end_is_withheld(options):
     assert result.lifts["decision"].item() == "undecided"
 
 
+def test_a_few_early_cuts_do_not_pass_for_a_gain_over_the_logger():
+    """The policy is as good as the logger, whose logged returns lack what was cut off."""
+    world = World.of(
+        lambda *_: [(1.0, 0, 1.0)], [1], evenly(1, 0.5, 0.5), evenly(1, 0.1, 0.9), noise=0.05
+    )
+    log = world.log(1000, 0, steps=50).filter((pl.col("episode") >= 40) | (pl.col("step") < 5))
+    lift = evaluated(log, world.table(world.target)).lifts.row(0, named=True)
+    assert (lift["estimator"], covers(lift, 0)) == ("model", True)
+
+
+def test_segments_that_stop_at_different_steps_need_a_horizon():
+    log = LOG.with_columns(side=pl.col("episode") % 2).filter(
+        pl.col("step") < 30 + 30 * pl.col("side")
+    )
+    for horizon, is_withheld in ((None, True), (30, False)):
+        row = model_row(evaluated(log, POLICY, by="side", horizon=horizon))
+        assert ("stop sooner" in row["reason"], row["lower"] is None) == (is_withheld, is_withheld)
+
+
 def test_episodes_that_still_run_without_a_flag_are_not_taken_to_have_ended():
     log = CUSTOMERS.log(1000, 0, window=12).drop("terminated")
     assert "--terminated" in model_row(evaluated(log, OFFER))["reason"]
