@@ -172,6 +172,16 @@ def test_iceberg_columns_go_by_their_ids(tmp_path):
     assert_rows(LakeTable(lake.path, first), narrow)
 
 
+def test_small_files_of_two_schemas_are_read_together(tmp_path):
+    rows = LOG.with_columns(day=pl.col("episode") // 15)
+    lake = Iceberg(tmp_path, rows.filter(pl.col("day") % 4 < 2), "day")
+    for old, new in [("state", "spare"), ("action", "state"), ("spare", "action")]:
+        lake.table.update_schema().rename_column(old, new).commit()
+    rows = rows.rename(SWAPS, strict=False)
+    lake.append(rows.filter(pl.col("day") % 4 >= 2))
+    assert_rows(lake.path, rows)
+
+
 def test_iceberg_files_without_ids_go_by_the_name_mapping(tmp_path):
     lake = Iceberg(tmp_path, EARLY)
     LATE.write_parquet(adopted := tmp_path / "late.parquet")

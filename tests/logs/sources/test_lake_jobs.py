@@ -10,8 +10,8 @@ import pytest
 import offpolicy as op
 from offpolicy.logs.sources.lake.rows import FileReader
 from tests.jobs.conftest import Site
-from tests.lakes import either_format
-from tests.samples import assert_same_result
+from tests.lakes import Iceberg, either_format
+from tests.samples import assert_same_result, close
 
 pytestmark = pytest.mark.filterwarnings("ignore:Delete operation did not match")
 FIRST, AT, EPISODE = date(2025, 1, 1), pl.col("at"), pl.col("episode")
@@ -118,3 +118,14 @@ def test_a_window_opens_only_the_files_near_it(kind, tmp_path, days_opened):
     expected = op.scan_logs(log.filter(EPISODE.is_between(96, 143)), time="at")
     assert_same_result(site.fresh(expected), found)
     assert days_opened == {3, 4, 5, 6, 10}
+
+
+def test_other_deletes_of_as_many_rows_are_noticed(tmp_path):
+    site = Site.at(tmp_path)
+    lake = Iceberg(tmp_path, site.log)
+    first = lake.version
+    for row in (0, 1):
+        lake.mark_deleted(pl.col("pos") == row)
+        found = site.run(logs=lake.path, bandit=True, estimators=["wis"]).estimates
+        assert found["value"][0] == close(lake.rows()["reward"].mean())
+        lake.table.manage_snapshots().rollback_to_snapshot(first).commit()

@@ -156,6 +156,11 @@ def test_a_query_that_breaks_off_gives_no_rows(postgres, fault, error, tmp_path)
     assert not list(tmp_path.iterdir())
 
 
+def test_the_uri_may_limit_the_time(postgres):
+    with pytest.raises(op.FileError, match="statement timeout"):
+        rows_of("select pg_sleep(600)::text", f"{postgres}?options=-c%20statement_timeout%3D1s")
+
+
 @pytest.mark.parametrize("rows", [1, 40_000])
 def test_a_query_can_be_interrupted(postgres, rows, tmp_path):
     sql = f"""select repeat('x', 1000), case when n = {rows} then pg_sleep(600)::text end
