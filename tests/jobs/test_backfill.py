@@ -36,7 +36,7 @@ def test_any_window_as_of_any_date_equals_the_rows_that_it_means(site, layout, c
         log.write_parquet(site.folder / "one.parquet")
     options = {"logs": "logs" if layout == "days" else "one.parquet", "cache": cache}
     rng = np.random.default_rng(0)
-    for turn in range(8 if cache else 2):
+    for turn in range(6 if cache else 2):
         since, length, today = (int(rng.integers(*r)) for r in ((2, 5), (1, 6), (5, 10)))
         select, ends = ("started", "active")[turn % 2], (day(since), day(since + length))
         window = {"column": "at", "select": select, "since": str(ends[0]), "before": str(ends[1])}

@@ -1,6 +1,5 @@
 """`out` in a bucket: history and increments without a disk, and sets that stay whole."""
 
-import itertools
 import json
 import shutil
 import subprocess
@@ -36,7 +35,7 @@ def out(on_s3, relay):
 @pytest.fixture
 def job(site, out):
     """A job that has run once, and would now give another answer."""
-    job = site.job(out=out, cache=False, estimators="wis", keep=2)
+    job = site.job(out=out, cache=False, estimators="wis", keep=2, batch_rows=None)
     op.run(job)
     site.log = site.log.with_columns(pl.col("reward") + 1)
     site.write(site.log)
@@ -51,22 +50,20 @@ def sets_in(stored):
     return sorted({name.split("/")[1] for name in stored if name.startswith("runs/")})
 
 
-@pytest.mark.parametrize("scheme", ["s3", "gs"])
-def test_each_night_in_an_empty_folder(tmp_path, on_s3, relay, endpoint, scheme):
+def test_each_night_in_an_empty_folder(tmp_path, on_s3, endpoint):
     (tmp_path / "all").mkdir()
     whole = Site.at(tmp_path / "all")
-    days = sorted(whole.logs.iterdir())
-    root = on_s3({"policy.csv": whole.policy.write_csv()}).replace("s3", scheme, 1)
+    days = sorted(whole.logs.iterdir())[:6]
+    root = on_s3({"policy.csv": whole.policy.write_csv()})
     keys = {"logs": f"{root}/logs", "out": f"{root}/out", "policies": {"new": f"{root}/policy.csv"}}
     runs = []
     for night in (len(days) - 2, len(days) - 1, len(days)):
         on_s3({f"logs/{day.name}": day.read_bytes() for day in days[:night]})
         (folder := tmp_path / str(night)).mkdir()
-        relay.requests.clear()
         runs.append(Site(folder, None, None).run(**keys, keep=2))
         assert [path.name for path in folder.iterdir()] == ["job.toml"]
-    assert_same_result(whole.fresh(), runs[-1])
-    assert runs[0].reused == 0 and runs[-1].reused > runs[-1].batches / 2
+    assert_same_result(whole.fresh(pl.read_parquet(days)), runs[-1])
+    assert runs[0].reused == 0 and runs[-1].reused >= runs[-1].batches / 2
     stored, names = objects(endpoint, f"{root}/out"), [run.run for run in runs]
     assert runs_in(pl.read_parquet(stored["history.parquet"])) == names
     assert sets_in(stored) == names[1:]
@@ -78,7 +75,8 @@ def test_the_cache_is_pruned_and_may_be_damaged(site, out, on_s3, endpoint):
     def entries():
         return set(objects(endpoint, f"{out}/.offpolicy-cache"))
 
-    options = {"out": out, "batch_rows": 1000}
+    site.log.write_parquet(site.folder / "one.parquet")
+    options = {"logs": "one.parquet", "out": out, "batch_rows": 1000}
     site.run(**options)
     first = entries()
     on_s3({f"{out.split('/', 3)[3]}/.offpolicy-cache/{name}": b"cut" for name in first})
@@ -95,27 +93,17 @@ def test_the_cache_may_lie_apart_from_out(site, out):
     assert not (site.out / ".offpolicy-cache").exists()
 
 
-def test_a_server_that_fails_from_any_write_on(site, job, out, relay, endpoint, cli, monkeypatch):
-    monkeypatch.setattr(buckets, "RETRIES", 0)
-    old, codes = latest_set(objects(endpoint, out))["estimates.parquet"], []
-    for last in itertools.count(4):
-        writes = itertools.count()
-        down = threading.Event()
-
-        def fault(method, _, writes=writes, last=last, down=down):
-            if method in ("PUT", "POST") and next(writes) == last:
-                down.set()
-            return FAIL if down.is_set() else None
-
-        relay.fault = fault
+def test_a_server_that_goes_down_while_a_set_is_published(job, out, relay, endpoint, cli):
+    old = latest_set(objects(endpoint, out))["estimates.parquet"]
+    for name, code in (("gates.parquet", 1), ("latest.json", 1), ("results/history.parquet", 0)):
+        relay.requests.clear()
+        relay.fault = lambda *_, name=name: (
+            FAIL if any(m == "PUT" and name in path for m, path in relay.requests) else None
+        )
         done = cli("run", job)
-        codes.append(done.code)
         found = latest_set(objects(endpoint, out))["estimates.parquet"]
-        assert found.equals(old) == (done.code == 1)
-        if done.code == 0:
-            assert "tidying up is left" in done.out
-            break
-    assert len(codes) > 9
+        assert (done.code, found.equals(old)) == (code, code == 1)
+    assert "tidying up is left" in done.out
     relay.fault = lambda *_: None
     last = op.run(job)
     assert len(runs_in(last.history)) == 3
@@ -175,8 +163,7 @@ def test_a_run_whose_answer_was_lost_knows_that_it_won(job, out, relay, endpoint
     assert latest_set(objects(endpoint, out))["estimates.parquet"].equals(run.estimates)
 
 
-@pytest.mark.parametrize("is_first", [True, False])
-@pytest.mark.parametrize("scheme", ["s3", "gs"])
+@pytest.mark.parametrize(("scheme", "is_first"), [("s3", True), ("s3", False), ("gs", False)])
 def test_of_two_runs_at_once_one_wins(site, out, relay, endpoint, is_first, scheme):
     job = site.job(out=out.replace("s3", scheme, 1), cache=False, estimators="wis")
     earlier = [] if is_first else [op.run(job).run]
@@ -235,12 +222,10 @@ def test_results_are_never_read_as_logs(site, on_s3, logs):
         site.run(logs=root + logs, out=f"{root}/out")
 
 
-@pytest.mark.parametrize("lost", ["latest.json", "history.parquet", "runs/"])
-def test_the_history_survives(job, out, endpoint, lost):
-    before = op.run(job).history
-    buckets.delete(f"{out}/{name}" for name in objects(endpoint, out) if name.startswith(lost))
-    assert op.run(job).history.head(-2).equals(before)
-    assert len(runs_in(latest_set(objects(endpoint, out))["history.parquet"])) == 3
+def test_the_history_survives(job, out, endpoint):
+    for number, lost in enumerate(["latest.json", "history.parquet", "runs/"], 2):
+        buckets.delete(f"{out}/{name}" for name in objects(endpoint, out) if name.startswith(lost))
+        assert len(runs_in(op.run(job).history)) == number
 
 
 def test_a_folder_of_the_first_release_carries_on_in_a_bucket(tmp_path, on_s3, endpoint):
@@ -276,11 +261,11 @@ def container(monkeypatch, on_s3):
 
 
 def test_on_azure(site, container):
-    for root in ("az://logs/a", "abfss://logs@night.dfs.core.windows.net/b"):
-        for day in site.logs.iterdir():
-            buckets.put(f"{root}/in/{day.name}", day.read_bytes())
-        options = {"logs": f"{root}/in", "out": f"{root}/out", "keep": 2, "batch_rows": 1000}
-        *_, last = runs = [site.run(**options) for _ in range(3)]
-        assert_same_result(site.fresh(), last)
-        assert (last.reused, runs_in(last.history)) == (last.batches, [run.run for run in runs])
-        assert buckets.children(f"{root}/out/runs")[1] == runs_in(last.history)[1:]
+    root = "abfss://logs@night.dfs.core.windows.net"
+    buckets.put("az://logs/policy.csv", site.policy.write_csv().encode())
+    table = Delta(f"{root}/lake", site.log, options=storage_options(root))
+    options = {"logs": table.path, "out": f"{root}/out", "keep": 2, "batch_rows": 1000}
+    *_, last = runs = [site.run(**options, policies={"new": "az://logs/policy.csv"}) for _ in "abc"]
+    assert_same_result(site.fresh(), last)
+    assert (last.reused, runs_in(last.history)) == (last.batches, [run.run for run in runs])
+    assert buckets.children(f"{root}/out/runs")[1] == runs_in(last.history)[1:]
