@@ -20,7 +20,7 @@ from offpolicy.features.scorer import Scorer
 from offpolicy.features.trees import Trees
 from offpolicy.files.formats import needing_room
 from offpolicy.files.replacing import replacing
-from offpolicy.files.storage import open_file
+from offpolicy.files.storage import StoreOutage, open_file
 from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import require_writable
 
@@ -84,6 +84,8 @@ def is_saved(path: str) -> bool:
     try:
         with open_file(path) as file:
             return bool(file.read(len(_START)) == _START)
+    except StoreOutage:
+        raise
     except OSError:
         return False
 

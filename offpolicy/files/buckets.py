@@ -19,7 +19,9 @@ RETRIES, RETRY_SECONDS = 6, 90
 Version: TypeAlias = dict[str, str]
 """What tells one write of an object from all others."""
 
-_OUTAGE = re.compile(r"status code:? (5\d\d|408|429)|HTTP error|(response|request) body")
+_OUTAGE = re.compile(
+    r"Generic \w+ error.*(status code:? (5\d\d|408|429)|HTTP error|(response|request) body)"
+)
 _REFUSAL = re.compile(r"status code: 40[13]|lacked (the necessary|valid)")
 _CLIENT_KEYS = ("allow_http", "timeout", "connect_timeout", "read_timeout")
 

@@ -16,7 +16,7 @@ from offpolicy.files.formats import ARROW_FILE_MARK
 from offpolicy.files.frames import from_arrow, objects_as_text, polars_holds
 from offpolicy.files.lazy_rows import LazyRows
 from offpolicy.files.names import distinct_names
-from offpolicy.files.storage import open_file, scan_options
+from offpolicy.files.storage import StoreOutage, open_file, scan_options
 
 _BATCH_ROWS = 65_536
 
@@ -82,6 +82,8 @@ def open_columnar(path: str, is_parquet: bool) -> LazyRows:
     try:
         with open_file(path) as file:
             schema, rows, is_usual = (_parquet_facts if is_parquet else _arrow_facts)(file)
+    except StoreOutage:
+        raise
     except (pa.ArrowException, OSError):
         # Polars has types of its own, such as 128-bit integers. If it fails too, it tells why.
         return Stored(path, is_parquet)

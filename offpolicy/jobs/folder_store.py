@@ -61,7 +61,7 @@ class FolderStore(Store):
         except ImportError:
             raise FileError(
                 "A job cannot run on Windows with a local out, which takes symbolic links and "
-                "flock. Make out a bucket, or run it under WSL or in a container."
+                "flock. Run it under WSL or in a container, or use evaluate."
             ) from None
         _require_link(self.out / _LATEST)
         with needing_room(self.out):

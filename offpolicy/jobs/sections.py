@@ -188,9 +188,6 @@ class Gate(Section):
             raise ValueError(
                 f"{baseline!r} is the baseline, which has no lift. Gate another policy."
             )
-        if self.metric and not metrics:
-            raise ValueError("A gate names a metric, but the job has none. Add [metrics].")
-        if metrics:
-            require_choice("metric", name := self.metric or next(iter(metrics)), metrics)
-            if metrics[name].lower_is_better and self.value_above is not None:
-                raise ValueError(f"Lower is better in {name!r}. Give value_below, not value_above.")
+        require_choice("metric", name := self.metric or next(iter(metrics)), metrics)
+        if metrics[name].lower_is_better and self.value_above is not None:
+            raise ValueError(f"Lower is better in {name!r}. Give value_below, not value_above.")

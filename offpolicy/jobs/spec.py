@@ -14,6 +14,7 @@ from pydantic import (
 
 from offpolicy.errors import require_choice
 from offpolicy.evaluation.metrics import MOST_METRICS
+from offpolicy.jobs.forms import column_of
 from offpolicy.jobs.paths import (
     existing_path,
     folder_or_bucket,
@@ -162,8 +163,12 @@ class Job(Section):
     @classmethod
     def _fit_the_job(cls, gates: list[Gate], info: ValidationInfo) -> list[Gate]:
         keys = info.data
-        for gate in gates if keys.keys() >= {*POLICY_TABLES, "baseline", "metrics"} else ():
-            gate.require_fits(_policy_names(keys), keys["baseline"], keys["metrics"])
+        if keys.keys() >= {*POLICY_TABLES, "baseline", "metrics", "columns"}:
+            reward = column_of(keys["columns"].reward or "reward", "reward")
+            name = reward if isinstance(reward, str) else reward.meta.output_name()
+            metrics = keys["metrics"] or {name: MetricKeys(column=name)}
+            for gate in gates:
+                gate.require_fits(_policy_names(keys), keys["baseline"], metrics)
         return gates
 
     @field_validator("loggers")

@@ -11,6 +11,7 @@ from offpolicy.files import credentials
 from offpolicy.files.storage import open_file, scan_options, storage_options
 from offpolicy.tabular.models.model import as_model
 from tests import object_store
+from tests.mail import MAIL
 from tests.object_store import FAIL, KEY, REFUSE, SECRET, STALL, objects
 from tests.samples import assert_same_result, example
 
@@ -71,6 +72,16 @@ def test_a_report_and_a_model(root, endpoint, cli):
     assert objects(endpoint, root)["r.html"].rstrip().endswith(b"</html>")
     as_model("gridworld").save(f"{root}/model.parquet")
     assert op.solve(f"{root}/model.parquet").values.equals(op.solve("gridworld").values)
+
+
+def test_a_saved_policy(root, relay):
+    train, logs = op.split(op.scan_logs(MAIL, bandit=True, propensity=0.5, features="uplift"))
+    op.learn(train).policy.save(url := f"{root}/policy.json")
+    assert op.evaluate(logs, url).comparisons["decision"].to_list() == ["better"]
+    relay.requests.clear()
+    relay.fault = lambda method, _: FAIL if method == "GET" and len(relay.requests) < 4 else None
+    with pytest.raises(ConnectionError, match="failed or stalled"):
+        op.evaluate(logs, url)
 
 
 def test_an_output_of_several_parts(root, endpoint):

@@ -68,7 +68,7 @@ def test_each_night_in_an_empty_folder(tmp_path, on_s3, endpoint):
     assert runs_in(pl.read_parquet(stored["history.parquet"])) == names
     assert sets_in(stored) == names[1:]
     assert latest_set(stored)["estimates.parquet"].equals(runs[-1].estimates)
-    assert json.loads(stored["latest.json"])["folder"] == f"{root}/out/runs/{names[-1]}"
+    assert pl.read_ndjson(stored["latest.json"])["folder"].item() == f"{root}/out/runs/{names[-1]}"
 
 
 def test_the_cache_is_pruned_and_may_be_damaged(site, out, on_s3, endpoint):

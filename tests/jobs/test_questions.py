@@ -195,6 +195,15 @@ def test_metrics_by_their_columns_alone(mail):
     assert mail(metrics=["left", "reward"]).metrics["metric"].to_list() == ["left", "reward"]
 
 
+@pytest.mark.parametrize(
+    ("reward", "name"), [(None, "reward"), ("Left", "Left"), ({"sql": "reward - 1 as net"}, "net")]
+)
+def test_a_gate_may_name_the_reward(mail, reward, name):
+    columns = {"propensity": 0.5} | ({"reward": reward} if reward else {})
+    found = mail(**MAILS, columns=columns, gates={"metric": name, "lift_above": 99}, cache=False)
+    assert found.gates.select("metric", "passed").rows() == [(name, False)]
+
+
 def test_volume_needs_no_policy(mail):
     found = mail(gates=[{"episodes_above": 3999}, {"episodes_above": 4000}])
     assert found.gates.select("policy", "passed").rows() == [("logged", True), ("logged", False)]
@@ -209,7 +218,7 @@ def test_volume_needs_no_policy(mail):
         ({"gates": {"no_worse": False}}, "should be True"),
         ({"gates": {"metric": "leave", "no_worse": True}}, "Unknown metric 'leave'"),
         ({"gates": {"metric": "leaves", "value_above": 0}}, "Give value_below"),
-        ({"metrics": None, "gates": {"metric": "a", "no_worse": True}}, r"Add \[metrics\]"),
+        ({"metrics": None, "gates": {"metric": "a", "no_worse": True}}, "Choose from 'reward'"),
         ({"metrics": {"a": {"per": "x"}}}, "metrics.a.column: It is missing"),
         ({"metrics": {"a": {"column": "x", "margn": 1}}}, "Did you mean 'margin'"),
         ({"metrics": {"a": {"column": "x", "quantile": 95}}}, "between 0 and 1"),
