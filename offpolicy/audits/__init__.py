@@ -2,6 +2,7 @@
 
 from offpolicy.audits.base import Audit, Objection, Setting
 from offpolicy.audits.cuts import CUTS
+from offpolicy.audits.features import FEATURES
 from offpolicy.audits.pooling import POOLING
 from offpolicy.audits.propensities import PROPENSITIES
 from offpolicy.audits.slates import SLATES
@@ -10,5 +11,5 @@ from offpolicy.audits.training import TRAINING
 
 __all__ = ["AUDITS", "CUTS", "Audit", "Objection", "Setting"]
 
-AUDITS = (TARGET_COLUMN, TRAINING, POOLING, PROPENSITIES, SLATES, CUTS)
+AUDITS = (TARGET_COLUMN, TRAINING, POOLING, PROPENSITIES, FEATURES, SLATES, CUTS)
 """Of several objections, the first is told."""

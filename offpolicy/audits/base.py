@@ -21,6 +21,8 @@ class Setting:
         has_sample_weights: Whether the log has them.
         clocks: If the propensities are estimated, what tells earlier rows from later ones.
         slate: The click model, if episodes are lists.
+        features: Their labels, if there are logged propensities and actions to test them by.
+        clusters: The names of the columns that tie episodes together.
     """
 
     weighting: Weighting
@@ -31,6 +33,8 @@ class Setting:
     has_sample_weights: bool
     clocks: tuple[Clock, ...] = ()
     slate: str | None = None
+    features: tuple[str, ...] = ()
+    clusters: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,7 @@ from typing import Any
 import polars as pl
 
 from offpolicy.audits.base import Audit, Objection, Setting
-from offpolicy.features.record import are_same_rows
-from offpolicy.features.values import row_hashes
+from offpolicy.features.values import row_hashes, with_lists
 from offpolicy.logs.fingerprint import Fingerprint
 from offpolicy.sums.rows import Rows
 from offpolicy.sums.statistic import Case, Statistic, Sums, pooled_statistic
@@ -32,12 +31,14 @@ def likeness(rows: Rows, record: str) -> Fingerprint:
 
 
 @pooled_statistic
-def recorded_rows(rows: Rows, policy: str) -> Total:
+def recorded_rows(rows: Rows, policy: str) -> tuple[Total, ...]:
     """How often the rows of a policy's record occur, with their features and with their action."""
     batch, training = rows.source.batch, rows.source.weighting.targets[policy].training
     assert training and training.rows
     features = pl.DataFrame([batch.frame[column.name] for column in training.columns])
-    return Total(training.rows.matches(row_hashes(features), batch.frame["action"]))
+    return tuple(
+        map(Total, training.rows.matches(row_hashes(with_lists(features)), batch.frame["action"]))
+    )
 
 
 def _statistics(setting: Setting, case: Case) -> list[Statistic[Any]]:
@@ -52,7 +53,8 @@ def _objections(sums: Sums, setting: Setting, case: Case) -> Iterator[Objection]
         return
     trained = Fingerprint.parse(training.fingerprint)
     if (trained and trained.overlaps(sums[likeness(training.fingerprint)])) or (
-        training.rows and are_same_rows(sums[recorded_rows(case.policy)].values)
+        training.rows
+        and training.rows.is_among(*(own.values for own in sums[recorded_rows(case.policy)]))
     ):
         yield Objection("learned_here", None, _LEARNED_HERE, "suit")
 

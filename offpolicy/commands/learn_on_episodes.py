@@ -57,7 +57,7 @@ def on_episodes(logs: Logs, log: SampledLog, gamma: float) -> Learned:
         encoding=encoding,
         scorer=best_q(sample, encoding, len(actions), gamma),
         trained_on=log.fingerprint.text(),
-        record=RowRecord(nothing, nothing),
+        record=RowRecord(nothing, nothing, nothing),
     )
     chosen = policy.best(sample.features, sample.numbers.get("available"))
     shares = {

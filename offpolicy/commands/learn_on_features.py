@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from offpolicy.audits.features import fault_of
 from offpolicy.commands.evaluate import evaluate
 from offpolicy.commands.split import split
-from offpolicy.errors import counted
+from offpolicy.errors import LogError, counted
 from offpolicy.evaluation.options import Options
 from offpolicy.evaluation.results.frames import beside
 from offpolicy.evaluation.results.result import Evaluation
@@ -127,7 +128,7 @@ def _candidate(logs: Logs, cluster: Sources | None) -> _Candidate:
         for own, seen, count in parts:
             sample, fingerprint, rows = sample.merge(own), fingerprint.merge(seen), rows + count
     cells = sample.whole()
-    refuse_copies(cells, [column.label for column in features])
+    _refuse_leaks(cells, [column.label for column in features], logs.estimated)
     contexts, propensity = (cells.rows[name].to_numpy() for name in (CONTEXT, PROPENSITY))
     record = RowRecord.of(contexts, cells.rows["action"], propensity)
 
@@ -149,6 +150,13 @@ def _candidate(logs: Logs, cluster: Sources | None) -> _Candidate:
     if _is_uniform(cells) or not _looks_confounded(plain.trial):
         return plain
     return max(plain, fitted(reweighed=True), key=lambda each: _value(each.trial, "dr"))
+
+
+def _refuse_leaks(cells: Cells, labels: list[str], is_estimated: bool) -> None:
+    refuse_copies(cells, labels)
+    inverses = replace(cells, mean=1 / cells.rows[PROPENSITY].to_numpy())
+    if not is_estimated and (fault := fault_of(inverses, labels)):
+        raise LogError(fault[1])
 
 
 def _looks_confounded(trial: Evaluation) -> bool:

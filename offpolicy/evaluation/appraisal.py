@@ -8,6 +8,7 @@ import numpy as np
 from offpolicy.arrays import Flags, Floats, divide
 from offpolicy.audits import Objection
 from offpolicy.audits.cuts import CONTINUED_BY_A_MODEL
+from offpolicy.audits.fitted_logger import fit_objections
 from offpolicy.estimators import MEAN, WDR, WIS, WPDIS, Estimator
 from offpolicy.estimators.wdr import misfit
 from offpolicy.evaluation.leading import ByWeights, Lead
@@ -36,17 +37,6 @@ from offpolicy.policy.kinds import LOGGED
 from offpolicy.report.wording import MOST_UNRANKED
 from offpolicy.sums import common
 from offpolicy.sums.statistic import Case, Sums
-
-_NO_OVERLAP = (
-    "The overlap is poor: for many rows, the logger all but never takes the policy's action on "
-    "such features, so nothing shows what it would earn there. Keep the rows in which every action "
-    "occurs (where=), and check that no feature was recorded after the action."
-)
-_NOT_ROBUST = (
-    "The propensities are fitted to features, and only the doubly robust mean of one-step episodes "
-    "can allow for that fit. Use the default estimators and a policy that gives every action's "
-    "probability, or log propensities."
-)
 
 
 class Appraisal:
@@ -245,11 +235,14 @@ class Appraisal:
 
     def _objections(self) -> list[Objection]:
         found = self.plan.objections(self.sums, self.case)
-        if self.plan.has_fitted_logger and self.name != LOGGED:
-            lacks_overlap = np.nan_to_num(self.unseen) > calibration.MOST_UNSEEN_IF_FITTED
-            found.insert(0, Objection("no_overlap", None, _NO_OVERLAP, "suit", lacks_overlap))
-            found += [Objection("not_robust", None, _NOT_ROBUST, "suit")] * (self._misfit is None)
-        return found
+        if not self.plan.has_fitted_logger or self.name == LOGGED:
+            return found
+        error = None if self._misfit is None else self.interval(WDR, self.alpha).estimate.std_error
+        labels = [
+            column.label for column in self.plan.weighting.columns if column.role == "features"
+        ]
+        overlap, *others = fit_objections(self.sums, self.case, self.unseen, error, labels)
+        return [overlap, *found, *others]
 
     def _ranges(self) -> tuple[tuple[Floats, Floats], tuple[Floats, Floats]]:
         return plausible_range(self.sums, self.case), allowed_range(self.sums, self.case)

@@ -20,7 +20,9 @@ from offpolicy.evaluation.metrics import bound_metrics
 from offpolicy.evaluation.open_episodes import activity
 from offpolicy.evaluation.options import Bandwidth, Options
 from offpolicy.evaluation.users import weight_spread
+from offpolicy.features.sample import feature_columns
 from offpolicy.inference.choices import choice_statistics
+from offpolicy.inference.leftover import leftover
 from offpolicy.inference.overlap import overlap
 from offpolicy.inference.ranges import range_statistics
 from offpolicy.inference.smoothing import smoothing_statistics
@@ -83,7 +85,7 @@ class Plan:
         logs.structure()
         refuse_meaningless(logs, targets, options)
         metrics, columns = bound_metrics(logs, options.metrics, options.reward_range)
-        targets = _smoothed(targets, options.bandwidth, columns[0])
+        targets = _smoothed(targets, options.bandwidth, columns)
         clusters = logs.assign("cluster", options.cluster or ())
         columns += logs.present("sample_weight") + logs.assign("by", options.by) + clusters
         _refuse_outcomes_as_segments(logs, columns)
@@ -124,7 +126,14 @@ class Plan:
             if targets or options.horizon or assumption
             else []
         )
-        columns += [*clusters, *filter(None, audited)]
+        is_testable = targets and logs.has("action") and not (logs.estimated or logs.density)
+        tested = feature_columns(logs) if is_testable else []
+        columns += [
+            *clusters,
+            *filter(None, audited),
+            *tested,
+            *logs.present(*["action"] * bool(tested)),
+        ]
         columns += [column for learner in learners.values() for column in learner.columns]
         return cls(
             options=options,
@@ -140,6 +149,8 @@ class Plan:
                 bool(flags),
                 logs.has("sample_weight"),
                 slate=options.slate,
+                features=tuple(column.label for column in tested),
+                clusters=tuple(column.name for column in clusters),
             ),
             clusters=clusters,
             bandit=logs.bandit,
@@ -213,7 +224,11 @@ class Plan:
     def model_statistics(self, case: Case) -> list[Statistic[Any]]:
         """What needs the policy's predictor."""
         fitted = (each for each in self.estimators(case) if each.needs_model)
-        return [wanted for estimator in fitted for wanted in estimator.statistics(case)]
+        own = [wanted for estimator in fitted for wanted in estimator.statistics(case)]
+        return [
+            *own,
+            *[leftover(case.policy, case.metric)] * (self.has_fitted_logger and case.one_step),
+        ]
 
     def later_statistics(self, sums: Sums, case: Case) -> list[Statistic[Any]]:
         """What depends on the sums so far, and is not among them yet."""
@@ -266,13 +281,13 @@ class Plan:
 
 
 def _smoothed(
-    targets: Mapping[str, TargetSource], bandwidth: Bandwidth | None, reward: Column
+    targets: Mapping[str, TargetSource], bandwidth: Bandwidth | None, rewards: list[Column]
 ) -> Mapping[str, TargetSource]:
     if bandwidth is None:
         return targets
     width = None if isinstance(bandwidth, str) else float(bandwidth)
     return {
-        n: Smoothed(t.column, width, reward) if isinstance(t, Chosen) else t
+        n: Smoothed(t.column, width, tuple(rewards)) if isinstance(t, Chosen) else t
         for n, t in targets.items()
     }
 

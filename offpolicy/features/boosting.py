@@ -38,7 +38,7 @@ def regression_trees(
 
     The rows that `stops` marks are held out, to tell when to stop.
     """
-    inputs = np.column_stack([bins, action.astype(np.uint8)])
+    inputs = np.column_stack([bins, action.astype(np.uint16)])
     unordered = [*encoding.unordered, bins.shape[1]]
     columns = {"label": outcome, "weight": weight}
     return Trees.of(

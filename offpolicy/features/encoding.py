@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from offpolicy.arrays import Floats, Ints, divide
 from offpolicy.errors import LogError
-from offpolicy.features.values import MOST_WIDTH, as_labels, as_numbers, is_text, unparsed, width_of
+from offpolicy.features.values import MOST_WIDTH, as_labels, as_numbers, holds_labels, width_of
 from offpolicy.keys import KeyIndex
 
 Bins: TypeAlias = NDArray[np.uint8]
@@ -115,7 +115,7 @@ class Encoding:
                 f"The features hold {width:,} numbers a row, and {MOST_WIDTH:,} is the limit. "
                 "Leave some out, or reduce their dimension first."
             )
-        return cls(tuple((Labels if _holds_labels(c) else Numbers).of(c) for c in head))
+        return cls(tuple((Labels if holds_labels(c) else Numbers).of(c) for c in head))
 
     @cached_property
     def sizes(self) -> Ints:
@@ -141,9 +141,9 @@ class ActionCodes:
     keys: pl.DataFrame
 
     @classmethod
-    def of(cls, actions: pl.Series) -> Self:
+    def of(cls, actions: pl.Series, most: int = MOST_LABELS) -> Self:
         counts = actions.alias("action").value_counts()
-        ranked = counts.sort("count", "action", descending=[True, False]).head(MOST_LABELS)
+        ranked = counts.sort("count", "action", descending=[True, False]).head(most)
         return cls(ranked.select("action").sort("action"))
 
     @property
@@ -157,10 +157,6 @@ class ActionCodes:
     @cached_property
     def _index(self) -> KeyIndex:
         return KeyIndex(self.keys)
-
-
-def _holds_labels(column: pl.Series) -> bool:
-    return is_text(column) and (column.dtype != pl.String or len(unparsed(column.unique())) > 0)
 
 
 def _edges(numbers: Floats) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Floats, Hashes
+from offpolicy.errors import LogError
 from offpolicy.features.encoding import ActionCodes, Encoding
 from offpolicy.features.folds import Examples, chunks, scored
 from offpolicy.features.rewards import trees_and_ridge
@@ -18,6 +19,7 @@ from offpolicy.logs import Batch
 from offpolicy.parallel import ordered_map
 
 PROPENSITY = "logger's probability"
+MOST_ACTIONS = 2_000
 _MOST_ROWS = 500_000
 _LEAST_PROPENSITY = 1e-3
 _SALT = np.uint64(0x6C6561726E)
@@ -90,6 +92,11 @@ class GreedyFit:
 
         That costs precision, but removes the bias of what the logger knew and the features lack.
         """
+        if (count := cells.rows["action"].n_unique()) > MOST_ACTIONS:
+            raise LogError(
+                f"The log has {count:,} actions or more, and learn chooses among at most "
+                f"{MOST_ACTIONS:,}. Group them, or keep the rows of the likely ones."
+            )
         if reweighed:
             cells = replace(
                 cells,
@@ -98,7 +105,7 @@ class GreedyFit:
             )
         encoding, actions = (
             Encoding.of(cells.rows[:, :features]),
-            ActionCodes.of(cells.rows["action"]),
+            ActionCodes.of(cells.rows["action"], MOST_ACTIONS),
         )
         examples = Examples.of(cells, encoding, actions)
         fits = examples.cross_fitted(

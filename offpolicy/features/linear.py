@@ -13,7 +13,7 @@ _LOGISTIC_PENALTY, _MOST_ITERATIONS = 1.0, 100
 
 def ridge(design: Floats, action: Ints, actions: int, outcome: Floats, weight: Floats) -> Floats:
     """Coefficients by column and action: a fit that all share, plus each action's deviation."""
-    order = np.argsort(action.astype(np.uint8), kind="stable")
+    order = np.argsort(action.astype(np.uint16), kind="stable")
     roots = np.sqrt(weight[order])
     design, outcome = design[order] * roots[:, None], outcome[order] * roots
     # An action's own level is taken to matter as much as all its slopes together.

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Floats, Hashes, divide, run_starts
-from offpolicy.features.values import row_hashes, width_of
+from offpolicy.features.values import row_hashes, width_of, with_lists
 from offpolicy.hashing import mix, stable_hash
 from offpolicy.logs import Batch, Column, Logs
 from offpolicy.logs.hints import hint
@@ -28,7 +28,9 @@ def feature_columns(logs: Logs) -> list[Column]:
 
 
 def features_of(batch: Batch) -> pl.DataFrame:
-    return pl.DataFrame([batch.frame[c.name] for c in batch.columns if c.role == "features"])
+    return with_lists(
+        pl.DataFrame([batch.frame[c.name] for c in batch.columns if c.role == "features"])
+    )
 
 
 def with_feature(batch: Batch, values: pl.Series) -> Batch:
@@ -122,6 +124,7 @@ class Sample:
         others: Sequence[str],
         weight: Floats,
         outcome: Floats,
+        most: int | None = None,
     ) -> Self:
         """Rows that agree in unit, features and `others` are one cell.
 
@@ -139,7 +142,7 @@ class Sample:
         rows = features_of(batch).hstack(
             [*rest, pl.Series(CONTEXT, context), pl.Series(UNIT, unit)]
         )
-        return cls.of(rows, keys, weight, outcome, MOST_ROWS)
+        return cls.of(rows, keys, weight, outcome, most or MOST_ROWS)
 
     @classmethod
     def none(cls) -> Self:

@@ -34,7 +34,7 @@ _TREE_TYPES = {
     "leaves": "<f4",
 }
 _NUMBER_TYPES = {"edges": "<f8", "scaling": "<f8", "gaps": "<i8"}
-_RECORD_TYPES = {"contexts": "<u8", "actions": "<u8"}
+_RECORD_TYPES = {"contexts": "<u8", "actions": "<u8", "total": "<u8"}
 
 
 @dataclass(frozen=True)

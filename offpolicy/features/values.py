@@ -5,6 +5,7 @@ import polars as pl
 
 from offpolicy.arrays import Floats, Hashes
 from offpolicy.errors import LogError
+from offpolicy.files.cells import any_time
 from offpolicy.hashing import mix, stable_hash
 from offpolicy.keys import plain_type
 
@@ -18,10 +19,55 @@ def is_text(column: pl.Series) -> bool:
 
 
 def unparsed(column: pl.Series) -> pl.Series:
-    """The texts of a column that are neither numbers nor a usual word for a missing one."""
-    text = column.cast(pl.String).str.strip_chars().str.to_lowercase()
-    is_known = text.is_in([*_NO_VALUE, "true", "false"])
-    return text.filter(text.cast(pl.Float64, strict=False).is_null() & ~is_known)
+    """The texts of a column that are no numbers, times or usual words for a missing one.
+
+    A zero in front of a digit marks a code.
+    """
+    text = _tidied(column)
+    is_code = text.str.contains(r"^0\d+$")
+    return text.filter((_parsed(text).is_null() | is_code) & ~text.is_in(_NO_VALUE))
+
+
+def holds_labels(column: pl.Series) -> bool:
+    """Whether it is a category, or text that is not all numbers or times."""
+    if column.dtype != pl.String:
+        return is_text(column)
+    distinct = column.unique()
+    return len(unparsed(distinct)) > 0 or bool(_tidied(distinct).is_in(_NO_VALUE).all())
+
+
+def text_as_lists(text: pl.Series) -> pl.Series:
+    """The items of texts such as [1, 2] or a|b, as a text file holds a list."""
+    items = text.cast(pl.String).str.extract_all(
+        r'"[^"]*"|[^\[\],;|"\s](?:[^\[\],;|"]*[^\[\],;|"\s])?'
+    )
+    return items.list.eval(pl.element().str.strip_chars("\"'"))
+
+
+def with_lists(features: pl.DataFrame) -> pl.DataFrame:
+    """The features, with lists of numbers for any text that spells them in brackets."""
+
+    def read(column: pl.Series) -> pl.Series:
+        if column.dtype != pl.String or not column.str.contains(r"^\[[-+\d\s.,eEnul]*\]$").all():
+            return column
+        if column.null_count() == len(column):
+            return column.cast(pl.Null)
+        return text_as_lists(column).cast(pl.List(pl.Float64), strict=False)
+
+    return pl.DataFrame(list(map(read, features)))
+
+
+def _tidied(column: pl.Series) -> pl.Series:
+    return column.cast(pl.String).str.strip_chars().str.to_lowercase()
+
+
+def _parsed(text: pl.Series) -> pl.Series:
+    """Tidied text as numbers. A Boolean is 0 or 1, and an ISO time its microseconds."""
+    numbers = text.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
+    if not text.str.contains(r"^\d{4}-").any():
+        return numbers
+    times = any_time(pl.lit(text.str.to_uppercase())).dt.epoch("us")
+    return pl.select(pl.coalesce(numbers, times)).to_series()
 
 
 def width_of(column: pl.Series) -> int:
@@ -76,8 +122,7 @@ def _lists(column: pl.Series) -> pl.Series:
 
 def _finite(column: pl.Series) -> Floats:
     if is_text(column):
-        text = column.cast(pl.String).str.strip_chars().str.to_lowercase()
-        column = text.replace({"true": "1", "false": "0"})
+        column = _parsed(_tidied(column))
     elif column.dtype in (pl.Date, pl.Datetime):
         column = column.dt.epoch("us")
     elif column.dtype == pl.Duration:

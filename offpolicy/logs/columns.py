@@ -17,9 +17,7 @@ ROW = "row"
 
 _FIXED_TYPES = {"number": pl.Float64(), "flag": pl.Boolean(), "counter": pl.Int64()}
 _FIX = "Name another column, or derive one with an expression."
-_FIXES = {
-    "keys": "Give a list in each row; an expression such as pl.col(NAME).str.split('|') makes one."
-}
+_FIXES = {"keys": "Give a list in each row, or text such as [1, 2] or a|b."}
 _FLAG_WORDS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
 
 
@@ -126,7 +124,8 @@ def _fits(kind: ValueKind, dtype: pl.DataType) -> bool:
     if kind == "feature" and isinstance(dtype, pl.List | pl.Array):
         return dtype.inner.is_numeric() or dtype.inner in (pl.Boolean, pl.Null)
     if kind == "keys":
-        return isinstance(dtype, pl.List | pl.Array) and not dtype.inner.is_nested()
+        is_list = isinstance(dtype, pl.List | pl.Array) and not dtype.inner.is_nested()
+        return is_list or plain_type(dtype) == pl.String
     if dtype.is_nested():
         return False
     if kind == "feature":

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Flags, Floats, divide, run_starts
+from offpolicy.features.values import text_as_lists
 from offpolicy.keys import KeyIndex, KeyTypeError, plain
 from offpolicy.logs import Batch
 from offpolicy.logs.rules.findings import Rule, Violation
@@ -24,6 +25,10 @@ _NOT_AVAILABLE = Rule(
 
 def listed_actions(lists: pl.Series) -> ScatteredEntries:
     """An entry of 1 for each available action. A row may have none."""
+    if not lists.dtype.is_nested():
+        lists = text_as_lists(lists)
+        if lists.explode().str.to_lowercase().is_in(["true", "false"]).all():
+            lists = lists.list.eval(pl.element().str.to_lowercase() == "true")
     lists = lists.arr.to_list() if isinstance(lists.dtype, pl.Array) else lists
     lengths = lists.list.len().fill_null(0).cast(pl.Int64).to_numpy()
     items, rows = (

@@ -34,11 +34,11 @@ def kernel(distances: Floats, bandwidth: Floats | float) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Smoothed(PolicyKind):
-    """The action of `column`. The bandwidth is chosen for the outcome in `reward`, unless given."""
+    """The action of `column`. Unless given, the bandwidth is the narrowest that a reward needs."""
 
     column: ColumnSource
     bandwidth: float | None
-    reward: Column
+    rewards: tuple[Column, ...]
 
     def bind(self, binding: Binding) -> Target:
         logs = binding.logs
@@ -48,11 +48,12 @@ class Smoothed(PolicyKind):
             binding.column("amount", s) for s in (logs.columns("action")[0].source, self.column)
         ]
         density = logs.present("propensity", "log_propensity")[:1] or logs.columns("propensity")
-        columns = [*amounts, *density, self.reward, *logs.present("sample_weight")]
+        columns = [*amounts, *density, *self.rewards, *logs.present("sample_weight")]
         with Batches(logs, columns, binding.executor) as batches:
-            work = partial(_by_distance, amounts=[c.name for c in amounts], reward=self.reward.name)
+            names, rewards = ([column.name for column in own] for own in (amounts, self.rewards))
+            work = partial(_by_distance, amounts=names, rewards=rewards)
             sums, _ = batches.reduce(work, add, "Choosing a bandwidth", Reuse[Floats]("distances"))
-        chosen = lepski(sums)
+        chosen = min(map(lepski, sums))
         return Kernel(amounts[0], amounts[1], self.bandwidth or chosen, chosen)
 
 
@@ -72,8 +73,8 @@ class Kernel(Target):
         return kernel(self.distances(batch), self.bandwidth)
 
 
-def _by_distance(batch: Batch, amounts: list[str], reward: str) -> Floats:
-    """With u = sample weight s / density: Σu, Σur, Σu², Σu²r, Σu²r² and Σs, by bin of distance."""
+def _by_distance(batch: Batch, amounts: list[str], rewards: list[str]) -> Floats:
+    """By reward, with u = s / density: Σu, Σur, Σu², Σu²r, Σu²r² and Σs, by distance."""
     if not batch.is_one_step:
         raise OptionError(
             "--bandwidth is for episodes of one step: over several, the smoothing errors compound "
@@ -88,9 +89,14 @@ def _by_distance(batch: Batch, amounts: list[str], reward: str) -> Floats:
         if is_plain
         else s * np.exp(-batch.numbers("log_propensity"))
     )
-    earned, bins = u * batch.numbers(reward), places.astype(np.int64)
-    amounts_of_rows = u, earned, u * u, u * earned, earned * earned, s
-    return np.array([sum_by(bins, x, len(_DISTANCES)) for x in amounts_of_rows])
+    bins = places.astype(np.int64)
+
+    def summed(earned: Floats) -> list[Floats]:
+        return [
+            sum_by(bins, x, len(_DISTANCES)) for x in (u, earned, u * u, u * earned, earned**2, s)
+        ]
+
+    return np.array([summed(u * batch.numbers(name)) for name in rewards])
 
 
 def lepski(sums: Floats) -> float:

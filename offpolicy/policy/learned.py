@@ -8,12 +8,12 @@ import polars as pl
 
 from offpolicy.arrays import Flags, Floats, Ints
 from offpolicy.errors import OptionError, PolicyError, counted, listed
-from offpolicy.features.encoding import Encoding, Numbers
+from offpolicy.features.encoding import Encoding, Labels, Numbers
 from offpolicy.features.folds import in_chunks
 from offpolicy.features.record import RowRecord
 from offpolicy.features.saving import Saved, write_saved
 from offpolicy.features.scorer import Scorer
-from offpolicy.features.values import is_text, unparsed, width_of
+from offpolicy.features.values import is_text, unparsed, width_of, with_lists
 from offpolicy.files.names import find_column
 from offpolicy.files.tables import FilePath, TableSource, read_table
 from offpolicy.logs import Batch, Column, ColumnSource
@@ -97,6 +97,7 @@ class FeaturePolicy(PolicyKind):
         return LearnedTarget(logged, self, model_inputs(binding, self.features), named, label=label)
 
     def _scores(self, features: pl.DataFrame, scorer: Scorer) -> Floats:
+        features = with_lists(features)
         for own, column in zip(self.encoding.columns, features, strict=True):
             _require_alike(column, own)
         size = len(self.actions)
@@ -189,9 +190,18 @@ def _column(frame: pl.DataFrame, source: ColumnSource) -> pl.Series:
     return frame.select(source).to_series()
 
 
-def _require_alike(column: pl.Series, encoded: object) -> None:
+def _require_alike(column: pl.Series, encoded: Numbers | Labels) -> None:
     """A column that is no longer of its kind would be read as missing throughout."""
-    if not isinstance(encoded, Numbers) or column.null_count() == len(column):
+    if column.null_count() == len(column):
+        return
+    if isinstance(encoded, Labels):
+        if not is_text(column) and len(
+            words := unparsed(pl.Series(encoded.known, dtype=pl.String))
+        ):
+            raise PolicyError(
+                f"Column {column.name!r} holds {column.dtype} values, but the policy was learned "
+                f"on labels such as {words[0]!r}. Read the column as text."
+            )
         return
     if is_text(column) and len(words := unparsed(column.unique())):
         fault = f"text such as {words[0]!r}"

@@ -10,6 +10,7 @@ import polars as pl
 
 from offpolicy.errors import OptionError, PolicyError, listed
 from offpolicy.features.values import as_numbers, width_of
+from offpolicy.files.names import folded
 from offpolicy.keys import plain
 from offpolicy.logs import Batch, Column, ColumnSource, Logs
 from offpolicy.logs.rules.findings import Violation
@@ -28,6 +29,7 @@ class _Predicts(Protocol):
 Model: TypeAlias = _Predicts | Callable[[pl.DataFrame], Any]
 
 _METHODS = ("predict_proba", "predict")
+_NAME_LISTS = ("feature_names_in_", "feature_name", "feature_names_", "feature_names")
 # What LightGBM and CatBoost call the columns of an array.
 _MADE_UP_NAME = re.compile(r"(Column_)?\d+")
 
@@ -46,6 +48,8 @@ def from_model(
         actions: The action of each column of the answer. By default the model's `classes_`, the
             names of a frame that it returns, or 0, 1, …
     """
+    if isinstance(model, PolicyKind):
+        return model
     if not is_model(model):
         raise OptionError(
             "policies.from_model takes a fitted model with predict_proba or predict, or a "
@@ -121,7 +125,12 @@ class ModelTarget(ByRow):
 
     def read(self, batch: Batch) -> Entries | list[Violation]:
         answer = self._answer(input_frame(batch, self.columns))
-        values = np.asarray(answer)
+        try:
+            values = np.asarray(answer.to_list() if _holds_lists(answer) else answer)
+        except ValueError:
+            raise PolicyError(
+                f"{self.label} gave rows of unequal length. Give a number for every action."
+            ) from None
         if values.ndim == 2 and values.shape[1] == 1 and not hasattr(self.model, "predict_proba"):
             values = values[:, 0]
         if values.ndim not in (1, 2) or len(values) != len(batch):
@@ -146,8 +155,7 @@ class ModelTarget(ByRow):
         try:
             if method is None:
                 return self.model(features)
-            takes_array = hasattr(self.model, "n_features_in_") and not _known_names(self.model)
-            return getattr(self.model, method)(_as_array(features) if takes_array else features)
+            return getattr(self.model, method)(_as_fitted(self.model, features))
         except Exception as error:
             raise PolicyError(
                 f"{self.label} failed on the features {listed(features.columns)}: "
@@ -183,15 +191,42 @@ class ModelTarget(ByRow):
         return replace(batch, frame=frame, columns=[*batch.columns, column]), column
 
 
+def _holds_lists(answer: object) -> bool:
+    return isinstance(answer, pl.Series) and answer.dtype == pl.List
+
+
 def _known_names(model: Any) -> list[str]:
-    names = [str(name) for name in getattr(model, "feature_names_in_", ())]
+    given = next(
+        (own for name in _NAME_LISTS if (own := getattr(model, name, None)) is not None), ()
+    )
+    names = [str(name) for name in (given() if callable(given) else given)]
     return [] if all(map(_MADE_UP_NAME.fullmatch, names)) else names
+
+
+def _as_fitted(model: Any, features: pl.DataFrame) -> Any:
+    """The rows in the form that the model was fitted on.
+
+    Boosted trees know a pandas category by its code, which only the same categories give again.
+    """
+    booster = getattr(model, "booster_", model)
+    categories = getattr(booster, "pandas_categorical", None) or []
+    places = sorted(booster.params.get("categorical_column", ())) if categories else []
+    if len(places) != len(categories) or "c" in (getattr(model, "feature_types", None) or ()):
+        raise ValueError("it was fitted on pandas categories, which cannot be restored for it")
+    if categories:
+        rows = features.to_pandas()
+        for name, own in zip(rows.columns[places], categories, strict=True):
+            rows[name] = rows[name].astype("category").cat.set_categories(own)
+        return rows
+    knows_size = hasattr(model, "n_features_in_") or hasattr(model, "num_feature")
+    return _as_array(features) if knows_size and not _known_names(model) else features
 
 
 def _inputs(model: Any, given: Sequence[ColumnSource]) -> Sequence[ColumnSource]:
     """In the order in which the model was fitted, if it says."""
-    known, by_name = _known_names(model), {name_of(source, ""): source for source in given}
-    return [by_name[name] for name in known] if by_name.keys() == set(known) else given or known
+    known, by_name = _known_names(model), {folded(name_of(source, "")): source for source in given}
+    is_same = by_name.keys() == set(map(folded, known))
+    return [by_name[folded(name)] for name in known] if is_same else given or known
 
 
 def _as_array(features: pl.DataFrame) -> Any:

@@ -138,6 +138,8 @@ def _loggers(binding: Binding, clusters: Sequence[ColumnSource]) -> dict[str, Ta
         return {LOGGED: estimated_logger(logs, binding.executor)}
     given: dict[str, Any] = {} if logs.behavior is None else {LOGGED: logs.behavior}
     if isinstance(logs.behavior, Mapping):
+        if any(isinstance(own, str) and own == "estimate" for own in logs.behavior.values()):
+            raise OptionError("Several loggers are pooled only if each one's policy is known.")
         given = {f"{_ONE_OF}{name}": source for name, source in logs.behavior.items()}
     for source in (source for source in given.values() if isinstance(source, Matched)):
         raise OptionError(

@@ -111,10 +111,15 @@ def baseline_sentence(result: EvaluationTables) -> str:
 
 
 def confounding(result: EvaluationTables, policy: str) -> str:
-    """How much hidden confounding the decision in the leading metric can bear; or nothing."""
-    table = result.by_metric()[0].sensitivity
-    ratio = None if table is None else next(iter(table.filter(policy=policy)["odds_ratio"]), None)
-    if ratio is None or ratio == 1:
+    """How much hidden confounding the decision can bear: `better` rests on every metric."""
+    decision = _row(result.decisions, policy)
+    if result.sensitivity is None or decision["decision"] == "undecided":
+        return ""
+    rows = result.sensitivity.filter(policy=policy)
+    ratios = (rows.filter(metric=decision["held_by"]) if decision["held_by"] else rows)[
+        "odds_ratio"
+    ]
+    if (ratio := min(ratios.drop_nulls(), default=None)) is None:
         return ""
     return (
         "Something unrecorded could overturn this, if it multiplied the odds of an action by "
@@ -137,18 +142,15 @@ def tally(result: EvaluationTables) -> str:
         *pairs.filter(policy=name, decision="better")["baseline"],
         *pairs.filter(baseline=name, decision="worse")["policy"],
     }
+    of_those = " of those" * (result.metrics.height > 1)
     if rivals := [other for other in winners if other not in {name, *beaten}]:
-        sentences.append(
-            f"{name!r} has the largest gain, but is not shown to beat {listed(rivals, _NAMED)}."
-        )
+        unproven = f"is not shown to beat {listed(rivals, _NAMED)}"
+        sentences.append(f"{name!r} has the largest gain{of_those}, but {unproven}.")
     elif len(winners) > 1:
         sentences.append(f"{name!r} is also shown to beat the other better ones.")
-    if (
-        result.ranking is not None
-        and (expected := _row(result.ranking, name)["expected"]) is not None
-    ):
-        change = result.terms.change(expected)
-        sentences.append(f"The first of many is partly lucky: expect about {change} of {name!r}.")
+    if result.ranking is not None and winners:
+        change = result.terms.change(_row(result.ranking, name)["expected"])
+        sentences.append(f"Allowing for the luck in many tries, expect {change} of {name!r}.")
     return " ".join(sentences)
 
 

@@ -26,7 +26,7 @@ def amount(value: float, precision: float | None = None, *, signed: bool = False
     """A number with four digits, or with as many more as tell apart steps of `precision`."""
     sign = "+" if signed else ""
     if not value or not 1e-7 <= abs(value) < 1e15:
-        return f"{value:{sign}.4g}"
+        return f"{value + 0.0:{sign}.4g}"
     finest = min(abs(value) / 100, precision or math.inf)
     return f"{value:{sign},.{min(12, max(0, 1 - math.floor(math.log10(finest))))}f}"
 
@@ -101,7 +101,7 @@ def opening(words: str) -> str:
 def lift_words(comparison: Row, terms: Terms) -> str:
     lift = terms.change(comparison["difference"])
     if comparison["relative_lower"] is not None:
-        lift += f" or {comparison['relative']:+.1%}"
+        lift += f" or {comparison['relative'] + 0.0:+.1%}"
     return f"{lift} (plausibly {terms.span(comparison, signed=True)})"
 
 

@@ -200,6 +200,21 @@ def test_plan_agrees_with_the_textbook():
     )
 
 
+def test_plan_allows_for_the_variance_that_a_rate_gains():
+    """The policy's half of the rows would click at 7%, and its gap to all rows varies by pq / n."""
+    log = pl.concat([LOG.with_columns(click=pl.col("calm") > norm.isf(0.05))] * 10)
+    planned = op.evaluate(scan(log, reward="click"), always(1)).plan(lift=0.02)["episodes"].item()
+    assert planned == pytest.approx(2.8016**2 * 0.07 * 0.93 / 0.02**2, rel=0.25)
+
+
+def test_a_ranking_shows_the_decision_over_all_metrics():
+    policies = {str(p): probabilities({1: p}, rest=0) for p in (0.6, 0.7, 0.8, 0.9, 0.95, 1.0)}
+    result = op.evaluate(
+        scan(), policies, metrics={name: METRICS[name] for name in ("spend", "left")}
+    )
+    assert result.ranking["decision"].to_list() == ["worse"] * 6
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

@@ -142,6 +142,29 @@ def test_the_interval_holds_the_smoothing_bias(curve, bandwidth):
     assert covers(prices.priced(rng(), 20_000, curve, bandwidth))
 
 
+def test_a_guardrail_gets_a_bandwidth_that_suits_it():
+    trial = prices.priced(rng(), 20_000, "line")
+    trial = trial.with_columns(peak=(-((pl.col("action") - pl.col("worth")) ** 2) * 8).exp())
+    own = trial.evaluate(metrics=["reward", "peak"]).headlines.row(-1, named=True)
+    assert own["lower"] < 1 < own["upper"] + 0.02
+    assert own["value"] > 0.9
+
+
+def test_a_bid_just_under_a_reserve_price_is_not_credited_with_the_win():
+    bid = rng().uniform(0, 10, 20_000)
+    log = pl.DataFrame(
+        {
+            "action": bid,
+            "reward": (bid >= 5) * (8 - bid) + np.random.default_rng(1).normal(size=20_000),
+        }
+    )
+    logs = op.scan_logs(log, bandit=True, density=True, propensity=0.1)
+    own = op.evaluate(logs, op.policies.chosen(pl.lit(4.98)), bandwidth="auto").headlines.row(
+        1, named=True
+    )
+    assert own["lower"] < 0 < own["upper"]
+
+
 def test_the_bandwidth_keeps_within_the_loggers_range():
     price = rng().uniform(0, 10, 20_000)
     log = pl.DataFrame(

@@ -59,6 +59,33 @@ def test_its_training_rows_get_no_interval(policy, log):
     assert "learned from these episodes" in headline(op.evaluate(scan(log), policy))["reason"]
 
 
+def test_its_training_log_is_known_under_another_reward_and_another_wrapper():
+    coarse = LOG.with_columns(pl.col("x", "y").round(0))
+    policy = op.policies.from_model(op.learn(scan(coarse)).policy)
+    result = op.evaluate(scan(coarse, reward=pl.col("reward") - 0.01), policy)
+    assert "learned from these episodes" in headline(result)["reason"]
+
+
+def test_the_rarest_of_many_actions_can_be_the_best():
+    action = np.append(np.repeat(np.arange(299), 21), [299] * 20)
+    log = pl.DataFrame({"action": action, "reward": 5.0 * (action == 299)}).with_columns(
+        x=pl.int_range(pl.len()).shuffle(0)
+    )
+    assert (
+        op.learn(scan(log, features="x", propensity=1 / 300)).policy.predict(log).mode().item()
+        == 299
+    )
+
+
+def test_codes_that_lost_their_zeros_are_refused():
+    coded = LOG.with_columns(
+        code=pl.when(pl.col("x") > 0).then(pl.lit("01")).otherwise(pl.lit("02"))
+    )
+    policy = op.learn(scan(coded, features="code")).policy
+    with pytest.raises(op.PolicyError, match="labels such as '0"):
+        policy.predict(coded.cast({"code": pl.Int64}))
+
+
 def test_the_same_customers_on_another_day_are_new_rows(policy):
     again = LOG.with_columns(
         LOG.select("action", "reward").sample(fraction=1, shuffle=True, seed=1)

@@ -65,6 +65,33 @@ def test_lightgbms_own_classifier():
     )
 
 
+@pytest.mark.parametrize("labels", [[10, 20, 30], ["z", "m", "a"]])
+def test_pandas_categories_and_a_boosters_order_are_restored(labels):
+    import lightgbm
+
+    train, log = (
+        own.with_columns(tier=pl.col("rule").replace_strict(ACTIONS, labels))
+        for own in (TRAIN, LOG)
+    )
+    rows, logged = (
+        own["y", "tier"].to_pandas().astype({"tier": "category"}) for own in (train, log)
+    )
+    settings = {
+        "objective": "multiclass",
+        "num_class": 3,
+        "verbose": -1,
+        "min_data_per_group": 1,
+        "num_threads": 1,
+    }
+    booster = lightgbm.train(
+        settings,
+        lightgbm.Dataset(rows, train["rule"].replace_strict(ACTIONS, [0, 1, 2]).to_numpy()),
+        5,
+    )
+    found = ois(scan(log, features=["tier", "y"]), from_model(booster, actions=ACTIONS))
+    assert found == pytest.approx(by_hand(log, booster.predict(logged)))
+
+
 def test_a_function_gives_probabilities_or_actions():
     def constant(rows):
         return np.tile([0.7, 0.2, 0.1], (len(rows), 1))
@@ -105,6 +132,7 @@ def test_a_model_can_be_the_logger_and_serves_the_other_commands():
         (from_model(lambda rows: np.ones((len(rows), 3)), actions=ACTIONS), "does not sum to 1"),
         (from_model(lambda rows: np.full((len(rows), 3), np.nan), actions=ACTIONS), "not a number"),
         (lambda rows: np.ones((2, 3)), "shape"),
+        (lambda rows: [[1.0] * (1 + k % 2) for k in range(len(rows))], "unequal length"),
         (lambda rows: ["A"] * len(rows), "letter case"),
         (lambda rows: rows["absent"], "failed on the features"),
         (LogisticRegression(), "not fitted"),
@@ -140,7 +168,15 @@ def stocked(rows=2000):
     )
 
 
-@pytest.mark.parametrize("available", ["listed", "mask", pl.col("listed").cast(pl.List(pl.String))])
+@pytest.mark.parametrize(
+    "available",
+    [
+        "listed",
+        "mask",
+        pl.col("listed").cast(pl.List(pl.String)).list.join("|"),
+        pl.format("[{}]", pl.col("mask").cast(pl.List(pl.String)).list.join(", ")),
+    ],
+)
 @pytest.mark.parametrize(
     ("policy", "with_all", "with_two"),
     [

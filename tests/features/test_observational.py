@@ -37,6 +37,33 @@ def test_the_state_counts_among_the_features():
     assert own["lower"] < 1.3 < own["upper"]
 
 
+@pytest.mark.parametrize(("as_text", "cluster"), [(False, False), (True, "store"), (True, False)])
+def test_confounding_by_a_code_is_removed_or_named(as_text, cluster):
+    """Good stores treat more often, and the treatment does nothing."""
+    rng = np.random.default_rng(0)
+    store = rng.integers(200, size=8000)
+    quality = rng.normal(size=200)[store]
+    action = (rng.random(8000) < 1 / (1 + np.exp(-0.8 * quality))).astype(int)
+    log = pl.DataFrame(
+        {"store": store, "action": action, "reward": quality + rng.normal(size=8000)}
+    )
+    log = log.with_columns(pl.col("store").cast(pl.String).str.zfill(4)) if as_text else log
+    result = op.evaluate(observed(log, features="store"), always(1), cluster=cluster)
+    if as_text and not cluster:
+        assert result.lifts["lower"].item() < 0 < result.lifts["upper"].item()
+    else:
+        assert "Rows with one value of 'store'" in headline(result)["reason"]
+
+
+def test_a_decision_is_as_frail_as_its_frailest_metric():
+    log = customers(3000).with_columns(calm=pl.col("x").shuffle(1))
+    metrics = {"reward": "reward", "calm": op.Metric("calm", margin=0.1)}
+    result = op.evaluate(op.scan_logs(log, bandit=True, estimated=True), RULE, metrics=metrics)
+    leading, guardrail = result.sensitivity["odds_ratio"]
+    assert 1 < guardrail < leading
+    assert f"by {guardrail:.3g} or more" in result.summary()
+
+
 def test_poor_overlap_is_insufficient():
     log = LOG.filter((pl.col("action") != "c") | (pl.col("x") < 0.8))
     own = headline(op.evaluate(observed(log), always("c")))

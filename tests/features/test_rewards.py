@@ -105,6 +105,10 @@ def test_a_rows_own_reward_never_reaches_its_prediction():
         pl.lit(date(2024, 1, 1)) + pl.duration(days=(pl.col("y") * 100).cast(pl.Int64)),
         pl.when(pl.col("x") < 1.7).then(pl.concat_list("x", "y")),
         pl.concat_arr("x", "y"),
+        pl.format("[{}, {}]", "x", "y"),
+        (
+            pl.datetime(2024, 1, 1) + pl.duration(hours=(pl.col("y") * 999).cast(pl.Int64))
+        ).dt.to_string("%FT%T"),
     ],
     ids=[
         "narrow",
@@ -117,6 +121,8 @@ def test_a_rows_own_reward_never_reaches_its_prediction():
         "date",
         "list",
         "array",
+        "list as text",
+        "time as text",
     ],
 )
 def test_every_kind_of_feature_predicts(y):
@@ -146,12 +152,26 @@ def test_a_copy_of_an_outcome_is_refused_under_any_name(copy):
         op.evaluate(scan(LOG.with_columns(leak=copy), features=["x", "leak"]), RULE)
 
 
-def test_a_feature_from_after_the_action_sets_the_model_aside():
-    log = customers(20_000).with_columns(visit=pl.col("reward") + pl.col("x").shuffle(1) / 3)
-    result = op.evaluate(scan(log, features=["y", "visit"]), RULE)
-    assert headline(result)["estimator"] == "wis"
-    assert headline(result)["lower"] < BEST < headline(result)["upper"]
-    assert "features were known before the action" in result.summary()
+@pytest.mark.parametrize(
+    "later",
+    [
+        (pl.col("action") == "a") & (pl.col("reward") > 3),
+        pl.col("x").shuffle(1) + 0.7 * (pl.col("action") == "b"),
+        pl.when(pl.col("action") != "c").then(pl.col("y").round().cast(pl.String) + " times"),
+    ],
+    ids=["opened", "shifted", "missing"],
+)
+def test_a_feature_from_after_the_action_is_named(later):
+    logs = scan(LOG.with_columns(later=later), features=["y", "later", "x"])
+    assert "'later' goes with the action" in headline(op.evaluate(logs, RULE))["reason"]
+    assert op.check(logs).problems["column"].to_list() == ["later"]
+    with pytest.raises(op.LogError, match="'later' goes with the action"):
+        op.learn(logs)
+
+
+def test_arms_by_customer_do_not_make_their_features_suspect():
+    log = pl.concat([LOG.head(150).with_row_index("user_id")] * 20)
+    assert "goes with" not in (headline(op.evaluate(scan(log), RULE))["reason"] or "")
 
 
 def test_the_users_regressor_replaces_the_model():

@@ -68,11 +68,12 @@ def heterogeneity_table(lifts: Sequence[Lift], confidence: float) -> pl.DataFram
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def ranking_table(lifts: Sequence[Lift]) -> pl.DataFrame:
+def ranking_table(lifts: Sequence[Lift], decisions: pl.DataFrame) -> pl.DataFrame:
     """The candidates by their `expected` lift in one metric, from all its comparisons.
 
     That is the estimate drawn toward the candidates' mean, by as much as their differences are
     noise (Efron & Morris, 1975), so the first is not flattered by having been picked.
+    `decision` is the one over all metrics.
     """
     baseline = lifts[0].old
     own = [each for each in lifts if each.old is baseline and each.new.name != LOGGED]
@@ -93,6 +94,7 @@ def ranking_table(lifts: Sequence[Lift]) -> pl.DataFrame:
         expected[known] = mean + (values[known] - mean) * divide(spread, spread + variances, 1.0)
     rows = [each.row() for each in own]
     for row, value in zip(rows, expected, strict=True):
+        row["decision"] = decisions.filter(policy=row["policy"])["decision"].item()
         row["expected"] = np.clip(value, row["lower"], row["upper"])
     schema = (
         _NAMES

@@ -41,6 +41,7 @@ def conclude(
     lifts = [lift for own in compared for lift in own if lift.old.name == baseline]
     leading = lifts[: len(targets)]
     truncated_share = float(sums[cuts()].values.sum() / episodes)
+    decisions = across.decisions_table(lifts, segments)
     is_ranked = len(targets) > MOST_UNRANKED and not segments.width
     return Evaluation(
         estimates=estimates,
@@ -69,8 +70,8 @@ def conclude(
         if sums.horizon == 1 and plan.bandit
         else "episode",
         metrics=tables.metrics_table([own[0] for own in by_metric]),
-        decisions=across.decisions_table(lifts, segments),
-        ranking=across.ranking_table(compared[0]) if is_ranked else None,
+        decisions=decisions,
+        ranking=across.ranking_table(compared[0], decisions) if is_ranked else None,
         heterogeneity=across.heterogeneity_table(lifts, plan.options.confidence)
         if segments.width
         else None,
@@ -126,7 +127,7 @@ def _policy_notes(logged: Appraisal) -> Iterator[str]:
         if isinstance(target, Kernel):
             yield (
                 f"For {name!r}, logged actions within {target.bandwidth:.3g} of its own count. The "
-                "interval allows for that smoothing, if the reward has no jump nearer than that."
+                "interval allows for that smoothing, and for a jump that the log can show."
             )
 
 

@@ -6,10 +6,12 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
+from offpolicy.arrays import divide
 from offpolicy.evaluation.comparisons import Lift
 from offpolicy.inference import calibration
 from offpolicy.inference.sequential import error_rate_of_one_look
-from offpolicy.sums.common import episode_counts
+from offpolicy.policy.kinds import LOGGED
+from offpolicy.sums.common import episode_counts, is_binary
 
 _GROWTH = 2.0 ** (np.arange(-20 * 64, 40 * 64) / 64)
 
@@ -23,6 +25,8 @@ class Precision:
 
     Attributes:
         alpha: The comparison's share of the error rate, and `planned` the size of sequential looks.
+        rates: If the metric is a rate, whose variance a lift changes: the baseline's and the
+            policy's, the sign of a gain, and the share of the variance that follows the policy's.
     """
 
     episodes: float
@@ -32,6 +36,7 @@ class Precision:
     missed: float
     alpha: float
     planned: int | None
+    rates: tuple[float, float, int, float] | None
 
     @classmethod
     def of(cls, lift: Lift, comparisons: int) -> Self:
@@ -47,9 +52,23 @@ class Precision:
             error = (reach - missed) / lift.quantile
         allowance = np.maximum(reach - missed - lift.quantile * error, 0)
         alpha = (1 - options.confidence) / comparisons
-        return cls(
-            episodes, ess, error, allowance, missed, alpha, options.planned_for(int(episodes))
+        sums, metric, rates = lift.new.sums, lift.new.case.metric, None
+        if metric.is_mean and is_binary(sums, metric):
+            own = 1.0 if lift.old.name == LOGGED else 0.5
+            rates = lift.level[0], lift.level[0] + lift.difference[0], 1 - 2 * side, own
+        planned = options.planned_for(int(episodes))
+        return cls(episodes, ess, error, allowance, missed, alpha, planned, rates)
+
+    def _error_at(self, lift: float) -> float:
+        """The standard error on this log, if the gain were of that size."""
+        if self.rates is None:
+            return self.std_error
+        base, seen, sign, own = self.rates
+        now, then = (
+            own * rate * (1 - rate) + (1 - own) * base * (1 - base)
+            for rate in (seen, np.clip(base + sign * lift, 0, 1))
         )
+        return float(self.std_error * np.sqrt(divide(then, now, 1.0)))
 
     def episodes_for(self, lift: float, power: float) -> int | None:
         """None if this log has no interval, or if no number would do."""
@@ -61,7 +80,7 @@ class Precision:
                     for n in self.episodes * _GROWTH
                 ]
             )
-        chance = (ndtri(power) - ndtri(rates / 2)) * self.std_error / np.sqrt(_GROWTH)
+        chance = (ndtri(power) - ndtri(rates / 2)) * self._error_at(lift) / np.sqrt(_GROWTH)
         is_enough = self.missed + chance + self.allowance / _GROWTH <= lift
         is_enough &= self.ess * _GROWTH >= calibration.LEAST_ESS
         return (

@@ -115,5 +115,5 @@ class Evaluation(EvaluationTables):
         }
         tables["comparisons"] = tables["comparisons"].drop(hidden, strict=False)
         if (ranking := (self.overall or self).ranking) is not None:
-            tables = {"ranking": ranking.select("rank", pl.exclude("rank", "baseline", "metric"))}
+            tables = {"ranking": ranking.select("rank", pl.exclude("rank", "baseline", *unsaid))}
         return {name: table for name, table in tables.items() if table.height}

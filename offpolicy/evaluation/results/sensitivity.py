@@ -36,7 +36,11 @@ def sensitivity_table(lifts: Sequence[Lift], segments: pl.DataFrame) -> pl.DataF
         sums, case = lift.new.sums, lift.new.case
         for wanted in exposure_statistics(sums, lift.new.plan, case):
             parts = sums[wanted].values / sample_size(sums, case)[:, None, None]
-            ratio = np.minimum(odds_ratio(parts, lift.lower, lift.upper), np.finfo(np.float64).max)
+            metric, is_guardrail = case.metric, case.metric != lift.new.plan.metrics[0]
+            edge = is_guardrail * metric.margin * (1 if metric.lower_is_better else -1)
+            ratio = np.minimum(
+                odds_ratio(parts, lift.lower - edge, lift.upper - edge), np.finfo(np.float64).max
+            )
             blocks.append(
                 {
                     "policy": case.policy,
