@@ -53,23 +53,30 @@ def learning(rng: np.random.Generator) -> Rows:
 
 
 def planning(rng: np.random.Generator) -> Rows:
-    yield ["Log", "Pilot", "Median plan", "Lift found"]
-    logger, target = measures.LOGGER, measures.TARGET
+    yield ["Log", "Pilot", "Plans, of 200", "Median plan", "Lift found"]
+    logger = measures.LOGGER
     worlds = {
         "Normal rewards": (World(logger, measures.LEVELS, normal(2)), 1_000),
         "Clicks": (World(logger, measures.RATES, clicks), 2_000),
+        "2% clicks, raised by half": (
+            World(np.full((1, 2), 0.5), np.array([[0.01, 0.03]]), clicks),
+            10_000,
+        ),
         "3 steps": (World(logger, measures.LEVELS, normal(1), steps=3), 1_000),
     }
     for name, (world, pilot) in worlds.items():
         plans, found = [], []
+        target = measures.TARGET if len(world.mean) > 1 else np.array([[0.0, 1.0]])
         for _ in range(200):
             trial = world.trial(rng, pilot, target, as_table=True)
-            plans.append(trial.evaluate().plan(lift=trial.lift)["episodes"].item())
+            if (planned := trial.evaluate().plan(lift=trial.lift)["episodes"].item()) is None:
+                continue
+            plans.append(planned)
             decision = (
                 world.trial(rng, plans[-1], target, as_table=True).evaluate().lifts["decision"]
             )
             found.append(decision.item() == ("better" if trial.lift > 0 else "worse"))
-        yield [name, f"{pilot:,}", f"{np.median(plans):,.0f}", f"{np.mean(found):.1%}"]
+        yield [name, f"{pilot:,}", len(plans), f"{np.median(plans):,.0f}", f"{np.mean(found):.1%}"]
 
 
 def ranking(rng: np.random.Generator) -> Rows:

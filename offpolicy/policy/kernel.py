@@ -121,6 +121,9 @@ def lepski(sums: Floats) -> float:
     loses_weight = mean_weight < 1 - _ROUGHNESS - _DISAGREEMENT * np.sqrt(kernels**2 @ squares)
     octaves = np.log2(np.divide.outer(widths, widths))
     has_say = (octaves > 0) & (octaves <= _MOST_OCTAVES)
-    has_say &= divide(1.0, shares**2 @ squares) >= _LEAST_ROWS
+    effective = divide(1.0, shares**2 @ squares)
+    has_say &= effective >= _LEAST_ROWS
     is_refuted = ((disagree | loses_weight[:, None]) & has_say).any(axis=1)
-    return float(widths[is_refuted.argmin()]) * _NARROWING
+    # Rewards without noise refute every bandwidth, and an answer needs rows.
+    narrowest = widths[effective >= 4 * _LEAST_ROWS].min(initial=widest)
+    return max(float(widths[is_refuted.argmin()]) * _NARROWING, float(narrowest))

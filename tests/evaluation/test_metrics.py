@@ -235,6 +235,11 @@ def test_what_has_no_meaning_is_refused(options, words):
         op.evaluate(scan(), LEAN, **options())
 
 
+def test_where_may_not_select_by_a_metric():
+    with pytest.raises(op.OptionError, match="where reads the metric 'spend'"):
+        op.evaluate(scan(where="spend > 1"), LEAN, metrics="spend")
+
+
 def test_the_command_takes_metrics(cli, tmp_path):
     LOG.write_csv(path := tmp_path / "log.csv")
     flags = [

@@ -48,7 +48,11 @@ def test_confounding_by_a_code_is_removed_or_named(as_text, cluster):
         {"store": store, "action": action, "reward": quality + rng.normal(size=8000)}
     )
     log = log.with_columns(pl.col("store").cast(pl.String).str.zfill(4)) if as_text else log
-    result = op.evaluate(observed(log, features="store"), always(1), cluster=cluster)
+    result = op.evaluate(
+        observed(log, features=["store", pl.int_range(pl.len()).shuffle(0).alias("age")]),
+        always(1),
+        cluster=cluster,
+    )
     if as_text and not cluster:
         assert result.lifts["lower"].item() < 0 < result.lifts["upper"].item()
     else:

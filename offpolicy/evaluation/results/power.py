@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from offpolicy.arrays import divide
+from offpolicy.evaluation.appraisal import Appraisal
 from offpolicy.evaluation.comparisons import Lift
 from offpolicy.inference import calibration
 from offpolicy.inference.sequential import error_rate_of_one_look
@@ -47,8 +48,9 @@ class Precision:
         )
         ess = min(policy.ess[0] for policy in (lift.new, lift.old))
         error, missed = lift.std_error[0], lift.missed[side][0]
-        if np.any(lift.by_model):
-            # What widens a model's interval is the error of its other forms.
+        missed *= any(map(_misses_for_good, (lift.new, lift.old)))
+        if np.any(lift.by_model) or options.bandwidth is not None:
+            # What widens a model's or a kernel's interval is the error of its other forms.
             error = (reach - missed) / lift.quantile
         allowance = np.maximum(reach - missed - lift.quantile * error, 0)
         alpha = (1 - options.confidence) / comparisons
@@ -86,3 +88,11 @@ class Precision:
         return (
             int(np.ceil(self.episodes * _GROWTH[is_enough.argmax()])) if is_enough.any() else None
         )
+
+
+def _misses_for_good(policy: Appraisal) -> bool:
+    """A mean weight that falls short only by chance no longer counts on a larger log."""
+    is_off = abs(policy.trust(policy.headline).z[0]) > calibration.Z_LIMIT
+    return bool(
+        is_off or policy.unseen[0] > 0 or policy.clipped[0] > 0 or policy.plan.has_fitted_logger
+    )
