@@ -27,7 +27,7 @@ def logs():
         )
 
 
-def times(*contenders, rounds=5):
+def times(*contenders, rounds=3):
     """Each one's least seconds on the clock and of the processor. They take turns."""
     found = [[] for _ in contenders]
     for _ in range(rounds):

@@ -133,6 +133,7 @@ LEAST_IN_TAIL = 10
 A documented threshold of the verdict.
 """
 
+# Those of the Markov models, which `benchmarks.long` measures and `tests/markov` pins.
 THIN_BELOW = 3
 """A Markov model takes a state and action with fewer rows to be unknown."""
 MOST_THIN = 0.05
@@ -141,14 +142,8 @@ MOST_THIN = 0.05
 A documented threshold of the verdict.
 """
 MARKOV_ALARMS = 0.04
-"""The share of the logs with a Markov state that the tests of that assumption may withhold.
-
-Without the tests, "Adverts: fatigue" in `benchmarks.long` covers far less.
-"""
+"""The share of the logs with a Markov state that the tests of that assumption may withhold."""
 MODEL_LEADS_BELOW = 0.5
 """Where the weights answer too, a model leads if its interval is this share of theirs or less."""
 MAPS_APART = 2.0
-"""The standard errors past which two models on features disagree.
-
-"Pole" in `benchmarks.long` loses coverage without it.
-"""
+"""The standard errors past which two models on features disagree."""

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 import offpolicy as op
-from benchmarks.long.problems import evenly, machine, shop, softly, subscribers
+from benchmarks.long.problems import adverts, evenly, machine, shop, softly, subscribers
 from benchmarks.long.worlds import World
 from tests.markov.oracle import evaluated, headline, model_row
 
@@ -100,6 +100,17 @@ def test_a_reward_that_depends_on_the_past_withholds_the_answer(added, words):
 def test_hidden_kinds_of_machine_withhold_it():
     log = machine("make").log(1000, 0, steps=60)
     assert "the next state depends on" in model_row(evaluated(log, POLICY))["reason"]
+
+
+def test_a_cliff_beyond_the_logged_runs_goes_unseen_unless_the_state_counts_them():
+    world = adverts("cliff")
+    blind = evaluated(world.log(500, 0, steps=80), world.table(world.target))
+    assert blind.lifts["decision"].item() == "better"
+    assert world.value(world.target, 80) < world.value(world.logger, 80)
+    policies = {name: getattr(world, name)[world.shown] for name in ("logger", "target")}
+    counted = World(**vars(world) | policies | {"shown": np.arange(len(world.start))})
+    result = evaluated(counted.log(500, 0, steps=80), counted.table(counted.target))
+    assert "fewer than 3 times" in headline(result)["reason"]
 
 
 def test_a_logger_that_knew_more_than_the_state_withholds_it():

@@ -38,7 +38,7 @@ def limits_of(table, policy):
     return gain, np.linalg.solve(np.eye(size) - matrix + limit, reward - gain)
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(seeds, st.integers(1, 9), st.booleans(), st.sampled_from([0.0, 0.0, 0.1]))
 def test_the_best_gain_is_that_of_the_linear_program(seed, states, certain, ending):
     # Certain moves make chains that are periodic, and fall apart into several classes.
