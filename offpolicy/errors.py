@@ -62,13 +62,17 @@ def _spelled(value: object) -> str:
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the near matches of `name`, or else everything that is known."""
+    known = list(known)
+    return near_matches(name, known) or f"Found: {listed(known)}."
+
+
+def near_matches(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the near matches of `name`, or nothing."""
     by_folded = {option.casefold(): option for option in known}
     wanted = name.casefold()
     near = get_close_matches(wanted, by_folded, cutoff=0.7)
     near += [folded for folded in by_folded if wanted in folded and folded not in near]
-    if near:
-        return f"Did you mean {listed((by_folded[folded] for folded in near), 4)}?"
-    return f"Found: {listed(by_folded.values())}."
+    return f"Did you mean {listed((by_folded[folded] for folded in near), 4)}?" if near else ""
 
 
 def require_choice(option: str, value: str, choices: Iterable[str]) -> None:

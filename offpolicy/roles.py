@@ -92,16 +92,18 @@ LOG_ROLES = {
 CONSTANT_ROLES = ("propensity", "log_propensity")
 """The roles that a number may play, in place of a column."""
 
+_POLICY_READS = "A policy reads it: name the right column there."
+
 ROLES = LOG_ROLES | {
     "by": Role("key", several=True, nullable=True, constant=True),
     "cluster": Role("key", constant=True),
     "group": Role("key", constant=True),
-    "target": Role("number"),
-    "matched": Role("number"),
+    "target": Role("number", how_to_name=_POLICY_READS),
+    "matched": Role("number", how_to_name=_POLICY_READS),
     # The policies that read these three tell what is wrong with a missing value.
-    "chosen": Role("key", nullable=True),
-    "probabilities": Role("numbers", nullable=True),
-    "scores": Role("numbers", nullable=True),
+    "chosen": Role("key", nullable=True, how_to_name=_POLICY_READS),
+    "probabilities": Role("numbers", nullable=True, how_to_name=_POLICY_READS),
+    "scores": Role("numbers", nullable=True, how_to_name=_POLICY_READS),
     "model_input": Role(
         "feature", nullable=True, how_to_name="The policy's model needs it: add it to the log."
     ),
@@ -114,7 +116,7 @@ ROLES = LOG_ROLES | {
         "date",
         how_to_name='Name the column that dates each row, as column = "NAME" under [window].',
     ),
-    WHERE: Role("anything", nullable=True),
+    WHERE: Role("anything", nullable=True, how_to_name="The condition of where reads it."),
     KEPT: Role("anything", nullable=True),
 }
 """Those, and the roles that columns are given for one question."""

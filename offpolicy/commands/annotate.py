@@ -13,6 +13,8 @@ from offpolicy.expr.windows import timed_sum_to_go
 from offpolicy.keys import KeyIndex
 from offpolicy.logs import Batch, Logs, LogSource, as_logs
 from offpolicy.logs.elapsed import Elapsed
+from offpolicy.logs.missing import naming_all_missing, needs_of_roles
+from offpolicy.policy.needs import needs_of_policies
 from offpolicy.policy.probabilities import Probabilities
 from offpolicy.policy.weighting import TargetSource, Weighting
 
@@ -41,6 +43,16 @@ def annotated_rows(
 ) -> LogRows:
     """The rows of `annotate`, to be written batch by batch."""
     require_unit_interval("gamma", gamma)
+    roles = "reward", *["time"] * (gamma_per is not None)
+    with naming_all_missing(
+        logs, lambda: [*needs_of_roles(logs, *roles), *needs_of_policies(logs, [policy])]
+    ):
+        return _rows(logs, policy, gamma, gamma_per)
+
+
+def _rows(
+    logs: Logs, policy: TargetSource | None, gamma: float, gamma_per: SpanSource | None
+) -> LogRows:
     weighting = Weighting.of(logs, {} if policy is None else {_TARGET: policy})
     columns = logs.columns("reward") + logs.present("state") + weighting.columns
     if logs.has("state"):

@@ -1,5 +1,6 @@
 """`check`: every rule that a log breaks, and a profile of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,12 +11,14 @@ import polars as pl
 from offpolicy.errors import counted
 from offpolicy.evaluation.passes import audit
 from offpolicy.logs import Batch, Batches, Column, Logs, LogSource, as_logs
+from offpolicy.logs.missing import naming_all_missing, needs_of_roles
 from offpolicy.logs.rules.findings import BrokenRulesError, Findings, Violation
 from offpolicy.logs.sources.reader import Reader
 from offpolicy.policy.kinds import AsLogged
 from offpolicy.policy.names import Policies, named_policies
+from offpolicy.policy.needs import needs_of_policies
 from offpolicy.policy.probabilities import Probabilities
-from offpolicy.policy.weighting import Weighting
+from offpolicy.policy.weighting import TargetSource, Weighting
 from offpolicy.result import Result
 from offpolicy.roles import LOG_ROLES
 
@@ -59,8 +62,14 @@ def check(logs: LogSource, policies: Policies = None) -> Check:
     If it keeps them, its probabilities are put to the tests that `evaluate` makes.
     Broken rules are listed in the result. Only what stops the log from being read is raised.
     """
-    logs = as_logs(logs)
-    targets = named_policies(policies)
+    logs, targets = as_logs(logs), named_policies(policies)
+    with naming_all_missing(
+        logs, lambda: [*needs_of_roles(logs, "reward"), *needs_of_policies(logs, targets.values())]
+    ):
+        return _checked(logs, targets)
+
+
+def _checked(logs: Logs, targets: Mapping[str, TargetSource]) -> Check:
     if not targets and (logs.behavior is not None or logs.present("propensity", "log_propensity")):
         targets = {"the logger": AsLogged()}
     weighting = Weighting.of(logs, targets)

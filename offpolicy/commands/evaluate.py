@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from offpolicy.estimators import Estimator, EstimatorName
 from offpolicy.evaluation.metrics import Metrics
+from offpolicy.evaluation.needs import needs_of_evaluation
 from offpolicy.evaluation.options import (
     KEYWORDS,
     Assume,
@@ -19,6 +20,7 @@ from offpolicy.evaluation.passes import assess
 from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.expr.time_spans import SpanSource
 from offpolicy.logs import LogSource, as_logs
+from offpolicy.logs.missing import naming_all_missing
 from offpolicy.logs.scan import Sources
 from offpolicy.policy.names import Policies, named_policies
 
@@ -88,4 +90,5 @@ def evaluate(
     arguments = locals()
     logs, targets = as_logs(logs), named_policies(policies)
     options = Options.of(list(targets), **{name: arguments[name] for name in KEYWORDS})
-    return assess(logs, targets, options, executor).evaluation
+    with naming_all_missing(logs, lambda: needs_of_evaluation(logs, targets, options)):
+        return assess(logs, targets, options, executor).evaluation

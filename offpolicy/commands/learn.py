@@ -10,7 +10,8 @@ from offpolicy.errors import LogError, OptionError, listed
 from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import require_writable, write_table
 from offpolicy.logs import Batches, Logs, LogSource, as_logs
-from offpolicy.logs.scan import Sources
+from offpolicy.logs.missing import Need, naming_all_missing, needs_of_roles
+from offpolicy.logs.scan import Sources, as_list
 from offpolicy.policy.learned import FeaturePolicy
 from offpolicy.tabular.learning.control.result import Learned
 from offpolicy.tabular.learning.control.settings import FIGURES, Settings
@@ -121,7 +122,6 @@ def learn(
             given | testing,
             _LOG_USERS | ({"cluster": _ON_FEATURES} if has_features else {}),
         )
-        logs.structure()
         if logs.density:
             raise OptionError("With --density the actions are continuous, which no table can list.")
         test = (
@@ -129,12 +129,24 @@ def learn(
             0.95 if confidence is None else confidence,
             seed or 0,
         )
-        learned = (_on_features if has_features else _on_states)(logs, settings, test, cluster, out)
+        with naming_all_missing(logs, lambda: _needs(logs, method, cluster)):
+            logs.structure()
+            learner = _on_features if has_features else _on_states
+            learned = learner(logs, settings, test, cluster, out)
     if out is not None and isinstance(learned.policy, FeaturePolicy):
         learned.policy.save(out)
     elif out is not None and isinstance(learned.policy, pl.DataFrame):
         write_table(learned.policy, out)
     return learned
+
+
+def _needs(logs: Logs, method: str, cluster: Sources | None) -> list[Need]:
+    roles = ["action", "reward"]
+    if not logs.has("features"):
+        is_weighted = method in ("mc", "mc-incremental", "safe")
+        has_other = logs.behavior is not None or logs.has("log_propensity")
+        roles += ["state", *["propensity"] * (is_weighted and not has_other)]
+    return [*needs_of_roles(logs, *roles), *(("cluster", source) for source in as_list(cluster))]
 
 
 def _on_states(

@@ -12,6 +12,7 @@ from offpolicy.errors import OptionError
 from offpolicy.hashing import mix, stable_hash
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.columns import Column
+from offpolicy.logs.missing import naming_all_missing
 from offpolicy.logs.scan import Logs, LogSource, Sources, as_list, as_logs
 
 
@@ -58,10 +59,9 @@ def split(
     logs = as_logs(logs)
     # A second split must neither share the first one's columns nor repeat its draw.
     first = 1000 * len(logs.filters)
-    columns = [
-        replace(c, role="group", index=first + c.index)
-        for c in logs.assign("cluster", as_list(cluster))
-    ]
+    with naming_all_missing(logs, lambda: (("cluster", source) for source in as_list(cluster))):
+        clusters = logs.assign("cluster", as_list(cluster))
+    columns = [replace(c, role="group", index=first + c.index) for c in clusters]
     seed += len(logs.filters) << 32
     whole = LogPart(**{field.name: getattr(logs, field.name) for field in fields(logs)})
     train, test = (

@@ -1,5 +1,6 @@
 """A job's evaluation, and what the dates of its rows tell."""
 
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from offpolicy.errors import LogError, OptionError, counted
+from offpolicy.evaluation.needs import needs_of_evaluation
 from offpolicy.evaluation.options import KEYWORDS, Options, TimesTheLog
 from offpolicy.evaluation.passes import Assessment, assess
 from offpolicy.jobs.coverage import Coverage
@@ -16,11 +18,13 @@ from offpolicy.jobs.period import Period, microseconds
 from offpolicy.jobs.spec import Job
 from offpolicy.jobs.survey import surveyed, within
 from offpolicy.logs import Logs
+from offpolicy.logs.missing import Need, naming_all_missing
 from offpolicy.logs.rules.format import LATE_START
 from offpolicy.logs.skipping import near_window
 from offpolicy.logs.window import Span
 from offpolicy.policy.weighting import TargetSource
 from offpolicy.policy.written import KINDS
+from offpolicy.roles import CLOCK
 
 # Intervals that are tightest at 4 times the first run stay narrow both on it and long after.
 _FIRST_PLAN = TimesTheLog(4)
@@ -43,7 +47,25 @@ def assessed(
     spec: Job, logs: Logs, period: Period, plan: int | None, executor: Executor | None
 ) -> Dated:
     """`plan` is the size that earlier sequential runs were planned for."""
-    options, window = _options(spec, plan), period.window(spec, logs)
+    options, targets = _options(spec, plan), _targets(spec, logs)
+
+    def needs() -> list[Need]:
+        dates = [(CLOCK, period.clock(spec, logs))] if spec.window else []
+        return [*needs_of_evaluation(logs, targets, options), *dates]
+
+    with naming_all_missing(logs, needs):
+        return _dated(spec, options, targets, logs, period, executor)
+
+
+def _dated(
+    spec: Job,
+    options: Options,
+    targets: Mapping[str, TargetSource],
+    logs: Logs,
+    period: Period,
+    executor: Executor | None,
+) -> Dated:
+    window = period.window(spec, logs)
     needs_dates = any(gate.newest_within_days is not None for gate in spec.gates)
     if needs_dates and not window:
         raise OptionError(_UNDATED)
@@ -52,9 +74,9 @@ def assessed(
         logs = near_window(logs, window)
         survey, notes = surveyed(logs, window, executor), period.notes(window.cuts)
         # The rules come first, since a log without sound dates covers nothing.
-        found = _assessed(spec, options, within(logs, window, survey.files), executor)
+        found = _assessed(targets, options, within(logs, window, survey.files), executor)
     else:
-        found = _assessed(spec, options, logs, executor)
+        found = _assessed(targets, options, logs, executor)
         # Without a window, `time` may hold any values, and some files may lack it.
         with nullcontext() if needs_dates else suppress(LogError):
             survey = surveyed(logs, window, executor) if window else None
@@ -80,13 +102,19 @@ def _options(spec: Job, plan: int | None) -> Options:
     return Options.of(spec.policy_names, **keywords)
 
 
-def _assessed(spec: Job, options: Options, logs: Logs, executor: Executor | None) -> Assessment:
+def _targets(spec: Job, logs: Logs) -> dict[str, TargetSource]:
     targets: dict[str, TargetSource] = {**spec.policies}
     for name, entry in spec.targets.items():
         own = column_of(entry, name)
         targets[name] = own if isinstance(own, pl.Expr) else logs.column_named(own, "target")
     for kind in KINDS:
         targets |= {n: target_of(kind, entry).on(logs) for n, entry in getattr(spec, kind).items()}
+    return targets
+
+
+def _assessed(
+    targets: Mapping[str, TargetSource], options: Options, logs: Logs, executor: Executor | None
+) -> Assessment:
     try:
         return assess(logs, targets, options, executor)
     except LogError as error:

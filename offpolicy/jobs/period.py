@@ -9,7 +9,7 @@ from offpolicy.errors import OptionError
 from offpolicy.jobs.forms import column_of
 from offpolicy.jobs.sections import Dates, Table
 from offpolicy.jobs.spec import Job
-from offpolicy.logs import Logs
+from offpolicy.logs import ColumnSource, Logs
 from offpolicy.logs.window import EARLIEST, LATEST, Window
 from offpolicy.roles import CLOCK
 
@@ -38,6 +38,13 @@ class Period:
     def as_of(self) -> date:
         return self.now.date()
 
+    @staticmethod
+    def clock(spec: Job, logs: Logs) -> ColumnSource:
+        """The column that dates each row."""
+        named = spec.window and spec.window.column
+        column: ColumnSource = column_of(named, "date") if named else logs.sources("time")[0]
+        return column
+
     def window(self, spec: Job, logs: Logs) -> Window | None:
         """The job's window, or else one that holds everything; None if the rows have no times."""
         dates = spec.window or Dates()
@@ -49,9 +56,8 @@ class Period:
                     'each row, as column = "NAME" under [window].'
                 )
             return None
-        named = [column_of(dates.column, "date")] if dates.column else logs.roles.get("time")
         return Window(
-            logs.assign(CLOCK, named or ["time"])[0],
+            logs.assign(CLOCK, [self.clock(spec, logs)])[0],
             since=microseconds(self.since, EARLIEST),
             before=microseconds(self.before, LATEST),
             unit=dates.unit,

@@ -23,7 +23,7 @@ from offpolicy.logs.sources.builtin import as_source
 from offpolicy.logs.sources.parts import Part, Source
 from offpolicy.logs.sql import fitted, sql_expression
 from offpolicy.logs.window import Window
-from offpolicy.roles import LOG_ROLES, ROLES, WHERE
+from offpolicy.roles import LOG_ROLES, ROLES
 
 Sources: TypeAlias = ColumnSource | Sequence[ColumnSource]
 
@@ -99,11 +99,17 @@ class Logs:
 
     def columns(self, *roles: str) -> list[Column]:
         """The columns of these roles; a role that the log lacks is an error."""
-        return [
-            column
-            for role in roles
-            for column in self.assign(role, self.roles.get(role) or self._default(role))
-        ]
+        return [column for role in roles for column in self.assign(role, self.sources(role))]
+
+    def sources(self, role: str) -> Sequence[ColumnSource]:
+        """What was named for a role, or else its default. The log may lack these columns."""
+        return self.roles.get(role) or self._default(role)
+
+    def lacking(self, source: ColumnSource) -> list[str]:
+        """The names of the columns that `source` reads and the log does not have."""
+        if isinstance(source, str):
+            return [] if find_column(source, self.names, self.label) else [source]
+        return [name for name in source.meta.root_names() if name not in self.names]
 
     def present(self, *roles: str) -> list[Column]:
         """The columns of those of these roles that the log has."""
@@ -122,7 +128,12 @@ class Logs:
         return columns
 
     def column_named(self, name: str, role: str) -> pl.Expr:
-        """The expression for a column that is named as loosely as a role's may be."""
+        """The expression for a column that is named as loosely as a role's may be.
+
+        If the log lacks it, the error comes when it is used, along with any other missing ones.
+        """
+        if self.lacking(name) and column_expr(name).meta.is_column():
+            return pl.col(name)
         return column_expr(str(self._column(role, name, 0).source))
 
     def structure(self) -> list[Column]:
@@ -158,23 +169,17 @@ class Logs:
 
     def _column(self, role: str, source: ColumnSource, index: int) -> Column:
         if isinstance(source, pl.Expr):
-            for needed in source.meta.root_names():
-                if needed not in self.names:
-                    raise LogError(
-                        f"{self.label} has no column {needed!r}, which the expression for {role} "
-                        f"reads. {suggestion(needed, self.names)}"
-                    )
+            for needed in self.lacking(source):
+                raise LogError(
+                    f"{self.label} has no column {needed!r}, which the expression for {role} "
+                    f"reads. {suggestion(needed, self.names)}"
+                )
             name = source.meta.output_name(raise_if_undetermined=False)
             return Column(role, source, role if name in (None, "literal") else str(name), index)
         found = find_column(source, self.names, self.label)
         if found is None:
-            flag = role.replace("_", "-")
-            repeat = f"For several columns, repeat --{flag}." if "," in source else None
-            how = repeat or ROLES[role].how_to_name
-            how = how or f"Name the right column with --{flag} ({role}=)."
-            raise LogError(
-                f"{self.label} has no column {source!r}. {suggestion(source, self.names)} {how}"
-            )
+            advice = f"{suggestion(source, self.names)} {how_to_name(role, source)}"
+            raise LogError(f"{self.label} has no column {source!r}. {advice}")
         is_pattern = source == "*" or (source[:1], source[-1:]) == ("^", "$")
         if is_pattern and ROLES[role].kind == "key":
             raise LogError(f"Polars reads as a pattern the name of column {source!r}. Rename it.")
@@ -268,6 +273,14 @@ def scan_logs(
     return logs if condition is None else _narrowed(logs, condition)
 
 
+def how_to_name(role: str, name: str) -> str:
+    """The advice for a log that lacks the column `name`, which was to play this role."""
+    flag = ROLES[role].flag or f"--{role.replace('_', '-')}"
+    if "," in name:
+        return f"For several columns, repeat {flag}."
+    return ROLES[role].how_to_name or f"Name the right column with {flag} ({role}=)."
+
+
 def none_selected(logs: Logs, why: str = "is selected") -> LogError:
     where = "" if logs.where is None else f" where {logs.where.meta.output_name()}"
     return LogError(f"{logs.label}: none of its episodes{where} {why}. Select more.")
@@ -295,7 +308,9 @@ def _narrowed(logs: Logs, where: pl.Expr) -> Logs:
     """The log under the condition, without the parts that hold no row of an episode it keeps."""
     logs = replace(logs, where=fitted(where, dict.fromkeys(logs.names, pl.Unknown())))
     assert logs.where is not None
-    logs.assign(WHERE, [logs.where])
+    if logs.lacking(logs.where):
+        # Reading the log tells of it, along with any other columns that are missing.
+        return logs
     bounds = Bounds(logs.source, logs.parts)
     matches = bounds.may_match(logs.where)
     if matches.all():

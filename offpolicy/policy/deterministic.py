@@ -1,5 +1,6 @@
 """Policies that name their action: `always`, `chosen` and `matched`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from offpolicy.arrays import Floats
 from offpolicy.errors import require_unit_interval
 from offpolicy.keys import KeyIndex
 from offpolicy.logs import Batch, Column, ColumnSource, Logs
+from offpolicy.logs.missing import Need
 from offpolicy.logs.rules.findings import Violation, violations
 from offpolicy.policy.actions import Actions
 from offpolicy.policy.arguments import action_label, call, column_source, name_of, with_options
@@ -94,6 +96,10 @@ class Chosen(PolicyKind):
     def name(self) -> str:
         return with_options(name_of(self.column, "chosen"), epsilon=self.epsilon or None)
 
+    @property
+    def reads(self) -> Sequence[Need]:
+        return [("chosen", self.column)]
+
     def bind(self, binding: Binding) -> Target:
         refuse_densities(binding.logs, repr(self))
         column, logged = binding.column("chosen", self.column), binding.logged_actions
@@ -170,6 +176,10 @@ class Matched(PolicyKind):
     @property
     def name(self) -> str:
         return name_of(self.column, "matched")
+
+    @property
+    def reads(self) -> Sequence[Need]:
+        return [("matched", self.column)]
 
     def bind(self, binding: Binding) -> Target:
         refuse_densities(binding.logs, repr(self))

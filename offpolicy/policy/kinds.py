@@ -12,6 +12,7 @@ from offpolicy.arrays import Floats
 from offpolicy.errors import OptionError
 from offpolicy.features.record import RowRecord
 from offpolicy.logs import Batch, Column, ColumnSource, Logs
+from offpolicy.logs.missing import Need
 from offpolicy.logs.rules.findings import Violation
 from offpolicy.policy.actions import Actions
 from offpolicy.policy.table import Policy
@@ -99,6 +100,11 @@ class PolicyKind(ABC):
     def name(self) -> str:
         """What results call it if the user does not name it."""
         return "target"
+
+    @property
+    def reads(self) -> Sequence[Need]:
+        """The columns that `bind` will ask for, so that one error can name all that are missing."""
+        return []
 
     @abstractmethod
     def bind(self, binding: Binding) -> Target | Policy:

@@ -17,6 +17,7 @@ from offpolicy.features.values import is_text, unparsed, width_of, with_lists
 from offpolicy.files.names import find_column
 from offpolicy.files.tables import FilePath, TableSource, read_table
 from offpolicy.logs import Batch, Column, ColumnSource
+from offpolicy.logs.missing import Need
 from offpolicy.logs.rules.findings import Violation
 from offpolicy.policy.available import as_mask, available_in, listed_actions
 from offpolicy.policy.by_row import ByRow, Entries
@@ -47,6 +48,10 @@ class FeaturePolicy(PolicyKind):
     @property
     def name(self) -> str:
         return "learned"
+
+    @property
+    def reads(self) -> Sequence[Need]:
+        return [("model_input", source) for source in self.features]
 
     def predict(self, rows: TableSource) -> pl.Series:
         """The action for each row of a frame or a file. Null means to keep the logger's choice."""

@@ -13,6 +13,7 @@ from offpolicy.features.values import as_numbers, width_of
 from offpolicy.files.names import folded
 from offpolicy.keys import plain
 from offpolicy.logs import Batch, Column, ColumnSource, Logs
+from offpolicy.logs.missing import Need
 from offpolicy.logs.rules.findings import Violation
 from offpolicy.logs.scan import Sources, as_list, refuse_as_feature
 from offpolicy.policy.arguments import action_label, name_of
@@ -91,6 +92,10 @@ class FromModel(PolicyKind):
     def name(self) -> str:
         name = getattr(self.model, "__name__", type(self.model).__name__)
         return name if name.isidentifier() else "target"
+
+    @property
+    def reads(self) -> Sequence[Need]:
+        return [("model_input", source) for source in self.features]
 
     def bind(self, binding: Binding) -> Target:
         refuse_densities(binding.logs, repr(self))

@@ -12,6 +12,7 @@ import polars as pl
 from offpolicy.arrays import Flags, Ints
 from offpolicy.errors import OptionError, PolicyError, require_unit_interval
 from offpolicy.logs import Batch, Column, ColumnSource
+from offpolicy.logs.missing import Need
 from offpolicy.logs.rules.findings import Rule, Violation
 from offpolicy.policy.arguments import action_label, call, column_source, name_of, with_options
 from offpolicy.policy.available import are_available
@@ -106,6 +107,10 @@ class ActionProbabilities(PolicyKind):
     def name(self) -> str:
         return name_of(self.columns, "probabilities")
 
+    @property
+    def reads(self) -> Sequence[Need]:
+        return [("probabilities", source) for source in _sources(self.columns)]
+
     def bind(self, binding: Binding) -> Target:
         refuse_densities(binding.logs, repr(self))
         columns = _columns(binding, "probabilities", self.columns)
@@ -127,6 +132,10 @@ class ActionScores(PolicyKind):
     @property
     def name(self) -> str:
         return with_options(name_of(self.columns, "scores"), **self._options)
+
+    @property
+    def reads(self) -> Sequence[Need]:
+        return [("scores", source) for source in _sources(self.columns)]
 
     def bind(self, binding: Binding) -> Target:
         refuse_densities(binding.logs, repr(self))
@@ -278,8 +287,12 @@ def _checked(columns: object, kind: str) -> PerAction:
 
 
 def _columns(binding: Binding, role: str, columns: PerAction) -> list[Column]:
-    sources = columns.values() if isinstance(columns, Mapping) else [columns]
-    return [binding.column(role, s if isinstance(s, str | pl.Expr) else pl.lit(s)) for s in sources]
+    return [binding.column(role, source) for source in _sources(columns)]
+
+
+def _sources(columns: PerAction) -> list[ColumnSource]:
+    given = columns.values() if isinstance(columns, Mapping) else [columns]
+    return [each if isinstance(each, str | pl.Expr) else pl.lit(each) for each in given]
 
 
 def _named(binding: Binding, columns: PerAction, rest: list[object], label: str) -> pl.DataFrame:

@@ -10,9 +10,11 @@ from offpolicy.errors import LogError, OptionError, require_choice, require_unit
 from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import write_table
 from offpolicy.logs import Logs, LogSource, as_logs
+from offpolicy.logs.missing import Need, naming_all_missing, needs_of_roles
 from offpolicy.policy.deterministic import Always
 from offpolicy.policy.kinds import PolicyKind
 from offpolicy.policy.lookup import read_policy
+from offpolicy.policy.needs import needs_of_policies
 from offpolicy.policy.sources import recognised
 from offpolicy.policy.weighting import TargetSource, Weighting
 from offpolicy.tabular.experience.steps import require_unweighted
@@ -115,7 +117,7 @@ def values(
     visit = visit or ("every" if method == "batch-mc" else "first")
     require_choice("visit", visit, ("first", "every"))
     require_choice("weighting", weighting or "weighted", ("weighted", "ordinary"))
-    logs.structure()
+    _require_columns(logs, policy, method, actions)
     if method == "batch-td" and _has_features(logs):
         return _on_features(logs, policy, actions, float(gamma), out)
     keys = logs.labels("state") + (logs.labels("action") if actions else [])
@@ -179,6 +181,22 @@ def values(
     return Values(
         table, points, method, of, question.gamma, policy is not None, *sizes, tuple(notes)
     )
+
+
+def _require_columns(logs: Logs, policy: TargetSource | None, method: str, actions: bool) -> None:
+    roles = ["reward", *["state"] * (not _has_features(logs)), *["action"] * actions]
+
+    def needs() -> list[Need]:
+        return needs_of_roles(logs, *roles) + [
+            (role, source)
+            for role, source in needs_of_policies(logs, [policy])
+            if role != "propensity" or method != "batch-td"
+        ]
+
+    with naming_all_missing(logs, needs):
+        logs.structure()
+        for role, source in needs():
+            logs.assign(role, [source])
 
 
 def _has_features(logs: Logs) -> bool:
