@@ -17,7 +17,7 @@ def annotate(
     /,
     *,
     out: str,
-    gamma: Gamma = 1.0,
+    gamma: Gamma = None,
     gamma_per: str | None = None,
     format: Format = "table",
     policies: PolicyFlags = NO_POLICIES,
@@ -32,9 +32,11 @@ def annotate(
     from offpolicy.cli.policies import one_policy
     from offpolicy.cli.written import write_logs
     from offpolicy.commands.annotate import annotated_rows
+    from offpolicy.evaluation.options import discount_of
     from offpolicy.tabular.options import require_output
 
     scanned = columns.scan(logs)
     source = one_policy(scanned, vars(policies))
     require_output(out, [scanned, source])
+    gamma = discount_of(scanned, gamma, "return", gamma_per)
     emit(write_logs({out: annotated_rows(scanned, source, gamma, gamma_per)}, gamma), format)

@@ -25,7 +25,7 @@ def evaluate(
     *,
     baseline: str | None = None,
     metrics: Annotated[list[str] | None, Parameter(name="--metric")] = None,
-    gamma: Gamma = 1.0,
+    gamma: Gamma = None,
     gamma_per: str | None = None,
     objective: Literal["return", "average"] = "return",
     assume: Literal["markov"] | None = None,

@@ -17,7 +17,10 @@ Sources: TypeAlias = Annotated[
     list[str], Parameter(help="Files, folders, globs or URLs; or a Delta or Iceberg table.")
 ]
 
-Gamma: TypeAlias = Annotated[float, Parameter(help="The discount for each step.")]
+Gamma: TypeAlias = Annotated[
+    float | None,
+    Parameter(help="The discount for each step; by default 1, or that of a simulated log."),
+]
 
 
 @Parameter(name="*", group="Policies (repeat a flag for several)")

@@ -24,7 +24,7 @@ def values(
     *,
     method: str | None = None,
     of: str = "state",
-    gamma: Gamma = 1.0,
+    gamma: Gamma = None,
     visit: str | None = None,
     weighting: str | None = None,
     drop_truncated: bool = False,

@@ -8,6 +8,7 @@ import polars as pl
 from offpolicy.arrays import Floats
 from offpolicy.commands.log_rows import LogRows, rows_with
 from offpolicy.errors import require_unit_interval
+from offpolicy.evaluation.options import discount_of
 from offpolicy.expr.time_spans import SpanSource
 from offpolicy.expr.windows import timed_sum_to_go
 from offpolicy.keys import KeyIndex
@@ -25,7 +26,7 @@ def annotate(
     logs: LogSource,
     policy: TargetSource | None = None,
     *,
-    gamma: float = 1.0,
+    gamma: float | None = None,
     gamma_per: SpanSource | None = None,
 ) -> pl.LazyFrame:
     """The log's columns, one row for each step, followed by those of `offpolicy.expr`.
@@ -35,7 +36,9 @@ def annotate(
     their logarithms. The log is checked at once; a large one is read again when the query runs.
     With `gamma_per`, such as "1d", γ applies to that span of the log's time and not to a row.
     """
-    return annotated_rows(as_logs(logs), policy, gamma, gamma_per).lazy()
+    logs = as_logs(logs)
+    gamma = discount_of(logs, gamma, "return", gamma_per)
+    return annotated_rows(logs, policy, gamma, gamma_per).lazy()
 
 
 def annotated_rows(

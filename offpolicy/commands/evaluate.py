@@ -15,6 +15,7 @@ from offpolicy.evaluation.options import (
     Options,
     Predictions,
     Slate,
+    discount_of,
 )
 from offpolicy.evaluation.passes import assess
 from offpolicy.evaluation.results.result import Evaluation
@@ -31,7 +32,7 @@ def evaluate(
     *,
     baseline: str | None = None,
     metrics: Metrics = None,
-    gamma: float = 1.0,
+    gamma: float | None = None,
     gamma_per: SpanSource | None = None,
     objective: Objective = "return",
     assume: Assume | None = None,
@@ -60,7 +61,7 @@ def evaluate(
         baseline: The policy that lifts and decisions refer to; by default the logger.
         metrics: Outcomes by name, each a column or a `Metric`; by default the reward. The first
             leads, and the others are guardrails.
-        gamma: The discount for each step.
+        gamma: The discount for each step; by default 1, or the one that `simulate` recorded.
         gamma_per: The span of the log's time that gamma applies to, such as "1d", in place of a
             step. A number, if the time is one.
         objective: "average" asks for the long-run reward per step of streams that never end.
@@ -89,6 +90,7 @@ def evaluate(
     """
     arguments = locals()
     logs, targets = as_logs(logs), named_policies(policies)
+    arguments["gamma"] = discount_of(logs, gamma, objective, gamma_per)
     options = Options.of(list(targets), **{name: arguments[name] for name in KEYWORDS})
     with naming_all_missing(logs, lambda: needs_of_evaluation(logs, targets, options)):
         return assess(logs, targets, options, executor).evaluation

@@ -78,7 +78,7 @@ def learn(
         method: From logs: mc (default), mc-incremental, q-learning, sarsa, expected-sarsa, model
             or safe. With features: model (default) or safe. With a simulator: q-learning
             (default), sarsa, expected-sarsa, mc-es, mc-soft or mc-off-policy.
-        gamma: The discount for each step; by default the model's own, or 1.
+        gamma: The discount for each step; by default that of the model or simulated log, or 1.
         alpha: A constant step size, or '1/n'. By default one that falls as visits grow.
         epsilon: How often the agent, or the target of Expected SARSA, acts at random.
         min_visits: Fewer visits are little data, and 'safe' leaves such actions as they were.
@@ -98,6 +98,7 @@ def learn(
     if (logs is None) == (model is None):
         raise OptionError("Give either logs or a simulator, with --model (model=).")
     logs = None if logs is None else as_logs(logs)
+    gamma = gamma if logs is None else logs.discount(gamma)
     has_features = logs is not None and logs.has("features")
     method = _chosen(method or ("model" if has_features else None), on_logs=model is None)
     settings = Settings(method, gamma, alpha, epsilon, final_epsilon, passes, min_visits)

@@ -13,7 +13,7 @@ from offpolicy.evaluation.metrics import Metric, Metrics, named_metrics, stated_
 from offpolicy.expr.time_spans import SpanSource, time_span
 from offpolicy.features.regressor import Regressor
 from offpolicy.inference.sequential import PLANNED_BY_DEFAULT
-from offpolicy.logs import ColumnSource
+from offpolicy.logs import ColumnSource, Logs
 from offpolicy.logs.scan import Sources, as_list
 from offpolicy.policy.kinds import LOGGED
 
@@ -160,6 +160,14 @@ class Options:
 
 KEYWORDS = frozenset(signature(Options.of).parameters) - {"policies"}
 """The keywords of `evaluate` that make its `Options`."""
+
+
+def discount_of(
+    logs: Logs, gamma: float | None, objective: str, gamma_per: SpanSource | None
+) -> float:
+    """The γ of a question. A simulated log's own is for each step, and for the return alone."""
+    is_by_step = objective == "return" and gamma_per is None
+    return logs.discount(1.0 if gamma is None and not is_by_step else gamma)
 
 
 def named_estimators(given: str | Estimator | Iterable[str | Estimator] | None) -> list[Estimator]:

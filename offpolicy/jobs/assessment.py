@@ -10,7 +10,7 @@ import polars as pl
 
 from offpolicy.errors import LogError, OptionError, counted
 from offpolicy.evaluation.needs import needs_of_evaluation
-from offpolicy.evaluation.options import KEYWORDS, Options, TimesTheLog
+from offpolicy.evaluation.options import KEYWORDS, Options, TimesTheLog, discount_of
 from offpolicy.evaluation.passes import Assessment, assess
 from offpolicy.jobs.coverage import Coverage
 from offpolicy.jobs.forms import column_of, target_of
@@ -47,7 +47,7 @@ def assessed(
     spec: Job, logs: Logs, period: Period, plan: int | None, executor: Executor | None
 ) -> Dated:
     """`plan` is the size that earlier sequential runs were planned for."""
-    options, targets = _options(spec, plan), _targets(spec, logs)
+    options, targets = _options(spec, logs, plan), _targets(spec, logs)
 
     def needs() -> list[Need]:
         dates = [(CLOCK, period.clock(spec, logs))] if spec.window else []
@@ -91,12 +91,13 @@ def _dated(
     return Dated(replace(found, evaluation=result), survey.span, coverage)
 
 
-def _options(spec: Job, plan: int | None) -> Options:
+def _options(spec: Job, logs: Logs, plan: int | None) -> Options:
     keywords: dict[str, Any] = {
         name: getattr(spec, name) for name in KEYWORDS if name in Job.model_fields
     }
     keywords |= {name: column_of(keywords[name], name) for name in ("by", "cluster")}
     keywords["metrics"] = {name: own.named(name) for name, own in spec.metrics.items()} or None
+    keywords["gamma"] = discount_of(logs, spec.gamma, spec.objective, spec.gamma_per)
     if spec.sequential is True:
         keywords["sequential"] = plan or _FIRST_PLAN
     return Options.of(spec.policy_names, **keywords)

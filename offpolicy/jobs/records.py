@@ -59,7 +59,7 @@ def files_of(
     """The set's files by name. They name the job's variables, and hold none of their values."""
     job, hidden = file.spec, file.variables.hidden
     files = {f"{name}.parquet": _parquet(table, run) for name, table in run.tables().items()}
-    options = _options(file, exclude_none=True)
+    options = {"gamma": run.gamma} | _options(file, exclude_none=True)
     if job.report:
         from offpolicy.report.inputs import as_stated
         from offpolicy.report.page import render_report

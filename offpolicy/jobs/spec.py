@@ -62,7 +62,7 @@ class Job(Section):
     logs: Origin
     out: Annotated[str, AfterValidator(folder_or_bucket)]
     where: Annotated[str, AfterValidator(as_condition)] | None = None
-    gamma: Annotated[Number, as_option("gamma")] = 1.0
+    gamma: Annotated[Number, as_option("gamma")] | None = None
     gamma_per: Annotated[AsWritten, as_option("gamma_per")] = None
     objective: Annotated[str, as_option("objective")] = "return"
     assume: Annotated[str, as_option("assume")] | None = None

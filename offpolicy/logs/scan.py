@@ -18,6 +18,7 @@ from offpolicy.forking import require_running_polars
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.behavior import BehaviorSource
 from offpolicy.logs.columns import Column, ColumnSource, as_flag, column_expr
+from offpolicy.logs.simulated import simulated_gamma, simulated_roles
 from offpolicy.logs.sources.bounds import Bounds
 from offpolicy.logs.sources.builtin import as_source
 from offpolicy.logs.sources.parts import Part, Source
@@ -87,6 +88,10 @@ class Logs:
         """Its files, folders and globs and the logger's table, which outputs stay clear of."""
         loggers = self.behavior.values() if isinstance(self.behavior, Mapping) else [self.behavior]
         return [*self.source.paths, *loggers]
+
+    def discount(self, gamma: float | None) -> float:
+        """`gamma`, or else the one that `simulate` recorded in the log, or else 1."""
+        return simulated_gamma(self.parts) if gamma is None else gamma
 
     def has(self, role: str) -> bool:
         """Whether the role was assigned, or a column carries its name."""
@@ -269,6 +274,7 @@ def scan_logs(
     estimated = estimated or (isinstance(behavior, str) and behavior == "estimate")
     settings = roles, bandit, density, behavior, batch_rows, scratch
     logs = Logs(found, found.parts(expected), *settings, estimated=estimated)
+    logs = _with_simulated_roles(logs)
     logs = _numbered_by_flags(logs) if episodes_from_flags else logs
     return logs if condition is None else _narrowed(logs, condition)
 
@@ -320,6 +326,14 @@ def _narrowed(logs: Logs, where: pl.Expr) -> Logs:
     needed = bounds.may_share_episodes(logs.episode_key(), matches)
     marked = (replace(p, is_unmatched=not m) for p, m in zip(logs.parts, matches, strict=True))
     return replace(logs, parts=list(compress(marked, needed)))
+
+
+def _with_simulated_roles(logs: Logs) -> Logs:
+    """Named roles win, and features stand in for the state."""
+    found = simulated_roles(logs.names)
+    if "features" in logs.roles:
+        found.pop("state", None)
+    return replace(logs, roles={**found, **logs.roles})
 
 
 def _numbered_by_flags(logs: Logs) -> Logs:

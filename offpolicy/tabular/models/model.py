@@ -96,7 +96,7 @@ class Model:
         )
 
     @staticmethod
-    def from_logs(logs: LogSource, *, gamma: float = 1.0) -> "FittedModel":
+    def from_logs(logs: LogSource, *, gamma: float | None = None) -> "FittedModel":
         """The model that the transitions counted in a log make most likely."""
         return FittedModel(logs, gamma=gamma)
 
@@ -213,12 +213,14 @@ class FittedModel(Model):
         tally: The size of the log.
     """
 
-    def __init__(self, logs: LogSource, *, gamma: float = 1.0) -> None:
+    def __init__(self, logs: LogSource, *, gamma: float | None = None) -> None:
         from offpolicy.tabular.models.fitting import fit_tables
 
         logs = as_logs(logs)
         table, start, self.pair_visits, tally = fit_tables(logs)
-        super().__init__(table, start=start, gamma=gamma, action=logs.labels("action")[0])
+        super().__init__(
+            table, start=start, gamma=logs.discount(gamma), action=logs.labels("action")[0]
+        )
         self.label, self._logs = logs.label, logs
         self.tally = replace(tally, unexplored=self.terminal_states.height)
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from offpolicy.errors import OptionError, require_unit_interval
 from offpolicy.files.tables import FilePath
+from offpolicy.logs.simulated import GAMMA
 from offpolicy.policy import PolicySource
 from offpolicy.tabular.models.model import as_model, is_environment
 from offpolicy.tabular.models.pair_policy import UNIFORM
@@ -52,7 +53,8 @@ def simulate(  # type: ignore[misc]
         exploring_starts: Take a uniform first action. On a model without `start`, also begin in
             a uniform state.
         max_steps: Cut episodes off here, and mark them truncated.
-        gamma: The discount of the reported return; by default the model's own.
+        gamma: The discount for each step; by default the model's own, or 1. The log records it
+            if it is not 1, and `evaluate`, `values` and `learn` then use it.
         actions: The actions of a function: a list, or a function of the state.
         state: Column names for the parts of an environment's or a function's state.
         out: A file to stream the log to.
@@ -85,6 +87,8 @@ def simulate(  # type: ignore[misc]
         batches = sample_model(
             known, policy, begin, episodes, max_steps, gamma, exploring_starts, rng
         )
+    if gamma != 1:
+        batches = (batch.with_columns(pl.lit(float(gamma)).alias(GAMMA)) for batch in batches)
     if out is None:
         return _collected(batches)
     return write_log(batches, out, episodes, gamma, seed, terminal)

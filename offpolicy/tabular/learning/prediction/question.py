@@ -51,11 +51,15 @@ class Question:
         return following(to_go, batch.ends, 0.0) if self.actions else to_go
 
 
-def require_complete(logs: Logs, tally: Tally, drop_truncated: bool) -> None:
+def is_complete(tally: Tally, drop_truncated: bool) -> bool:
     """Long episodes are the ones that get cut, so the others speak for all only if few are."""
-    if tally.cut_off < tally.steps and (
+    return tally.cut_off < tally.steps and (
         drop_truncated or tally.cut_off <= _MOST_CUT_OFF * tally.steps
-    ):
+    )
+
+
+def require_complete(logs: Logs, tally: Tally, drop_truncated: bool) -> None:
+    if is_complete(tally, drop_truncated):
         return
     otherwise = (
         ", or pass --drop-truncated (drop_truncated=True) for the mean of the complete returns, "

@@ -11,6 +11,7 @@ from offpolicy.files.tables import FilePath
 from offpolicy.files.writing import write_table
 from offpolicy.logs import Logs, LogSource, as_logs
 from offpolicy.logs.missing import Need, naming_all_missing, needs_of_roles
+from offpolicy.logs.simulated import GAMMA
 from offpolicy.policy.deterministic import Always
 from offpolicy.policy.kinds import PolicyKind
 from offpolicy.policy.lookup import read_policy
@@ -24,6 +25,7 @@ from offpolicy.tabular.learning.prediction.question import (
     TARGET,
     Question,
     dropping,
+    is_complete,
     require_complete,
 )
 from offpolicy.tabular.learning.prediction.result import Values, value_doubts
@@ -65,7 +67,7 @@ def values(
     *,
     method: str | None = None,
     of: str = "state",
-    gamma: float = 1.0,
+    gamma: float | None = None,
     visit: str | None = None,
     weighting: str | None = None,
     drop_truncated: bool = False,
@@ -90,7 +92,7 @@ def values(
             `alpha`, `initial` or `curve` is mc-incremental. By default mc; but a log with
             features and no state gets batch-td on a fitted Q, which can `predict` for any rows.
         of: 'state' or 'action'.
-        gamma: The discount for each step.
+        gamma: The discount for each step; by default 1, or the one that `simulate` recorded.
         visit: 'first' or 'every'. By default first, but every for batch-mc.
         weighting: The importance sampling of Monte Carlo: 'weighted' (default) or 'ordinary'.
         drop_truncated: Let Monte Carlo leave out incomplete returns, however many there are.
@@ -106,6 +108,7 @@ def values(
         out: A file to write the table to.
     """
     logs, actions = as_logs(logs), of == "action"
+    gamma, is_default = logs.discount(gamma), method is None
     method = _chosen(method, logs)
     require_choice("of", of, ("state", "action"))
     require_unit_interval("gamma", gamma)
@@ -164,6 +167,10 @@ def values(
         table, tally, points = learner.run(logs)
     else:
         table, tally = monte_carlo(logs, question)
+        # The simulation of a discounted model cuts its endless episodes, and its state is Markov.
+        is_free = is_default and GAMMA in logs.names and not any(given.values())
+        if is_free and not is_complete(tally, False):
+            return values(logs, policy, method="batch-td", of=of, gamma=gamma, out=out)
     require_complete(logs, tally, drop_truncated)
     ends_unvalued = (
         tally.truncated > 0 and method not in _MONTE_CARLO and table["value"].has_nulls()
