@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.report.evaluation_tables import EvaluationTables
 from offpolicy.report.plot import series, trust
-from offpolicy.report.plot.canvas import Chart, figure_of
+from offpolicy.report.plot.canvas import Chart, figure_of, measure_of
 
 MOST_HISTORIES = 8
 
@@ -50,20 +50,23 @@ def charts(
     runs = (
         {} if history is None or history.is_empty() else _by_segment(history, [LOGGED, *policies])
     )
+    measure = measure_of(result)
     with _DRAWING, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The text is drawn by the browser, which has the fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         return Charts(
             {
-                name: _svg(trust.draw_weights(_axes(), bins, "episode"))
+                name: _svg(trust.draw_weights(_axes(), bins, result.unit))
                 for name, bins in weights.items()
             },
             {
-                name: _svg(trust.draw_ess(_axes(), steps.filter(policy=name), legend=False))
+                name: _svg(
+                    trust.draw_ess(_axes(), steps.filter(policy=name), result.unit, legend=False)
+                )
                 for name in stepwise
             },
             {
-                name: _svg(series.draw_history(_axes(series.history_height(rows)), rows))
+                name: _svg(series.draw_history(_axes(series.history_height(rows)), rows, measure))
                 for name, rows in list(runs.items())[:MOST_HISTORIES]
             },
             len(runs),

@@ -190,10 +190,10 @@ def weights_in_figures(result: EvaluationTables) -> list[dict[str, str | None]]:
         {
             "Policy": row["policy"],
             **({"Weakest segment": segment_name(row, segment_columns(rows))} if result.by else {}),
-            "Episodes": f"{row['episodes']:,}",
+            f"{result.unit.capitalize()}s": f"{row['episodes']:,}",
             "Effective": f"{row['ess']:,.{int(row['ess'] < 100)}f}",
             "Mean weight": None if row["mean_weight"] is None else f"{row['mean_weight']:.3g}",
-            "Heaviest episode": _percent(row["max_weight_share"]),
+            f"Heaviest {result.unit}": _percent(row["max_weight_share"]),
             "On unseen actions": _percent(row["unseen"]),
         }
         for row in weakest.iter_rows(named=True)

@@ -118,12 +118,13 @@ def render_report(
 def _settings(result: EvaluationTables) -> dict[str, object]:
     headlines = result.headlines.filter(pl.col("policy") != LOGGED)
     return {
-        "Episodes": f"{result.episodes:,}",
-        "Steps": f"{result.steps:,}",
+        f"{result.unit.capitalize()}s": f"{result.episodes:,}",
+        "Slots" if result.unit == "list" else "Steps": result.unit != "row" and f"{result.steps:,}",
         "Discount (gamma)": f"{result.gamma:g}",
         "Confidence": f"{100 * result.confidence:g}%",
         "Horizon": result.horizon and counted(result.horizon, "step"),
-        "Sequential": result.planned and f"planned for {counted(result.planned, 'episode')}",
+        "Sequential": result.planned
+        and f"planned for {counted(result.planned, result.terms.unit)}",
         "Baseline": None if result.baseline == LOGGED else result.baseline,
         "Segments by": result.by,
         "Headline estimator": ", ".join(headlines["estimator"].unique(maintain_order=True)) or None,

@@ -212,3 +212,33 @@ def test_plots_draw_on_given_axes_and_change_no_settings():
 def test_mistakes_name_their_cause(mistake, cause):
     with pytest.raises(op.OptionError, match=cause):
         mistake()
+
+
+STREAMS = op.simulate("jacks-car-rental", episodes=3, max_steps=200, gamma=1, seed=0)
+LISTS = coin_log(600).with_columns(episode=pl.col("episode") // 3, step=pl.col("episode") % 3)
+
+
+@pytest.mark.parametrize(
+    ("logs", "options", "measure", "unit"),
+    [
+        (op.scan_logs(LISTS), {}, "per episode", "episode"),
+        (op.scan_logs(LISTS, bandit=True), {}, "per row", "row"),
+        (op.scan_logs(LISTS), {"slate": "cascade"}, "per list", "list"),
+        (
+            op.scan_logs(STREAMS),
+            {"objective": "average", "assume": "markov"},
+            "per step",
+            "episode",
+        ),
+    ],
+)
+def test_axes_and_the_report_speak_in_the_unit_of_the_question(logs, options, measure, unit):
+    policies = {"new": pl.col("propensity")}
+    found = op.evaluate(logs, policies, metrics={"r": pl.col("reward") + 2.5}, **options)
+    assert op.plot.estimates(found).axes[0].get_xlabel() == f"Value {measure}"
+    assert op.plot.lifts(found).axes[0].get_xlabel() == f"Lift {measure} over the logged policy"
+    if found.ess_by_step.height:
+        assert op.plot.ess_by_step(found).axes[0].get_ylabel() == f"Effective {unit}s"
+    page = op.render_report(found, logs=logs, policies=policies)
+    assert measure in page
+    assert ("episode" in page.lower()) == (unit == "episode")

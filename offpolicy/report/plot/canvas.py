@@ -14,6 +14,7 @@ from matplotlib.lines import Line2D
 
 from offpolicy.errors import OptionError, counted, listed
 from offpolicy.policy.kinds import LOGGED
+from offpolicy.report.evaluation_tables import EvaluationTables
 from offpolicy.report.outcomes import visible
 from offpolicy.result import Result
 
@@ -131,6 +132,19 @@ def legend_above(axes: Axes, entries: Sequence[tuple[Artist, object]]) -> None:
     if title := axes.get_title("left"):
         pad = 4 + 72 * legend.get_window_extent().height / figure_of(axes).dpi
         axes.set_title(title, loc="left", fontsize="medium", fontweight="bold", pad=pad)
+
+
+def unit_of(result: Plottable) -> str:
+    """What the result calls an episode, such as row or list. A bare table does not tell."""
+    return result.unit if isinstance(result, EvaluationTables) else "episode"
+
+
+def measure_of(result: Plottable) -> str:
+    """What follows "Value" or "Lift" on an axis, such as " per row". A bare table does not tell."""
+    if not isinstance(result, EvaluationTables):
+        return ""
+    terms = result.terms
+    return f"{', as a share' * terms.is_rate} {label(terms.measure, 40)}"
 
 
 def table_of(source: Plottable, name: str, *columns: str) -> pl.DataFrame:

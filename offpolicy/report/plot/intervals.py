@@ -36,6 +36,7 @@ from offpolicy.report.plot.canvas import (
     label,
     legend_above,
     marker_key,
+    measure_of,
     panels,
     table_of,
     tidy,
@@ -50,27 +51,28 @@ _ROW_INCHES = 0.26
 
 def estimates(result: Plottable, *, every_estimator: bool = False, ax: OwnAxes = None) -> Figure:
     """Each policy's headline value and interval, against a line at the logger's."""
-    rows = _values(result, every_estimator)
+    rows, measure = _values(result, every_estimator), measure_of(result)
     if segment_columns(rows):
         if every_estimator:
             raise OptionError("every_estimator needs a result without segments.")
-        return _segments(rows, ax)
+        return _segments(rows, measure, ax)
     names = rows["policy"]
     if every_estimator:
         names += " · " + rows["estimator"]
     logged = rows.filter(policy=LOGGED)[POINT]
     (axes,) = panels(1, ax, (_width(names), _height(rows.height)))
-    return figure_of(_draw_rows(axes, rows, names.to_list(), logged[0] if len(logged) else None))
+    reference = logged[0] if len(logged) else None
+    return figure_of(_draw_rows(axes, rows, names.to_list(), reference, measure))
 
 
 def lifts(result: Plottable, *, ax: OwnAxes = None) -> Figure:
     """Each policy's gain over the baseline and its interval, the largest first."""
-    rows = _lifts(result)
+    rows, measure = _lifts(result), measure_of(result)
     if segment_columns(rows):
-        return _segments(rows, ax)
+        return _segments(rows, measure, ax)
     rows = ranked(rows)
     (axes,) = panels(1, ax, (_width(rows["policy"]), _height(rows.height)))
-    return figure_of(_draw_rows(axes, rows, rows["policy"].to_list(), 0.0))
+    return figure_of(_draw_rows(axes, rows, rows["policy"].to_list(), 0.0, measure))
 
 
 def segments(
@@ -87,7 +89,7 @@ def segments(
     rows = _lifts(result) if of == "lift" else _values(result)
     if not segment_columns(rows):
         raise OptionError("This result has no segments. Evaluate with by=[...] to get them.")
-    return _segments(rows, ax)
+    return _segments(rows, measure_of(result), ax)
 
 
 def _values(result: Plottable, every_estimator: bool = False) -> pl.DataFrame:
@@ -105,7 +107,7 @@ def _lifts(result: Plottable) -> pl.DataFrame:
     return table_of(lifts_of(comparisons, verdicts), "comparisons with the logger")
 
 
-def _segments(rows: pl.DataFrame, ax: OwnAxes) -> Figure:
+def _segments(rows: pl.DataFrame, measure: str, ax: OwnAxes) -> Figure:
     by, reference = segment_columns(rows), 0.0 if compares(rows) else None
     policies = rows.partition_by("policy", maintain_order=True)
     most = max(own.height for own in policies)
@@ -118,10 +120,10 @@ def _segments(rows: pl.DataFrame, ax: OwnAxes) -> Figure:
     for own_axes, own, own_names in zip(axes, policies, names, strict=True):
         titled(own_axes, own["policy"][0])
         if is_named:
-            _draw_rows(own_axes, own, own_names, reference)
+            _draw_rows(own_axes, own, own_names, reference, measure)
             own_axes.set_ylabel(label(", ".join(by), 6 + 3 * most))
         else:
-            _draw_ranking(own_axes, own, reference)
+            _draw_ranking(own_axes, own, reference, measure)
     _share_scale(axes, rows, reference)
     return figure_of(axes[0])
 
@@ -135,9 +137,9 @@ def _height(rows: int) -> float:
 
 
 def _draw_rows(
-    axes: Axes, rows: pl.DataFrame, names: Sequence[str], reference: float | None
+    axes: Axes, rows: pl.DataFrame, names: Sequence[str], reference: float | None, measure: str
 ) -> Axes:
-    _draw_intervals(axes, rows, reference, size=6)
+    _draw_intervals(axes, rows, reference, measure, size=6)
     axes.set_yticks(range(rows.height), [label(name) for name in names])
     axes.tick_params(axis="y", length=0)
     for place in rows[POINT].is_null().arg_true():
@@ -155,16 +157,18 @@ def _draw_rows(
     return axes
 
 
-def _draw_ranking(axes: Axes, rows: pl.DataFrame, reference: float | None) -> None:
+def _draw_ranking(axes: Axes, rows: pl.DataFrame, reference: float | None, measure: str) -> None:
     answered = ranked(rows.drop_nulls(POINT))
-    _draw_intervals(axes, answered, reference, size=2.5)
+    _draw_intervals(axes, answered, reference, measure, size=2.5)
     words = f"{answered.height:,} segments, ranked"
     if lacking := rows.height - answered.height:
         words += f"\n({lacking:,} more have {NO_EVIDENCE})"
     axes.set(yticks=[], ylabel=words)
 
 
-def _draw_intervals(axes: Axes, rows: pl.DataFrame, reference: float | None, size: float) -> None:
+def _draw_intervals(
+    axes: Axes, rows: pl.DataFrame, reference: float | None, measure: str, size: float
+) -> None:
     point, lower, upper = (rows[key].to_numpy() for key in (POINT, "lower", "upper"))
     caution = rows[CAUTION].to_numpy()
     entries: list[tuple[Artist, object]] = []
@@ -194,7 +198,9 @@ def _draw_intervals(axes: Axes, rows: pl.DataFrame, reference: float | None, siz
         axes.set_xticks([])
     margin = 0.6 + rows.height / 100
     axes.set_ylim(rows.height - 1 + margin, -margin)
-    words = f"Lift over {label(called(baseline_of(rows)), 60)}" if compares(rows) else "Value"
+    words = f"Value{measure}"
+    if compares(rows):
+        words = f"Lift{measure}{',' * (',' in measure)} over {label(called(baseline_of(rows)), 60)}"
     tidy(axes, words).spines["left"].set_visible(False)
 
 

@@ -29,6 +29,7 @@ from offpolicy.report.plot.canvas import (
     legend_above,
     line_styles,
     marker_key,
+    measure_of,
     panels,
     table_of,
     tidy,
@@ -58,7 +59,7 @@ def history(runs: Plottable, *, ax: OwnAxes = None) -> Figure:
     axes = panels(len(segments), ax, size)
     for own, (name, rows) in zip(axes, segments.items(), strict=True):
         titled(own, name)
-        draw_history(own, rows)
+        draw_history(own, rows, measure_of(runs))
     return figure_of(axes[0])
 
 
@@ -90,7 +91,7 @@ def history_panels(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
     return {segment_name(own.row(0, named=True), by): own for own in segments if own.height}
 
 
-def draw_history(axes: Axes, rows: pl.DataFrame) -> Axes:
+def draw_history(axes: Axes, rows: pl.DataFrame, measure: str) -> Axes:
     styles = line_styles(rows["policy"].unique(maintain_order=True).to_list())
     entries: list[tuple[Artist, object]] = []
     lanes, lane = 0, min(_LANE, _ALL_LANES / len(styles))
@@ -108,7 +109,7 @@ def draw_history(axes: Axes, rows: pl.DataFrame) -> Axes:
     _tick_dates(axes, rows["finished"])
     legend_above(axes, entries)
     # The date of the ticks stands at the right.
-    tidy(axes, "", "Value").set_xlabel("As of (UTC)", loc="left")
+    tidy(axes, "", f"Value{measure}").set_xlabel("As of (UTC)", loc="left")
     return axes
 
 

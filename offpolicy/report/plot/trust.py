@@ -26,6 +26,7 @@ from offpolicy.report.plot.canvas import (
     table_of,
     tidy,
     titled,
+    unit_of,
 )
 from offpolicy.report.weights import BIN_WIDTH, BINS_PER_DECADE, binned, episode_weights
 from offpolicy.result import Result
@@ -41,10 +42,11 @@ def weights(logs: LogSource, policies: Policies = None, *, ax: OwnAxes = None) -
     """
     if not isinstance(logs, Result) and (targets := named_policies(policies)):
         axes = panels(len(targets), ax, (6.4, 3.4) if len(targets) == 1 else (4.0, 2.9))
-        by_policy = episode_weights(as_logs(logs), targets)
+        logs = as_logs(logs)
+        by_policy = episode_weights(logs, targets)
         for own, (name, bins) in zip(axes, by_policy.items(), strict=True):
             titled(own, name)
-            draw_weights(own, bins, "episode")
+            draw_weights(own, bins, "row" if logs.bandit else "episode")
         return figure_of(axes[0])
     if (
         not isinstance(logs, pl.DataFrame | pl.LazyFrame)
@@ -111,10 +113,10 @@ def ess_by_step(result: Plottable, *, ax: OwnAxes = None) -> Figure:
     Over segments, a line is their median and its band reaches from the lowest to the highest.
     """
     rows = table_of(result, "ess_by_step", "policy", "step", "ess")
-    return figure_of(draw_ess(panels(1, ax, (6.4, 3.6))[0], rows, legend=True))
+    return figure_of(draw_ess(panels(1, ax, (6.4, 3.6))[0], rows, unit_of(result), legend=True))
 
 
-def draw_ess(axes: Axes, rows: pl.DataFrame, *, legend: bool) -> Axes:
+def draw_ess(axes: Axes, rows: pl.DataFrame, unit: str, *, legend: bool) -> Axes:
     ess, segmented = pl.col("ess"), bool(segment_columns(rows))
     steps = rows.group_by("policy", "step", maintain_order=True).agg(
         ess.median(), lowest=ess.min(), highest=ess.max()
@@ -135,5 +137,6 @@ def draw_ess(axes: Axes, rows: pl.DataFrame, *, legend: bool) -> Axes:
     axes.yaxis.set_minor_locator(NullLocator())
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     legend_above(axes, [*(entries if legend else []), (floor, f"Least to trust ({LEAST_ESS})")])
-    xlabel = "Step (median and range of the segments)" if segmented else "Step"
-    return tidy(axes, xlabel, "Effective episodes")
+    xlabel = "Slot" if unit == "list" else "Step"
+    xlabel += " (median and range of the segments)" * segmented
+    return tidy(axes, xlabel, f"Effective {unit}s")
