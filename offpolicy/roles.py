@@ -58,7 +58,7 @@ LOG_ROLES = {
     "reward": Role("number", "Column of the reward received"),
     "propensity": Role(
         "number",
-        "Column of the logger's probability of the action, or a number if it never varies",
+        "Column of the logger's probability of the action, or a number such as 0.5 or 1/3",
         how_to_name="Name the logger's probability of each action with --propensity "
         "(propensity=; a number if it never varies) or --log-propensity, give its policy table "
         "with --behavior FILE, or count it from the log with --behavior estimate.",

@@ -18,7 +18,10 @@ ROW = "row"
 _FIXED_TYPES = {"number": pl.Float64(), "flag": pl.Boolean(), "counter": pl.Int64()}
 _FIX = "Name another column, or derive one with an expression."
 _FIXES = {"keys": "Give a list in each row, or text such as [1, 2] or a|b."}
-_FLAG_WORDS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
+# Among numbers, a lone "n" could as well mean "not known".
+_NUMBER_WORDS = {"true": True, "false": False, "yes": True, "no": False}
+_FLAG_WORDS = _NUMBER_WORDS | {"y": True, "n": False}
+_FLAG_WORDS |= {"1": True, "0": False, "1.0": True, "0.0": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +92,8 @@ def converted(column: Column, value: pl.Expr, stored: pl.DataType, working: pl.D
         return as_flag(value)
     if plain_type(stored) == pl.String and working.is_numeric():
         value = value.cast(pl.String).str.strip_chars()
+        if column.role in ("reward", "metric"):
+            return pl.coalesce(value.cast(working, strict=False), _of_words(value, _NUMBER_WORDS))
     if column.kind == "counter" and not stored.is_integer():
         number = value.cast(pl.Float64, strict=False)
         value = pl.when(number == number.floor()).then(number)
@@ -101,8 +106,11 @@ def converted(column: Column, value: pl.Expr, stored: pl.DataType, working: pl.D
 
 def as_flag(value: pl.Expr) -> pl.Expr:
     """True and false from Booleans, from 1 and 0 or from words, and null from anything else."""
-    text = value.cast(pl.String).str.to_lowercase()
-    return text.replace_strict(_FLAG_WORDS, default=None, return_dtype=pl.Boolean)
+    return _of_words(value.cast(pl.String), _FLAG_WORDS)
+
+
+def _of_words(text: pl.Expr, words: dict[str, bool]) -> pl.Expr:
+    return text.str.to_lowercase().replace_strict(words, default=None, return_dtype=pl.Boolean)
 
 
 def _number_as_key(value: pl.Expr, stored: pl.DataType) -> pl.Expr:

@@ -96,7 +96,8 @@ def times(batch: Batch, name: str) -> Floats:
     """A hint's times as numbers, and NaN where they are missing or no times."""
     values = hint(batch, name)
     if values.dtype == pl.String:
-        values = pl.select(any_time(pl.lit(values))).to_series()
+        months_as_days = values.str.replace(r"^(\d{4}-\d\d)$", "${1}-01")
+        values = pl.select(any_time(pl.lit(months_as_days))).to_series()
     if not (values.dtype.is_numeric() or values.dtype.is_temporal()):
         return np.full(len(batch), np.nan)
     numbers = values.to_physical().cast(pl.Float64).to_numpy()

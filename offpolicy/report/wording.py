@@ -84,9 +84,10 @@ class Terms:
 
     @property
     def tolerance(self) -> str:
-        return (
-            f"{100 * self.margin:g} points" if self.is_rate and self.margin else f"{self.margin:g}"
-        )
+        if not (self.is_rate and self.margin):
+            return f"{self.margin:g}"
+        points = f"{100 * self.margin:g}"
+        return f"{points} point{'s' * (points != '1')}"
 
 
 def called(policy: str) -> str:
@@ -124,8 +125,9 @@ def value_sentence(estimate: Row, terms: Terms, confidence: float, name: str = "
     """What one headline estimate says, with its verdict."""
     is_logged = estimate["policy"] == LOGGED
     verb = ("earned", "had")[terms.is_rate or terms.lower_is_better or terms.kind != "mean"]
+    verb += f" {terms.metric!r} in" * terms.is_rate
     subject = f"The logged policy {verb}" if is_logged else f"{name} would have {verb} about"
-    if terms.is_named:
+    if terms.is_named and not terms.is_rate:
         subject = f"In {terms.metric!r}, {subject[0].lower()}{subject[1:]}"
     if estimate["lower"] is None and not (is_logged and estimate["value"] is not None):
         whose = "" if name == "It" else f" for {name}"
