@@ -52,7 +52,7 @@ LOG_ROLES = {
         "pass --bandit (bandit=True) if every row is its own episode.",
     ),
     "step": Role("counter", "Integer counter within the episode"),
-    "time": Role("time", "Sortable column that replaces the step"),
+    "time": Role("time", "Column of times that orders an episode, in place of the step"),
     "state": Role("key", "Column of the state", several=True),
     "action": Role("key", "Column of the action taken"),
     "reward": Role("number", "Column of the reward received"),

@@ -27,14 +27,14 @@ COMMANDS = {
     "split": "Hold out whole episodes, to test a learned policy on.",
     "solve": "Find the best policy of a known model, or a policy's exact values.",
     "simulate": "Run a policy on a model, and write a log.",
-    "convert": "Rewrite a log of RLlib or Vowpal Wabbit as a standard log.",
-    "run": "Run a job file: evaluate what is new, judge the gates and publish.",
+    "convert": "Convert a log of RLlib, Vowpal Wabbit, Minari, D4RL or ReAgent.",
+    "run": "Run a job file: evaluate a growing log, test its gates and publish.",
 }
 
 app = App(
     name="offpolicy",
     help="What a policy would have earned, from logs of what another policy did.",
-    help_format="plaintext",
+    help_format="markdown",
     version=__version__,
     default_parameter=Parameter(negative=()),
     result_action="return_value",

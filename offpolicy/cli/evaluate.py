@@ -53,14 +53,15 @@ def evaluate(
     """Estimate what policies would have earned.
 
     Args:
-        baseline: The policy that the others are compared with; by default the logger.
-        metrics: An outcome, as [NAME=]COLUMN; repeat for guardrails. Options follow after commas:
+        baseline: The policy that the others are compared with; by default the logging policy.
+        metrics: An outcome, as [NAME=]COLUMN; by default the reward. Repeat it to add guardrails,
+            which must not be harmed. Options follow after commas:
             lower-is-better, margin=NUMBER, per=COLUMN, quantile=0.95, cvar=0.05 and
             reward-range=LOW:HIGH.
         gamma_per: The span of --time that gamma applies to, such as 1d, in place of a step.
-        objective: With average, ask for the long-run reward per step of endless streams.
+        objective: With average, ask for the long-run reward per step of endless episodes.
         assume: Declare that the state holds all that matters for what follows. A fitted model may
-            then answer where the weights cannot, and go on where the log stops.
+            then answer where importance sampling cannot, and predict beyond the end of the log.
         estimators: ois, wis, pdis, wpdis, dr, wdr, model or magic; repeat for several.
         confidence: The level of the intervals.
         by: A column whose values each get their own result; repeat for several.
@@ -69,12 +70,12 @@ def evaluate(
         no_cluster: Episodes are independent, whatever columns the log has.
         q_hat: A column of your prediction for the logged action, as COLUMN or NAME=COLUMN.
         v_hat: A column of that prediction's mean under the policy, as COLUMN or NAME=COLUMN.
-        clip: A cap on the weights. The intervals widen by what it removes.
+        clip: A cap on the importance weights. The intervals widen by what it removes.
         reward_range: LOW HIGH, the bounds of an episode's return; -inf or inf if one is unknown.
         horizon: Ask for the return of the first so many steps.
         sequential: Give intervals that hold however often a growing log is looked at. A number
             may follow, the planned count of episodes; keep it between looks.
-        slate: An episode is one ranked list, and this is its click model.
+        slate: For ranked lists, with one episode for each list, the click model to assume.
         bandwidth: With --density, how near to a --chosen action a logged one must be to count:
             auto, or a number.
         report: An HTML file to write, with the decision, the evidence and its limits.

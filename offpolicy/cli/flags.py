@@ -29,14 +29,14 @@ class PolicyFlags:
     """The policies of a command.
 
     Args:
-        policy: A policy table, as [NAME=]FILE.
+        policy: A policy table, or a file from learn, as [NAME=]FILE.
         target: A column of a policy's probability of the logged action, as [NAME=]COLUMN.
         always: The policy that takes one action everywhere, as [NAME=]ACTION.
         chosen: A column of the actions that a policy takes, as [NAME=]COLUMN.
         matched: A column that is 1 where a policy would take the logged action, as [NAME=]COLUMN.
         probabilities: A policy's probability of an action, as [NAME:]ACTION=COLUMN for each.
             COLUMN may be a number, or rest for what is left. A list column is [NAME:]COLUMN.
-        scores: Likewise, the scores of a policy that takes the highest.
+        scores: The scores of a policy that takes the highest, written as for --probabilities.
         epsilon: The chance that --chosen or --scores acts at random, as [NAME=]NUMBER.
         temperature: Makes --scores a softmax, as [NAME=]NUMBER.
     """
@@ -68,18 +68,18 @@ _ROLE_FLAGS = [(name, _role_flag(role), None) for name, role in LOG_ROLES.items(
 @Parameter(name="*", group="Columns of the log")
 @dataclass(frozen=True, kw_only=True)
 class LogFlags(make_dataclass("RoleFlags", _ROLE_FLAGS, frozen=True, kw_only=True)):  # type: ignore[misc]
-    """Each role defaults to the column of its own name.
+    """By default, each is the column of the flag's own name.
 
     Args:
-        bandit: Make every row its own episode.
-        density: Propensities are densities, and may exceed 1.
-        behavior: The logger's policy table, or 'estimate' to fit it to the log. For several
-            loggers, NAME=FILE for each value of --logger.
-        behavior_always: The logger, as --always gives a policy.
-        behavior_chosen: The logger, as --chosen gives a policy.
-        behavior_probabilities: The logger, as --probabilities gives a policy.
-        behavior_scores: The logger, as --scores gives a policy.
-        behavior_epsilon: The chance that such a logger acts at random.
+        bandit: Make every row its own episode, as in an A/B test.
+        density: Actions are continuous, so propensities are densities and may exceed 1.
+        behavior: The table of the policy that wrote the log (the logger), or 'estimate' to fit it
+            to the log. For several loggers, NAME=FILE for each value of --logger.
+        behavior_always: The one action that the logger always took.
+        behavior_chosen: A column of the action that the logger takes when it does not explore.
+        behavior_probabilities: The logger's probability of each action, as for --probabilities.
+        behavior_scores: The logger's score of each action, as for --scores.
+        behavior_epsilon: The chance that --behavior-chosen or --behavior-scores acts at random.
         behavior_temperature: Makes --behavior-scores a softmax.
         estimated: The propensities are someone's estimates, and were not logged.
         query: The SELECT that gives the rows, if the log is a postgresql:// or sqlite:/// URI.

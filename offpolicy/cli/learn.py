@@ -42,17 +42,18 @@ def learn(
             or safe. With --feature: model (default) or safe. In a model: q-learning (default),
             sarsa, expected-sarsa, mc-es, mc-soft or mc-off-policy.
         out: The file to write the policy to.
-        gamma: The discount for each step; by default the model's own, or 1.
+        gamma: The discount for each step; by default that of the model or simulated log, or 1.
         alpha: A constant step size, or 1/n.
         epsilon: How often the agent, or the target of expected-sarsa, acts at random.
-        min_visits: Fewer visits are little data, and safe leaves such actions as they were.
-        passes: The passes over the log; for mc, the most.
+        min_visits: An action with fewer visits is reported as having little data, and safe does
+            not change its probability.
+        passes: How many passes to make over the log; for mc, at most.
         holdout: The share of episodes that safe tests on; 0.5 by default.
         confidence: The level of the interval in that test; 0.95 by default.
         cluster: For safe, a column that groups episodes which are not independent.
         seed: The seed of the model's episodes, or of the split that safe makes.
         episodes: How many episodes to play in the model.
-        final_epsilon: Let epsilon move in a straight line to this.
+        final_epsilon: Change epsilon linearly, to reach this value in the last episode.
         start: A table of states and their probability, or one state, its parts joined by commas.
         max_steps: Cut the model's episodes off here; at 1,000 by default.
     """

@@ -30,6 +30,6 @@ def simulate(
         start: A table of states and their probability, or one state, its parts joined by commas.
         exploring_starts: Begin with a uniform action, and without --start in a uniform state.
         max_steps: Cut episodes off here, and mark them truncated.
-        gamma: The discount of the reported return; by default the model's own, or 1.
+        gamma: The discount for each step; by default the model's own, or 1. The log records it.
     """
     emit(op.simulate(**passed_on(locals())), format)

@@ -26,7 +26,7 @@ def split(
         train: The file for the episodes to learn from.
         test: The file for the episodes that are held out.
         holdout: The share to hold out.
-        seed: Chooses among splits.
+        seed: Another seed gives another split.
         cluster: A column whose episodes stay on one side, such as the user.
     """
     from offpolicy.cli.written import write_logs

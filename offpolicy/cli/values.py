@@ -57,7 +57,7 @@ def values(
         lambda_: The decay of the traces of td-lambda; 0.8 by default.
         traces: accumulating or replacing.
         offline: Let td-lambda apply an episode's updates only at its end.
-        initial: An earlier table to carry on from, or a first guess for every value.
+        initial: An earlier table to resume from, or a first guess for every value.
         curve: Record a learning curve, with this many episodes between its points.
         reference: A table of true values, to give the curve an error.
         out: A file to write the table to.

@@ -29,12 +29,21 @@ def annotate(
     gamma: float | None = None,
     gamma_per: SpanSource | None = None,
 ) -> pl.LazyFrame:
-    """The log's columns, one row for each step, followed by those of `offpolicy.expr`.
+    """Add returns, first-visit flags and importance weights to the rows of a log.
 
-    They are `discounted_return`; `first_visit` and `first_visit_pair` if the log has states and
-    actions; and with a policy `ratio`, `weight` (steps 0 to t), `weight_to_go` (t to the end) and
-    their logarithms. The log is checked at once; a large one is read again when the query runs.
-    With `gamma_per`, such as "1d", γ applies to that span of the log's time and not to a row.
+    The log is validated at once. A large one is read again when the returned query runs.
+
+    Args:
+        logs: The result of `scan_logs`, or anything that it takes.
+        policy: The policy to compute weights for, in any form that `evaluate` takes.
+        gamma: The discount for each step; by default 1, or the one that `simulate` recorded.
+        gamma_per: The span of the log's time that gamma applies to, such as "1d", in place of a
+            step.
+
+    Returns:
+        The log's columns, then `discounted_return`; `first_visit` and `first_visit_pair` if the
+        log has states and actions; and with a policy `ratio`, `weight` (steps 0 to t),
+        `weight_to_go` (t to the end) and their logarithms.
     """
     logs = as_logs(logs)
     gamma = discount_of(logs, gamma, "return", gamma_per)

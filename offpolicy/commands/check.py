@@ -57,10 +57,15 @@ class Check(Result):
 
 
 def check(logs: LogSource, policies: Policies = None) -> Check:
-    """Hold every role that the log has, and the policies if any are given, to all the rules.
+    """Validate a log, and any policies on it, and list every rule that they break.
 
-    If it keeps them, its probabilities are put to the tests that `evaluate` makes.
-    Broken rules are listed in the result. Only what stops the log from being read is raised.
+    If they break none, the propensities are also given the statistical tests that `evaluate`
+    makes. Broken rules are returned in the result. Only a log that cannot be read, or that lacks a
+    column, raises an error.
+
+    Args:
+        logs: The result of `scan_logs`, or anything that it takes.
+        policies: As for `evaluate`.
     """
     logs, targets = as_logs(logs), named_policies(policies)
     with naming_all_missing(

@@ -56,17 +56,19 @@ def evaluate(
     Args:
         logs: The result of `scan_logs`, or anything that it takes.
         policies: One policy, a list, or a mapping from names. A policy is a table (a path, a
-            frame or a `Policy`), one of `policies`, a learned policy or its file, a fitted
+            frame or a `Policy`), one of `op.policies`, a learned policy or its file, a fitted
             model, a function, or an expression for its probability of the logged action.
-        baseline: The policy that lifts and decisions refer to; by default the logger.
+        baseline: The name of the policy that the others are compared with; by default the logging
+            policy.
         metrics: Outcomes by name, each a column or a `Metric`; by default the reward. The first
-            leads, and the others are guardrails.
+            is the one to improve, and the others are guardrails, which must not be harmed.
         gamma: The discount for each step; by default 1, or the one that `simulate` recorded.
         gamma_per: The span of the log's time that gamma applies to, such as "1d", in place of a
             step. A number, if the time is one.
-        objective: "average" asks for the long-run reward per step of streams that never end.
+        objective: "average" asks for the long-run reward per step of episodes that never end.
         assume: "markov" declares that the state holds all that matters for what follows. A
-            fitted model may then answer where the weights cannot, and go on where the log stops.
+            fitted model may then answer where importance sampling cannot, and predict beyond the
+            end of the log.
         estimators: From ois, wis, pdis, wpdis, dr, wdr, model and magic. By default, all that
             suit the log but magic.
         confidence: The intervals' level.
@@ -75,7 +77,7 @@ def evaluate(
             default a column with a name like `user_id`; False takes all as independent.
         q_hat: Your prediction of the return after each logged action; by policy if a mapping.
         v_hat: The mean of that prediction under the policy; by policy if a mapping.
-        clip: A cap on the weights. The intervals widen by what it removes.
+        clip: A cap on the importance weights. The intervals widen by what it removes.
         reward_range: The lowest and the highest return that an episode can have, so that the
             intervals allow for outcomes that the log has not shown.
         horizon: Ask for the return of the first so many steps. Episodes may be cut off sooner.
@@ -83,10 +85,14 @@ def evaluate(
             is the planned count of episodes, at which they are tightest; keep it between looks.
         reward_model: An unfitted scikit-learn regressor, in place of the built-in model that is
             fitted to a log's features.
-        slate: An episode is one ranked list, and this is its click model.
-        bandwidth: With densities, how near to a `chosen` action a logged one must be to count:
-            "auto", or a number in the action's units.
+        slate: For ranked lists, with one episode for each list, the click model to assume:
+            "independent", "cascade" or "additive".
+        bandwidth: For continuous actions, how near to a `chosen` action a logged one must be to
+            count: "auto", or a number in the action's units.
         executor: Where to work on the batches, such as a Dask client's; by default, threads.
+
+    Returns:
+        Estimates, intervals and decisions. Start with its `summary()` and `decisions`.
     """
     arguments = locals()
     logs, targets = as_logs(logs), named_policies(policies)

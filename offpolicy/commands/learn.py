@@ -69,7 +69,8 @@ def learn(
 ) -> Learned:
     """Learn a policy from a log, or by playing in a simulator.
 
-    From a log, the policy leaves the logger only where an action is better beyond its error.
+    From a log, the policy differs from the logging policy only where an action is significantly
+    better. Evaluate it on other episodes; `split` holds some out.
 
     Args:
         logs: The result of `scan_logs`, or anything that it takes.
@@ -81,14 +82,15 @@ def learn(
         gamma: The discount for each step; by default that of the model or simulated log, or 1.
         alpha: A constant step size, or '1/n'. By default one that falls as visits grow.
         epsilon: How often the agent, or the target of Expected SARSA, acts at random.
-        min_visits: Fewer visits are little data, and 'safe' leaves such actions as they were.
-        passes: The passes over the log; for 'mc', the most.
+        min_visits: An action with fewer visits is reported as having little data, and 'safe' does
+            not change its probability.
+        passes: How many passes to make over the log; for 'mc', at most.
         holdout: The share of episodes that 'safe' tests on; 0.5 by default.
         confidence: The level of the interval in that test; 0.95 by default.
         cluster: For 'safe' and with features, columns that group dependent episodes.
         seed: The seed of the simulator, or of the split that 'safe' makes.
         episodes: How many episodes to play in the simulator.
-        final_epsilon: Let ε move in a straight line to this, which the last episode has.
+        final_epsilon: Change ε linearly, to reach this value in the last episode.
         start: Where the simulator's episodes begin, as for `simulate`.
         max_steps: Cut the simulator's episodes off here; at 1,000 by default.
         actions: The actions of a function: a list, or a function of the state.

@@ -49,10 +49,16 @@ class LogPart(Logs):
 def split(
     logs: LogSource, holdout: float = 0.3, *, seed: int = 0, cluster: Sources | None = None
 ) -> tuple[LogPart, LogPart]:
-    """The log as two: episodes to learn from, and a share `holdout` of them to evaluate on.
+    """Split a log into episodes to learn from and episodes to evaluate on, in that order.
 
-    An episode's side depends on its key and `seed` alone, so it stays as the log grows; a
-    bandit's rows go by their position. Episodes with the same `cluster` values stay together.
+    An episode's side depends only on its id and `seed`, so it stays the same as the log grows.
+    The rows of a bandit log have no id, and go by their position.
+
+    Args:
+        logs: The result of `scan_logs`, or anything that it takes.
+        holdout: The share of the episodes to evaluate on.
+        seed: Another seed gives another split.
+        cluster: Columns, such as a user's id. Episodes with the same values stay on one side.
     """
     if not 0 < holdout < 1:
         raise OptionError(f"holdout must be between 0 and 1, such as 0.3, not {holdout}.")

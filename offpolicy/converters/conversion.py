@@ -60,7 +60,7 @@ class Conversion(Result):
 
 
 def convert(source: FilePath | Sequence[FilePath], from_: str, out: FilePath) -> Conversion:
-    """Rewrite another tool's log as a Parquet log that `evaluate` takes with no flags.
+    """Rewrite another tool's log as a Parquet log with the standard column names.
 
     Args:
         source: A file, folder or glob, or a list of these.

@@ -28,7 +28,8 @@ class Metric:
         quantile: Ask for this quantile of the return, such as 0.95.
         cvar: Ask for the mean of this share of the worst returns, such as 0.05.
         lower_is_better: Whether a fall is a gain.
-        margin: The harm that is tolerated in a guardrail, in the metric's own units.
+        margin: For any metric but the first, the harm that is tolerated, in its own units. With
+            the default of 0, the metric must be shown to improve.
         reward_range: The lowest and the highest return that `column` can give an episode.
     """
 

@@ -3,7 +3,9 @@
 They work on a frame in any row order. `episode` names the columns that identify an episode and
 `step` the column that orders it; pass `step=None` if the rows are already in order. They check
 nothing: a null or NaN input gives NaN in every row that depends on it, and a null estimate.
-Formulas follow Sutton & Barto (2018), sections 5.1, 5.5 and 5.9.
+`target` is the new policy's probability of the logged action; w is an episode's importance weight,
+G its return and n the number of episodes. Formulas follow Sutton & Barto (2018), sections 5.1, 5.5
+and 5.9.
 """
 
 from offpolicy.expr.columns import (

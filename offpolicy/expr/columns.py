@@ -25,7 +25,7 @@ def discounted_return(
     episode: IntoColumns = "episode",
     step: IntoColumn | None = "step",
 ) -> pl.Expr:
-    """Gₜ = rₜ + γ Gₜ₊₁: the return from each row to the end of its episode.
+    """The return from each row to the end of its episode: Gₜ = rₜ + γ Gₜ₊₁.
 
     With `gamma_per`, such as "1d", γ applies to that span of `time` and not to a row.
     """
@@ -73,16 +73,16 @@ def log_ratio(
     *,
     log_propensity: IntoColumn | None = None,
 ) -> pl.Expr:
-    """log ρₜ = log π(aₜ|sₜ) − log μ(aₜ|sₜ), which is −∞ where the target never takes the action.
-
-    `target` is the target's probability of the logged action.
-    """
+    """The logarithm of `ratio`. It is −∞ where the policy never takes the logged action."""
     logger = as_number(propensity).log() if log_propensity is None else as_number(log_propensity)
     return (as_number(target).log() - logger).alias("log_ratio")
 
 
 def ratio(target: IntoColumn, propensity: IntoColumn = "propensity") -> pl.Expr:
-    """ρₜ = π(aₜ|sₜ) / μ(aₜ|sₜ)."""
+    """The importance ratio of each row: ρₜ = target / propensity.
+
+    `target` is the new policy's probability of the logged action.
+    """
     return (as_number(target) / as_number(propensity)).alias("ratio")
 
 
@@ -94,7 +94,7 @@ def log_weight(
     episode: IntoColumns = "episode",
     step: IntoColumn | None = "step",
 ) -> pl.Expr:
-    """log ρ₀ + … + log ρₜ, which neither overflows nor underflows."""
+    """The logarithm of `weight`, which neither overflows nor underflows on long episodes."""
     ratios = log_ratio(target, propensity, log_propensity=log_propensity)
     return running_sum(ratios, episode=episode, step=step).alias("log_weight")
 
@@ -107,7 +107,7 @@ def log_weight_to_go(
     episode: IntoColumns = "episode",
     step: IntoColumn | None = "step",
 ) -> pl.Expr:
-    """log ρₜ + … + log ρ at the episode's last step."""
+    """The logarithm of `weight_to_go`, which neither overflows nor underflows."""
     ratios = log_ratio(target, propensity, log_propensity=log_propensity)
     return running_sum(ratios, reverse=True, episode=episode, step=step).alias("log_weight_to_go")
 
@@ -119,7 +119,10 @@ def weight(
     episode: IntoColumns = "episode",
     step: IntoColumn | None = "step",
 ) -> pl.Expr:
-    """wₜ = ρ₀ ⋯ ρₜ. On long episodes it can leave the range of floats; `log_weight` cannot."""
+    """The importance weight of the episode up to and including each row: wₜ = ρ₀ ⋯ ρₜ.
+
+    On long episodes it can leave the range of floats; `log_weight` cannot.
+    """
     return log_weight(target, propensity, episode=episode, step=step).exp().alias("weight")
 
 
@@ -130,6 +133,6 @@ def weight_to_go(
     episode: IntoColumns = "episode",
     step: IntoColumn | None = "step",
 ) -> pl.Expr:
-    """ρₜ ⋯ ρ at the episode's last step: the weight of the return from step t."""
+    """The importance weight of the return from each row on: the product of ρₜ to the last ρ."""
     logarithm = log_weight_to_go(target, propensity, episode=episode, step=step)
     return logarithm.exp().alias("weight_to_go")

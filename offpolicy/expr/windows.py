@@ -44,7 +44,7 @@ def running_sum(
     episode: IntoColumns = "episode",
     step: IntoColumn | None = "step",
 ) -> pl.Expr:
-    """yₜ = xₜ + decay · yₜ₋₁ within each episode, or with yₜ₊₁ if `reverse`.
+    """A decaying sum within each episode: yₜ = xₜ + decay · yₜ₋₁, or with yₜ₊₁ if `reverse`.
 
     It is a true recurrence: dividing a cumulative sum by decayᵗ fails on long episodes.
     """

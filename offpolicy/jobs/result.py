@@ -21,13 +21,13 @@ class Run(Evaluation):
         run: Its name, which is that of its folder under `runs`.
         out: The job's output folder.
         passed: Whether it passed every gate.
-        as_of: The date that it ran as on, in ISO 8601 like the next four.
+        as_of: The date of the run, or that of a backfill. It and the next four are ISO 8601 text.
         oldest_row: The earliest time among the rows that counted; None if they have no dates.
         newest_row: The latest.
         since: The start of the window; None if it has none.
         before: Its end, which is not included.
         table_version: The version of the Delta or Iceberg table that was read, if it was one.
-        is_latest: False for a backfill, which leaves the latest set alone.
+        is_latest: False for a backfill that did not replace the latest results.
         running: How many of the episodes are still running; None without a window.
         batches: In how many batches the episodes were summarised.
         reused: How many of those summaries came from the cache.

@@ -37,7 +37,7 @@ def run(
     as_of: date | str | None = None,
     executor: Executor | None = None,
 ) -> Run:
-    """Run a job file, and publish the results in its `out` as one set.
+    """Run a job file, and publish the results in its `out`, all at once.
 
     The results are published even if a gate fails; `passed` tells whether one did.
 
@@ -45,7 +45,7 @@ def run(
         job: The TOML file. Its paths are relative to it.
         logs: Anything that `scan_logs` takes or gives, in place of the file's `logs`.
         as_of: Run as at the start of this date in UTC: the window ends by it, and later rows are
-            hidden. The set does not become the latest if a later date has run.
+            hidden. The results do not replace those of a later date.
         executor: Where to work on the batches, in place of the file's `scheduler`.
     """
     started, file = datetime.now(UTC), load_job(job, has_logs=logs is not None)

@@ -45,7 +45,7 @@ class EpisodeFilter(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Logs:
-    """A log that has been found but not read, from `scan_logs`. Jobs add a window and a cache."""
+    """A log and the meaning of its columns, from `scan_logs`. Its rows have not been read yet."""
 
     source: Source
     parts: Sequence[Part]
@@ -224,9 +224,10 @@ def scan_logs(
     batch_rows: int = BATCH_ROWS,
     scratch: FilePath | None = None,
 ) -> Logs:
-    """Find a log and say which column plays which role. Rows are read when they are needed.
+    """Open a log, and say what its columns mean. Rows are read only when they are needed.
 
-    Each role defaults to the column of its own name, and takes a column name or an expression.
+    An argument that names a column also takes a Polars expression. By default it is the column
+    of the argument's own name, except for `features`, `available` and `logger`.
 
     Args:
         source: A file, folder, glob or URL, a list of these, a Polars, pandas or Arrow frame, a
@@ -236,24 +237,25 @@ def scan_logs(
         step: Integer counter within the episode, starting at the same number in all.
         time: Any sortable value, in place of `step`. With neither, rows count in file order.
         state: One or more discrete columns.
-        action: The action that the logger took.
+        action: The action that the logging policy (the logger) took.
         reward: The reward that followed: a finite number or a Boolean.
         propensity: The logger's probability of that action; a number if it is always the same.
         log_propensity: Its natural logarithm, in place of `propensity`.
-        density: Propensities and targets are densities, and may exceed 1.
-        behavior: The logger as a table or from `policies`, or "estimate" to fit it to the log.
+        density: Actions are continuous, so probabilities are densities and may exceed 1.
+        behavior: The logger itself, in place of propensities: a policy table, one of `op.policies`,
+            or a mapping from the names of several loggers. "estimate" fits it to the log.
         estimated: The propensities are someone's estimates, and were not logged.
         terminated: True on the last row of an episode that ended by itself.
         truncated: True on the last row of an episode that was cut off.
         next_state: The state that followed, in as many columns as `state`.
         sample_weight: 1 / the chance that the episode was kept in a down-sampled log.
         features: What was known before the action: numbers, categories, text labels or lists of
-            numbers, which may be null. This role and the next two have no default.
+            numbers, which may be null.
         available: A list of the actions that could be taken in the row, or a list of Booleans
             for the actions 0, 1, …
         logger: The name of the row's logger, if `behavior` is a mapping from several names.
         where: Keeps the episodes that match, as an expression or as SQL such as "country = 'DE'".
-            It must give one answer throughout an episode. Null counts as false.
+            It must hold for all rows of an episode or for none. Null counts as false.
         episodes_from_flags: For rows in order with no episode column: an episode ends where
             `terminated` or `truncated` is true.
         batch_rows: About how many rows are worked on at once. It never changes a result.

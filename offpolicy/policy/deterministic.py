@@ -50,8 +50,8 @@ def chosen(column: ColumnSource, epsilon: float = 0) -> PolicyKind:
 
     Args:
         column: The action in each row, spelled as in the log.
-        epsilon: The chance that it takes a uniform one of the available actions instead, or
-            without that role one of all the log's.
+        epsilon: The chance that it takes a random action instead: one of the row's `available`
+            ones, or else of all that the log shows.
     """
     require_unit_interval("epsilon", epsilon)
     return Chosen(column_source(column, "chosen"), float(epsilon))
@@ -60,7 +60,8 @@ def chosen(column: ColumnSource, epsilon: float = 0) -> PolicyKind:
 def matched(column: ColumnSource) -> PolicyKind:
     """The policy that would take the logged action where a column is 1, and not where it is 0.
 
-    What it takes elsewhere is unknown, so its support cannot be checked: prefer `chosen`.
+    Its action in the other rows is unknown, so nothing can check that the logger ever takes it.
+    Prefer `chosen`.
     """
     return Matched(column_source(column, "matched"))
 

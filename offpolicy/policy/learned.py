@@ -27,14 +27,14 @@ from offpolicy.policy.models import input_frame, model_inputs
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FeaturePolicy(PolicyKind):
-    """A learned policy on features. `evaluate` takes it, and `predict` serves it.
+    """A learned policy on features. `evaluate` takes it, and `predict` applies it to new rows.
 
     Attributes:
         features: The columns that it reads.
         actions: The actions that it chooses among.
         available: The column of the available actions, if its training log had one.
         scorer: None if no gain over the logger was shown. The policy then acts as the logger does.
-        trained_on: The record of its training log; `record` is that of some of the rows.
+        trained_on: A fingerprint of its training log. `record` has those of some single rows.
     """
 
     features: Sequence[ColumnSource]

@@ -84,7 +84,7 @@ def scores(columns: PerAction, epsilon: float = 0, temperature: float | None = N
 
     Args:
         columns: As for `probabilities`. A score of minus infinity rules an action out.
-        epsilon: The chance that it takes a uniform one of the scored actions instead.
+        epsilon: The chance that it takes a random one of the scored actions instead.
         temperature: Take each action in proportion to exp(score / temperature).
     """
     require_unit_interval("epsilon", epsilon)

@@ -19,8 +19,8 @@ class Policy:
         source: A path or a frame with state columns, an action column and `probability`.
             Without `probability` each state has one row, and the policy is deterministic.
             Without an action column, the table has one column for each action.
-        state: The state columns to look for. The policy applies whatever the value of one that
-            the table lacks. By default every other column is part of the state.
+        state: The state columns to look for. If the table lacks one of them, the policy
+            ignores it. By default every other column is part of the state.
         action: The action column. A column called `action` stands in for it.
 
     Attributes:
@@ -30,7 +30,7 @@ class Policy:
         action: The action column.
         is_wide: Whether the actions came from headers.
         label: The policy's name in messages: its path, if it has one.
-        trained_on: The record of the log that `learn` made the policy from, if it did.
+        trained_on: A fingerprint of the log that `learn` made the policy from, if it did.
     """
 
     def __init__(

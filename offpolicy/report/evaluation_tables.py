@@ -54,7 +54,7 @@ class EvaluationTables(Plotted):
 
     @property
     def terms(self) -> Terms:
-        """How to speak of the leading metric."""
+        """The name, unit and direction of the first metric, as sentences and labels use them."""
         row = self.metrics.row(0, named=True)
         return Terms(**row, unit=self.unit, baseline=self.baseline, is_named=self.names_metrics)
 

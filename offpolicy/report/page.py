@@ -37,7 +37,7 @@ MOST_DETAILED = 10
 
 
 def write_report(result: EvaluationTables, path: FilePath, **options: Any) -> None:
-    """Write the report to `path`, whole or not at all. The options are `render_report`'s."""
+    """Write an evaluation as one HTML page, atomically. The options are `render_report`'s."""
     policies = named_policies(options.get("policies"))
     require_report_path(path, [options.get("logs"), *policies.values()])
     page = render_report(result, **options)

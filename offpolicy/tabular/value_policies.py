@@ -23,7 +23,7 @@ _TIE = 1e-12
 
 
 def uniform(model: "ModelSource | Result", action: str = "action") -> pl.DataFrame:
-    """π(a|s) = 1 / |A(s)|, over the actions of a model or of a table of action values."""
+    """The policy that takes each action of a model, or of a table of action values, as often."""
     from offpolicy.tabular.models.model import Model, as_model
     from offpolicy.tabular.models.starts import is_table
 
@@ -47,7 +47,10 @@ def greedy(action_values: TableSource | Result, action: str = "action") -> pl.Da
 def epsilon_greedy(
     action_values: TableSource | Result, epsilon: float = 0.1, action: str = "action"
 ) -> pl.DataFrame:
-    """π(a|s) = ε / |A(s)|, plus 1 − ε shared among the best actions."""
+    """The policy that takes the best action, but with chance ε a random one.
+
+    π(a|s) = ε / |A(s)|, plus 1 − ε shared among the best actions.
+    """
     require_unit_interval("epsilon", epsilon)
     # Each of two equal values may be off by the accuracy.
     margin = _TIE * _VALUE.max().abs() + 2 * getattr(action_values, "accuracy", 0.0)
@@ -58,7 +61,10 @@ def epsilon_greedy(
 def softmax(
     action_values: TableSource | Result, temperature: float = 1.0, action: str = "action"
 ) -> pl.DataFrame:
-    """π(a|s) ∝ exp(Q(s, a) / temperature). An action whose value is null gets 0."""
+    """The policy that prefers actions of higher value: π(a|s) ∝ exp(Q(s, a) / temperature).
+
+    An action whose value is null is never taken.
+    """
     if not temperature > 0:
         raise OptionError(f"temperature must be above 0, not {temperature}. For 0 use `greedy`.")
     odds = ((_VALUE - _VALUE.max()) / temperature).exp().fill_null(0.0)

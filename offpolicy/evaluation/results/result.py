@@ -23,24 +23,26 @@ class Evaluation(EvaluationTables):
         estimates: Each policy's value by each estimator, with its interval and verdict.
         comparisons: Each policy against the baseline and against each other policy. `no_worse`
             says whether any harm is shown to lie within the metric's margin.
-        decisions: Each policy's one decision over all metrics, and the metric that it is `held_by`.
-        metrics: What each metric is. The first leads, and the others are guardrails.
-        ranking: For more than five candidates, their order and the lift to expect of each.
+        decisions: For each policy, better, worse or undecided over all metrics. `held_by` names
+            the first metric that keeps it from being better.
+        metrics: What each metric is. The first is to be improved; the others are guardrails.
+        ranking: For more than five candidates, their order, and each lift corrected for luck.
         overall: With `by`, the evaluation of the whole log.
         heterogeneity: With `by`, whether each lift differs between the segments.
         sensitivity: With estimated propensities, the least hidden confounding that overturns
             each decision, as a factor on the odds of an action.
         models: With features, how well each model predicts.
-        overlap: With features, each policy's probability by the logger's chance of the action.
-        diagnostics: The size of the log, and each policy's weights in figures.
+        overlap: With features, how much of each policy lies on actions that the logger seldom
+            takes.
+        diagnostics: The size of the log, and statistics of each policy's importance weights.
         ess_by_step: The effective sample size at each step.
         heaviest_episodes: The episodes that carry the most of each policy's weight.
-        unsupported_states: Where a policy takes actions that the log cannot speak for.
+        unsupported_states: The states in which a policy takes actions that the log lacks.
         unit: What an episode is called: episode, row or list.
         by: The names of the segment columns in these tables.
         notes: The assumptions and doubts that apply to the whole result.
-        horizon: The number of first steps that the returns are of, if it was stated.
-        planned: If the intervals are sequential, the episodes at which they are tightest.
+        horizon: The number of steps that a return covers, if it was given.
+        planned: If the intervals are sequential, the number of episodes that they are planned for.
         assume, objective, gamma_per: As they were given.
     """
 
@@ -54,13 +56,15 @@ class Evaluation(EvaluationTables):
         return replace(super().terms, unit="step") if self.objective == "average" else super().terms
 
     def plan(self, lift: float, power: float = 0.8) -> pl.DataFrame:
-        """How many episodes show that each policy beats the baseline: in all, and `more`.
-
-        They are of the same logger, and null if this log gives no interval to go by.
+        """Calculate how many episodes it takes to detect a gain over the baseline.
 
         Args:
-            lift: The size of the true gain in the leading metric, in its own units.
-            power: The chance of showing it.
+            lift: The size of the true gain in the first metric, in its own units.
+            power: The chance of detecting it.
+
+        Returns:
+            For each policy, the `episodes` that are needed from the same logger, and how many
+            `more` that is than the log has. Null if this log gives no interval.
         """
         if not (isinstance(lift, Real) and 0 < abs(lift) < math.inf and 0 < power < 1):
             raise OptionError(

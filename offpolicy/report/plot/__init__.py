@@ -39,7 +39,7 @@ _BY_TABLE: dict[str, Callable[..., Figure]] = {
 
 
 def main_plot(result: Result, **options: Any) -> Figure:
-    """The first that the result has of: lifts, estimates, a learning curve, values, a policy."""
+    """Draw the first of these that the result has: lifts, estimates, a curve, values, a policy."""
     tables = result.tables()
     for name, plot in _BY_TABLE.items():
         if name in tables and tables[name].height:

@@ -108,7 +108,7 @@ def _tick_powers(axes: Axes, lowest: float, highest: float) -> None:
 
 
 def ess_by_step(result: Plottable, *, ax: OwnAxes = None) -> Figure:
-    """How many episodes' worth of evidence is left at each step.
+    """The effective sample size at each step: how many episodes' worth of evidence is left.
 
     Over segments, a line is their median and its band reaches from the lowest to the highest.
     """

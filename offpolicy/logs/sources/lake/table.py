@@ -29,7 +29,7 @@ _VERSION_WORDS = {"delta": "Delta table, version", "iceberg": "Iceberg table, sn
 class LakeTable(Source):
     """One version of a Delta Lake or Iceberg table, which stays the same whatever is written later.
 
-    `scan_logs` makes this by itself of a table's folder, metadata file or object.
+    `scan_logs` takes a table's folder, metadata file or object as it is. Use this to pin a version.
 
     Args:
         table: Its folder, an Iceberg metadata file, or a table of `deltalake` or `pyiceberg`.

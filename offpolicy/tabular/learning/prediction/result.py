@@ -16,14 +16,14 @@ class Values(Plotted):
     """The value of each state, or of each state and action.
 
     Attributes:
-        values: The keys, `value` and `visits`, and what else the method can tell about each row:
-            Monte Carlo its 95% bounds `lower` and `upper`, and any method what is `unsupported`.
+        values: The state (and action), `value` and `visits`. Monte Carlo adds 95% bounds, `lower`
+            and `upper`. `unsupported` is the chance of meeting an action that the log lacks.
         curve: The learning curve of an online method, if one was asked for.
         of: 'state' or 'action'.
-        off_policy: Whether the values are a target's, and not the logger's.
+        off_policy: Whether the values are another policy's, and not the logger's.
         truncated: The number of episodes that were cut off.
         dropped_returns: The steps that Monte Carlo left out, as their returns were incomplete.
-        notes: The doubts that apply to the table, in sentences.
+        notes: Warnings about the table, in sentences.
     """
 
     values: pl.DataFrame
