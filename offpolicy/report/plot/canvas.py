@@ -3,7 +3,7 @@
 import io
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 import polars as pl
@@ -14,8 +14,8 @@ from matplotlib.lines import Line2D
 
 from offpolicy.errors import OptionError, counted, listed
 from offpolicy.policy.kinds import LOGGED
-from offpolicy.report.evaluation_tables import EvaluationTables
 from offpolicy.report.outcomes import visible
+from offpolicy.report.wording import Terms
 from offpolicy.result import Result
 
 Plottable: TypeAlias = Result | pl.DataFrame
@@ -134,14 +134,22 @@ def legend_above(axes: Axes, entries: Sequence[tuple[Artist, object]]) -> None:
         axes.set_title(title, loc="left", fontsize="medium", fontweight="bold", pad=pad)
 
 
+@runtime_checkable
+class _Evaluated(Protocol):
+    """An evaluation, whose class lies above the plots that it offers."""
+
+    unit: str
+    terms: Terms
+
+
 def unit_of(result: Plottable) -> str:
     """What the result calls an episode, such as row or list. A bare table does not tell."""
-    return result.unit if isinstance(result, EvaluationTables) else "episode"
+    return result.unit if isinstance(result, _Evaluated) else "episode"
 
 
 def measure_of(result: Plottable) -> str:
     """What follows "Value" or "Lift" on an axis, such as " per row". A bare table does not tell."""
-    if not isinstance(result, EvaluationTables):
+    if not isinstance(result, _Evaluated):
         return ""
     terms = result.terms
     return f"{', as a share' * terms.is_rate} {label(terms.measure, 40)}"
