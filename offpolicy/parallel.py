@@ -5,11 +5,11 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import polars as pl
@@ -59,8 +59,8 @@ def ordered_map(
     elif count <= 1 or threads == 1:
         yield from map(work, items)
     else:
-        with ThreadPoolExecutor(threads) as pool:
-            yield from _windowed((pool.submit(work, item) for item in items), threads + 1)
+        with _borrowed_threads(threads) as submit:
+            yield from _windowed((submit(work, item) for item in items), threads + 1)
 
 
 def in_groups(items: Iterable[Item], count: int) -> Iterator[list[Item]]:
@@ -92,6 +92,36 @@ def connected(scheduler: str | None) -> Iterator[Executor | None]:
     with client:
         require_worker(client, _SECONDS_FOR_A_FIRST_WORKER)
         yield client.get_executor(pure=False)
+
+
+@contextmanager
+def _borrowed_threads(threads: int) -> Iterator[Callable[..., Future[Any]]]:
+    """The `submit` of a pool that nobody else is using. All its calls end with the block.
+
+    Pools are used again, because a thread that ends takes with it the memory that Polars has freed,
+    and faulting that in anew costs a tenth of an evaluation.
+    """
+    idle, running = _idle_pools(os.getpid(), threads), set[Future[Any]]()
+    try:
+        pool = idle.pop()
+    except IndexError:
+        pool = ThreadPoolExecutor(threads, "offpolicy")
+
+    def submit(*call: Any) -> Future[Any]:
+        running.add(future := pool.submit(*call))
+        future.add_done_callback(running.discard)
+        return future
+
+    try:
+        yield submit
+    finally:
+        wait([future for future in running.copy() if not future.cancel()])
+        idle.append(pool)
+
+
+@cache
+def _idle_pools(process: int, threads: int) -> list[ThreadPoolExecutor]:
+    return []
 
 
 class _Group(Generic[Item]):

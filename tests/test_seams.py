@@ -24,7 +24,7 @@ CALLS, READS = [], []
 def first_step_terms(rows, policy, metric):
     CALLS.append(policy)
     episodes = rows.episodes
-    weights = np.exp(episodes.first(rows.weights(policy).logarithms))
+    weights = episodes.first(rows.ratios(policy))
     return episodes.mean(weights * rows.returns(metric), np.zeros(episodes.segments))
 
 

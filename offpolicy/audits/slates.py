@@ -21,7 +21,7 @@ from offpolicy.sums.statistic import Case, Statistic, Sums, pooled_statistic
 from offpolicy.sums.totals import Total
 
 _BUCKETS, _ITEMS, _SLOTS = 64, 256, 16
-_LARGEST_LOGARITHM = 50.0
+_LARGEST_WEIGHT = 1e20
 # Independent draws would leave so many expected repeats unseen in one log of three million.
 _MISSING_REPEATS = 15
 
@@ -36,9 +36,9 @@ _WHOLE_LISTS = (
 def interference(rows: Rows, policy: str, metric: Metric, slate: str, action: str | None) -> Total:
     """By side, cell and bucket: Σw, Σwr, Σwx and Σwxr, where x is Σ(ρ − 1) above or below."""
     episodes, rewards = rows.episodes, rows.rewards(metric)
-    gaps = np.expm1(np.minimum(rows.log_ratios(policy), _LARGEST_LOGARITHM))
+    gaps = rows.ratios(policy) - 1
     above = episodes.running_sum(gaps) - gaps
-    weights = np.exp(np.minimum(rows.weights(policy).logarithms, _LARGEST_LOGARITHM))
+    weights = rows.weights(policy).by_row.capped(_LARGEST_WEIGHT).bounded
     sides = [
         episodes.each_row(episodes.total(gaps)) - above - gaps,
         *[above] * (slate != "cascade"),

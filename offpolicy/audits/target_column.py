@@ -15,7 +15,6 @@ from offpolicy.audits.base import Audit, Objection, Setting
 from offpolicy.audits.scores import Scores
 from offpolicy.inference import calibration
 from offpolicy.policy.kinds import ProbabilityColumn
-from offpolicy.sums.episodes import bounded_exp
 from offpolicy.sums.rows import Rows
 from offpolicy.sums.statistic import Case, Statistic, Sums, pooled_statistic
 
@@ -26,7 +25,7 @@ def binary_ratios(rows: Rows, policy: str, action: str) -> Scores:
     target = rows.source.of(policy)
     if not ((target == 0) | (target == 1)).all():
         return Scores.none()
-    ratios = bounded_exp(np.minimum(rows.log_ratios(policy), 100.0))
+    ratios = rows.ratios(policy)
     return Scores.of(rows, action, ratios, chosen=np.flatnonzero(rows.source.propensity < 1))
 
 

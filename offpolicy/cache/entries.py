@@ -60,12 +60,13 @@ class Cache:
         except ValueError:
             return None
 
-    def save(self, key: str, value: object) -> None:
-        """Store the value, unless that would take the last of the disk's room."""
+    def save(self, key: str, value: object) -> bool:
+        """Store the value, unless that would take the last of the disk's room; and tell which."""
         chunks = encode(value)
         # The checksum exposes an entry whose writing was cut short.
         if self._shelf.write(key, [_checksum(key, chunks), *chunks]):
             self._stored.add(key)
+        return key in self._stored
 
     def prune(self) -> None:
         """Delete the entries that nothing has asked for."""

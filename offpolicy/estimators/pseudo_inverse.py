@@ -14,7 +14,6 @@ from offpolicy.estimators.wpdis import per_decision
 from offpolicy.inference.estimate import mean_of
 from offpolicy.inference.trust import STEP_WEIGHTS
 from offpolicy.sums.clusters import UnitSums
-from offpolicy.sums.episodes import bounded_exp
 from offpolicy.sums.rows import Metric, Rows
 from offpolicy.sums.statistic import Case, Sums, statistic
 
@@ -22,7 +21,7 @@ from offpolicy.sums.statistic import Case, Sums, statistic
 @statistic
 def pi_terms(rows: Rows, policy: str, metric: Metric) -> UnitSums:
     episodes = rows.episodes
-    ratios = episodes.total(bounded_exp(rows.weights(policy).logarithms))
+    ratios = episodes.total(rows.weights(policy).by_row.bounded)
     weights = ratios - episodes.counts * (episodes.lengths - 1)
     return episodes.mean(weights * rows.returns(metric), np.zeros(episodes.segments))
 

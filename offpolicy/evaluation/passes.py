@@ -14,6 +14,7 @@ from offpolicy.cache.memo import Reuse
 from offpolicy.errors import OptionError, PolicyError
 from offpolicy.estimators import WIS
 from offpolicy.evaluation.appraisal import Appraisal
+from offpolicy.evaluation.kept import Held
 from offpolicy.evaluation.measures import appraisal_of
 from offpolicy.evaluation.open_episodes import activity
 from offpolicy.evaluation.options import Options
@@ -104,6 +105,8 @@ def _unfitted(batches: Batches, plan: Plan) -> tuple[Plan, Work, Sums, int, int]
     by_position = any(clock.name == ROW for clock in plan.setting.clocks)
     cases = plan.cases(steps, plan.bandit)
     wanted = plan.first_statistics(cases)
+    if plan.has_later_passes and not plan.reads_batches:
+        work = replace(work, held=Held.of(batches, steps, work.kept_columns))
     sums, reused = _first_pass(batches, work, wanted, by_position)
     # Only now is it known how many rows a window holds, which sets the size of samples.
     steps = int(step_counts(sums).sum()) if plan.has_window else steps
@@ -159,6 +162,8 @@ def _first_pass(
     facts = "first pass", work.facts, [each.facts for each in wanted]
     # A bandit's likeness to the log that a policy was learned from goes by its row numbers.
     by_position |= batches.logs.bandit and any(t.training for t in work.weighting.everyone)
+    if work.held:
+        work.held.clear()
     summary, reused = batches.reduce(
         replace(work, statistics=wanted).summary,
         Summary.merge,
@@ -259,8 +264,12 @@ def _added(
     """The sums with these statistics too, after one more pass if any is new."""
     if not (wanted := plan.in_order(each for each in wanted if each not in sums)):
         return sums
-    work, activity = replace(work, statistics=wanted), "Applying the fit"
-    if any(learner.reads_batches for learner in plan.learners.values()):
+    held, activity = work.held, "Applying the fit"
+    work = replace(work, statistics=wanted, held=None)
+    if held and held.is_whole:
+        summaries = held.map(work.summary_of_kept, activity)
+        return sums | Sums.of(wanted, reduce(Summary.merge, summaries))
+    if plan.reads_batches:
         return sums | Sums.of(wanted, reduce(Summary.merge, batches.map(work.summary, activity)))
     named = {name for each in wanted for given in each.arguments for name in _names_in(given)}
     policies = [name for name in work.weighting.targets if name in named]

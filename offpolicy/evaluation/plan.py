@@ -170,6 +170,17 @@ class Plan:
     def has_fitted_logger(self) -> bool:
         return isinstance(self.weighting.logger, FittedLogger)
 
+    @property
+    def has_later_passes(self) -> bool:
+        """Whether models or quantiles are likely to need the rows again."""
+        are_means = all(metric.level is None for metric in self.metrics)
+        return bool(self.learners or self.assumption) or not are_means
+
+    @property
+    def reads_batches(self) -> bool:
+        """Whether those passes need more of a batch than can be kept."""
+        return any(learner.reads_batches for learner in self.learners.values())
+
     def cases(self, steps: int, one_step: bool, modelled: Iterable[str] = ()) -> list[Case]:
         """Every policy under every metric, the logger first, on a log of about so many steps."""
         policies, options, fitted = (LOGGED, *self.weighting.targets), self.options, tuple(modelled)

@@ -14,7 +14,6 @@ from offpolicy.arrays import Flags, Hashes, Ints, sum_by
 from offpolicy.inference import calibration
 from offpolicy.sums.clusters import ClusterSums, unit_keys
 from offpolicy.sums.common import weighted_returns
-from offpolicy.sums.episodes import bounded_exp
 from offpolicy.sums.rows import Rows
 from offpolicy.sums.statistic import Case, Sums, statistic
 from offpolicy.sums.totals import Total
@@ -24,7 +23,7 @@ from offpolicy.sums.totals import Total
 def weight_spread(rows: Rows, policy: str) -> Total:
     """Σ (w − 1)² over the episodes."""
     episodes = rows.episodes
-    weights = bounded_exp(np.minimum(episodes.last(rows.weights(policy).uncapped), 100.0))
+    weights = rows.weights(policy).uncapped.picked(episodes.last).capped(np.exp(100)).bounded
     return episodes.by_segment(episodes.counted((weights - 1) ** 2))
 
 

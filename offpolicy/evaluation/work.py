@@ -1,7 +1,7 @@
 """The work on one batch: from its rows to a summary of the statistics that are wanted."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from operator import methodcaller
 from typing import Any
@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from offpolicy.arrays import Floats, Hashes, Ints
+from offpolicy.arrays import Hashes
 from offpolicy.audits.cuts import FollowUp
+from offpolicy.evaluation.kept import Held, Kept
 from offpolicy.evaluation.plan import Plan
 from offpolicy.evaluation.users import Placeholders
 from offpolicy.hashing import mix, stable_hash
@@ -33,18 +34,6 @@ _MOST_WEIGHTS = 1 << 22
 
 
 @dataclass(frozen=True)
-class Kept:
-    """All that statistics with a fit need of a batch, as plain data in the fewest bytes."""
-
-    episodes: Episodes
-    segments: pl.DataFrame
-    numbers: dict[str, NDArray[Any]]
-    pairs: list[Ints]
-    log_weights: dict[str, Floats]
-    log_ratios: dict[str, Floats]
-
-
-@dataclass(frozen=True)
 class Work:
     """A pass over the log. It travels to workers.
 
@@ -57,6 +46,7 @@ class Work:
         width: About how many numbers policies and predictors work with for each row.
         time_discount: γ and its span, if the inputs discount by time.
         keeps_ratios: Whether a later pass needs each step's ratio, and not only the weights.
+        held: Where the rows are kept for later passes, as they are summed.
     """
 
     weighting: Weighting
@@ -75,6 +65,7 @@ class Work:
     width: int = 1
     time_discount: tuple[float, str] | None = None
     keeps_ratios: bool = False
+    held: Held | None = None
 
     @classmethod
     def of(cls, plan: Plan) -> "Work":
@@ -122,36 +113,27 @@ class Work:
             (self.time_discount, self.keeps_ratios, self.inputs.get(FATES)),
         )
 
+    @property
+    def kept_columns(self) -> int:
+        """How many numbers a later pass needs for each row."""
+        return len(self.inputs) + len(self.weighting.targets) * (1 + self.keeps_ratios)
+
     def summary(self, batch: Batch) -> Summary:
-        return reduce(Summary.merge, map(self._summary, self._parts(batch)))
+        if self.held is None or not self.held.accepts(batch):
+            return reduce(Summary.merge, map(self._summary, self._parts(batch)))
+        summaries, policies = [], list(self.weighting.targets)
+        for rows in self._parts(batch):
+            rows.keeps = policies
+            summaries.append(self._summary(rows))
+            self.held.add(rows.source.batch, Kept.of(rows, policies, self.keeps_ratios))
+        return reduce(Summary.merge, summaries)
 
     def kept(self, batch: Batch, policies: Sequence[str]) -> list[Kept]:
-        return [
-            Kept(
-                rows.episodes,
-                rows.segments,
-                dict(rows.numbers),
-                [codes.astype(np.min_scalar_type(codes.max())) for codes in rows.pairs],
-                {n: rows.weights(n).uncapped for n in policies if n in self.weighting.targets},
-                {n: rows.log_ratios(n) for n in policies if self.keeps_ratios},
-            )
-            for rows in self._parts(batch)
-        ]
+        return [Kept.of(rows, policies, self.keeps_ratios) for rows in self._parts(batch)]
 
     def summary_of_kept(self, parts: list[Kept]) -> Summary:
-        def summary(kept: Kept) -> Summary:
-            pairs = [codes.astype(np.int64) for codes in kept.pairs]
-            rows = Rows(kept.episodes, kept.segments, kept.numbers, pairs, self.cap, None)
-            return self._summary(
-                replace(
-                    rows,
-                    log_weights=kept.log_weights,
-                    kept_ratios=kept.log_ratios,
-                    by_slot=self.by_slot,
-                )
-            )
-
-        return reduce(Summary.merge, map(summary, parts))
+        rows = (kept.rows(self.cap, self.by_slot) for kept in parts)
+        return reduce(Summary.merge, map(self._summary, rows))
 
     def _summary(self, rows: Rows) -> Summary:
         rows.predictors = self.predictors

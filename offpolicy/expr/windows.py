@@ -14,6 +14,8 @@ IntoColumn: TypeAlias = str | pl.Expr
 IntoColumns: TypeAlias = IntoColumn | Sequence[IntoColumn]
 
 _ROWS_WORTH_DOUBLING = 5_000
+_VALUE, _STEP = pl.col("value"), pl.col("step")
+_EPISODE = (_STEP == 0).cum_sum()
 # Polars decays over whole ticks. After so many half-lives, nothing of a float is left.
 _TICKS_PER_HALF_LIFE, _MOST_HALF_LIVES = 1 << 36, 1_100
 
@@ -97,26 +99,51 @@ def running_sum_in_order(
     values: pl.Series, steps: pl.Series, longest: int, decay: float, reverse: bool
 ) -> pl.Series:
     """`running_sum` for rows in order, whose `steps` count from 0 to below `longest`."""
-    query = pl.DataFrame({"value": values, "step": steps}).lazy()
     if len(values) < _ROWS_WORTH_DOUBLING or decay == 0:
-        episode = (pl.col("step") == 0).cum_sum()
-        rounds = [running_sum("value", decay, reverse=reverse, episode=episode, step=None)]
+        rounds = [running_sum("value", decay, reverse=reverse, episode=_EPISODE, step=None)]
     else:
-        rounds = [_doubling(1 << k, decay, reverse) for k in range((longest - 1).bit_length())]
-    for sums in rounds:
-        query = query.with_columns(sums)
+        rounds = [_doubling(k, decay, reverse) for k in _distances(longest)]
+    return _after(rounds, values, steps)
+
+
+def running_product_in_order(values: pl.Series, steps: pl.Series, longest: int) -> pl.Series:
+    """yₜ = x₀ ⋯ xₜ for such rows. It spares a logarithm and an exponential, but may overflow."""
+    if len(values) < _ROWS_WORTH_DOUBLING:
+        rounds = [within_episodes(_VALUE.cum_prod(), _EPISODE, None)]
+    else:
+        rounds = [_product_doubling(k) for k in _distances(longest)]
+    return _after(rounds, values, steps)
+
+
+def _after(rounds: list[pl.Expr], values: pl.Series, steps: pl.Series) -> pl.Series:
+    query = pl.DataFrame({"value": values, "step": steps}).lazy()
+    for each in rounds:
+        query = query.with_columns(each)
     return query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())["value"]
+
+
+def _distances(longest: int) -> list[int]:
+    """Rounds that join rows 1, 2, 4, … steps apart give a running total (Hillis & Steele, 1986).
+
+    Unlike a window, they have no cost for each episode.
+    """
+    return [1 << power for power in range((longest - 1).bit_length())]
 
 
 @lru_cache(maxsize=256)
 def _doubling(k: int, decay: float, reverse: bool) -> pl.Expr:
-    """Each row's partial sum, plus decayᵏ times that of the row k steps away in its episode.
+    """Each row's partial sum, plus decayᵏ times that of the row k steps away in its episode."""
+    return _VALUE + _partner(_VALUE if decay == 1 else _VALUE * decay**k, k, reverse, 0.0)
 
-    Rounds with k = 1, 2, 4, … give the running sum (Hillis & Steele, 1986). Unlike a window, they
-    have no cost for each episode.
-    """
-    value, step = pl.col("value"), pl.col("step")
+
+@lru_cache(maxsize=64)
+def _product_doubling(k: int) -> pl.Expr:
+    return _VALUE * _partner(_VALUE, k, False, 1.0)
+
+
+def _partner(value: pl.Expr, k: int, reverse: bool, nothing: float) -> pl.Expr:
+    """The value k rows before, or after if `reverse`; `nothing` if that is in another episode."""
     # Of two rows k apart, the later one's step tells whether they share an episode.
-    together = (step.shift(-k, fill_value=0) if reverse else step) >= k
-    other = value.shift(-k if reverse else k, fill_value=0.0)
-    return value + pl.when(together).then(other if decay == 1 else other * decay**k).otherwise(0.0)
+    together = (_STEP.shift(-k, fill_value=0) if reverse else _STEP) >= k
+    other = value.shift(-k if reverse else k, fill_value=nothing)
+    return pl.when(together).then(other).otherwise(nothing)

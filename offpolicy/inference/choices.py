@@ -14,7 +14,6 @@ from offpolicy.inference.trust import step_stakes
 from offpolicy.policy.unsupported import differs_by_row, unsupported
 from offpolicy.policy.weighting import Weighting
 from offpolicy.sums.common import sample_size
-from offpolicy.sums.episodes import bounded_exp
 from offpolicy.sums.rows import Rows
 from offpolicy.sums.statistic import Case, Statistic, Sums, statistic
 from offpolicy.sums.totals import Total
@@ -26,9 +25,7 @@ def unseen_by_step(rows: Rows, policy: str) -> Total:
     episodes, weighting = rows.episodes, rows.source.weighting
     mass = unsupported(rows.source.batch, weighting.targets[policy], weighting.logger)
     if not episodes.is_one_step:
-        reach = bounded_exp(np.roll(rows.weights(policy).uncapped, 1))
-        reach[episodes.starts] = 1.0
-        mass *= reach
+        mass *= rows.weights(policy).reach()
     if episodes.sample_weight is not None:
         mass *= episodes.each_row(episodes.sample_weight)
     cell = episodes.each_row(episodes.segment * episodes.longest) + episodes.steps

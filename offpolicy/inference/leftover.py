@@ -11,7 +11,6 @@ from offpolicy.arrays import Floats, divide, sum_by
 from offpolicy.features.sample import features_of
 from offpolicy.features.values import row_hashes
 from offpolicy.inference.estimate import z_limit
-from offpolicy.sums.episodes import bounded_exp
 from offpolicy.sums.rows import Metric, Rows
 from offpolicy.sums.statistic import pooled_statistic
 from offpolicy.sums.totals import Total
@@ -25,7 +24,7 @@ def leftover(rows: Rows, policy: str, metric: Metric) -> Total:
     features, counts = features_of(rows.source.batch), rows.episodes.counts
     size = min(_GROUPS, _MOST_CELLS // features.width)
     excess, errors = (
-        counts * (bounded_exp(rows.log_ratios(policy)) - 1),
+        counts * (rows.ratios(policy) - 1),
         counts * rows.errors(policy, metric),
     )
     groups = rows.shared(

@@ -3,7 +3,6 @@
 import numpy as np
 
 from offpolicy.arrays import sum_by
-from offpolicy.sums.episodes import bounded_exp
 from offpolicy.sums.rows import Rows
 from offpolicy.sums.statistic import pooled_statistic
 from offpolicy.sums.totals import Total
@@ -18,5 +17,5 @@ def overlap(rows: Rows, policy: str) -> Total:
         "bands", lambda: np.searchsorted(PROPENSITY_EDGES, rows.source.propensity, "right")
     )
     counts, size = rows.episodes.each_row(rows.episodes.counts), len(PROPENSITY_EDGES) + 1
-    ratios = counts * bounded_exp(rows.log_ratios(policy))
+    ratios = counts * rows.ratios(policy)
     return Total(np.stack([sum_by(band, x, size) for x in (counts, ratios)]))

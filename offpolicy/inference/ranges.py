@@ -9,11 +9,12 @@ from offpolicy.inference import calibration
 from offpolicy.inference.long_episodes import has_horizon
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.sums.common import observed_range, return_powers, rewards_come_last, sample_size
-from offpolicy.sums.episodes import bounded_exp, discounts
+from offpolicy.sums.episodes import discounts
 from offpolicy.sums.ratios import per_unit
 from offpolicy.sums.rows import Metric, Rows
 from offpolicy.sums.statistic import Case, Statistic, Sums, derived, statistic
 from offpolicy.sums.totals import Total
+from offpolicy.sums.weights import bounded_exp
 
 
 @statistic

@@ -10,7 +10,6 @@ import numpy as np
 
 from offpolicy.arrays import Floats, divide
 from offpolicy.policy.kinds import LOGGED
-from offpolicy.sums.episodes import bounded_exp
 from offpolicy.sums.rows import Metric, Rows
 from offpolicy.sums.statistic import statistic
 from offpolicy.sums.totals import Total
@@ -27,7 +26,7 @@ def exposure(
     episodes, returns = rows.episodes, rows.returns(metric)
 
     def weights(name: str) -> Floats | float:
-        return 0.0 if name == LOGGED else bounded_exp(episodes.last(rows.weights(name).uncapped))
+        return 0.0 if name == LOGGED else episodes.last(rows.weights(name).uncapped.bounded)
 
     with np.errstate(divide="ignore"):
         unlikeliness = -np.expm1(episodes.total(np.log(np.minimum(rows.numbers[PROPENSITY], 1))))

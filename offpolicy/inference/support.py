@@ -17,7 +17,6 @@ from offpolicy.inference.trust import step_stakes
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.policy.weighting import Weighting
 from offpolicy.sums.common import sample_size
-from offpolicy.sums.episodes import bounded_exp
 from offpolicy.sums.pair_counts import pair_counts
 from offpolicy.sums.rows import Rows
 from offpolicy.sums.statistic import Case, Statistic, Sums, segment_codes, statistic
@@ -45,17 +44,17 @@ class Unseen:
 
 
 @statistic
-def largest_log_ratio(rows: Rows, policy: str) -> Total:
+def largest_ratio(rows: Rows, policy: str) -> Total:
     episodes = rows.episodes
     segment = episodes.segment if episodes.segments == 1 else episodes.each_row(episodes.segment)
-    return Total(max_by(segment, rows.log_ratios(policy), episodes.segments), "max")
+    return Total(max_by(segment, rows.exact_ratios(policy), episodes.segments), "max")
 
 
 @statistic
 def lost_by_clipping(rows: Rows, policy: str) -> Total:
     """The sum of the most that each episode lost by the cap."""
     episodes = rows.episodes
-    highest = bounded_exp(np.maximum.reduceat(rows.weights(policy).uncapped, episodes.starts))
+    highest = np.maximum.reduceat(rows.weights(policy).uncapped.bounded, episodes.starts)
     return episodes.by_segment(episodes.counted(np.maximum(highest - (rows.cap or np.inf), 0.0)))
 
 
@@ -66,8 +65,7 @@ def unseen_mass(rows: Rows, policy: str, unseen: Unseen) -> Total:
     in_the_log = segment_codes(rows.segments, unseen.segments, episodes.segments)
     segment = episodes.each_row(in_the_log[episodes.segment])
     at_risk = unseen.mass[unseen.level[segment], states] * unseen.stakes[segment, episodes.steps]
-    reach = bounded_exp(np.roll(rows.weights(policy).uncapped, 1))
-    reach[episodes.starts] = 1.0
+    reach = rows.weights(policy).reach()
     return episodes.by_segment(episodes.counted(episodes.total(at_risk * reach)))
 
 
@@ -75,15 +73,13 @@ def unseen_mass(rows: Rows, policy: str, unseen: Unseen) -> Total:
 def forgone(rows: Rows, policy: str) -> Total:
     """By step, Σ wₜ₋₁ · (1 − π) over the rows in which the logger had no choice."""
     episodes, source = rows.episodes, rows.source
-    forced = rows.shared(
-        "forced", lambda: np.flatnonzero(np.abs(source.propensity - 1) <= _ROUNDING / 10)
-    )
+    forced = rows.shared("forced", lambda: np.flatnonzero(source.propensity >= 1 - _ROUNDING / 10))
     size = episodes.segments * episodes.longest
     if not len(forced):
         return Total(np.zeros((episodes.segments, episodes.longest)))
     episode = episodes.starts.searchsorted(forced, side="right") - 1
     step = forced - episodes.starts[episode]
-    reach = np.where(step > 0, bounded_exp(rows.weights(policy).uncapped[forced - 1]), 1.0)
+    reach = rows.weights(policy).reach()[forced]
     others = 1 - source.of(policy)[forced]
     mass = reach * episodes.counts[episode] * np.where(others > _ROUNDING, others, 0.0)
     cell = episodes.segment[episode] * episodes.longest + step
@@ -123,7 +119,7 @@ def support_statistics(
     if not density:
         wanted.append(forgone(policy))
     if policy in weighting.tables:
-        wanted += [largest_log_ratio(policy), pair_counts(weighting.place_of(policy))]
+        wanted += [largest_ratio(policy), pair_counts(weighting.place_of(policy))]
     return wanted
 
 
@@ -138,8 +134,7 @@ def unseen_actions(sums: Sums, case: Case, weighting: Weighting) -> Unseen | Non
         ratios = divide(target, np.fmax(weighting.tables[LOGGED].probabilities, 0), np.inf)
     else:
         ratios = _implied_ratios(target, counts[0], counts[1:], state_of, table.index.action_of < 0)
-    with np.errstate(over="ignore"):
-        largest = np.exp(sums[largest_log_ratio(case.policy)].values)
+    largest = sums[largest_ratio(case.policy)].values
     level, mass = _mass_beyond(target, ratios, state_of, largest)
     if not mass[0].take(state_of[counts[0] > 0]).any():
         return None

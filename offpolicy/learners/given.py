@@ -26,7 +26,7 @@ def prediction_means(rows: Rows, policy: str, q_hat: str, v_hat: str) -> UnitSum
     If V̂ is the policy's mean of Q̂, the first two agree. V̂ was known before the action, so the
     weights ρ change neither its mean, which comes last, nor that of its square.
     """
-    episodes, ratios = rows.episodes, np.exp(np.minimum(rows.log_ratios(policy), 50.0))
+    episodes, ratios = rows.episodes, rows.ratios(policy)
     q, v, ones = rows.numbers[q_hat], rows.numbers[v_hat], np.ones(len(ratios))
     sides = [
         (ratios * q, ratios),

@@ -27,8 +27,6 @@ from offpolicy.policy.distribution import expected, is_full
 from offpolicy.sums.rows import TO_NEXT, Metric, Predictor, Rows
 from offpolicy.sums.statistic import Case, Statistic, Sums, pooled_statistic
 
-_LARGEST_LOG_RATIO = 50.0
-
 
 @dataclass(frozen=True, eq=False)
 class Coding:
@@ -46,7 +44,7 @@ def episode_sample(rows: Rows, metric: Metric, coding: Coding) -> EpisodeSample:
     numbers["unit"] = episodes.each_row(episodes.unit)
     numbers["return"] = episodes.each_row(rows.returns(metric))
     for name in targets:
-        numbers[ratios_of(name)] = np.exp(np.minimum(rows.log_ratios(name), _LARGEST_LOG_RATIO))
+        numbers[ratios_of(name)] = rows.ratios(name)
     full = {name: target for name, target in targets.items() if is_full(target)}
     labels = rows.segments[episodes.segment] if rows.segments.width else pl.DataFrame()
     return EpisodeSample.of(rows.source.batch, numbers, labels, full, coding.actions)

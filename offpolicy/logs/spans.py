@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from offpolicy.arrays import Flags, Floats, Ints
-from offpolicy.expr.windows import running_sum_in_order
+from offpolicy.expr.windows import running_product_in_order, running_sum_in_order
 
 
 class Spans:
@@ -39,8 +39,7 @@ class Spans:
     @cached_property
     def steps(self) -> Ints:
         """Each row's t: its position within its episode, from 0."""
-        steps = np.repeat(self.starts, self.lengths)
-        return np.subtract(np.arange(len(self)), steps, out=steps)
+        return self._narrow_steps.astype(np.int64)
 
     @cached_property
     def continues(self) -> Flags:
@@ -66,11 +65,21 @@ class Spans:
         """`expr.running_sum` within each episode: the returns, or the logarithms of the weights."""
         if self.is_one_step:
             return values
-        series = pl.Series(values)
-        return running_sum_in_order(
-            series, self._narrow_steps, self.longest, decay, reverse
-        ).to_numpy()
+        series, steps = pl.Series(values), pl.Series(self._narrow_steps)
+        return running_sum_in_order(series, steps, self.longest, decay, reverse).to_numpy()
+
+    def running_product(self, values: Floats) -> Floats:
+        """The product so far within each episode: the weights."""
+        if self.is_one_step:
+            return values
+        series, steps = pl.Series(values), pl.Series(self._narrow_steps)
+        return running_product_in_order(series, steps, self.longest).to_numpy()
 
     @cached_property
-    def _narrow_steps(self) -> pl.Series:
-        return pl.Series(self.steps.astype(np.min_scalar_type(self.longest)))
+    def _narrow_steps(self) -> NDArray[Any]:
+        """The steps in as few bytes as hold them. Row numbers wrap around, and cancel out."""
+        dtype = np.min_scalar_type(self.longest)
+        period = np.arange(min(len(self), np.iinfo(dtype).max + 1), dtype=dtype)
+        rows = np.tile(period, -(-len(self) // max(1, len(period))))[: len(self)]
+        steps: NDArray[Any] = rows - self.each_row(self.starts.astype(dtype))
+        return steps

@@ -12,7 +12,6 @@ from offpolicy.policy.kinds import LOGGED
 from offpolicy.sums.rows import TO_NEXT, Metric, Rows
 
 _ALL_ONES = np.empty(0)
-_LARGEST_LOG_RATIO = 50.0
 
 
 @dataclass(frozen=True)
@@ -48,9 +47,7 @@ class Steps(NamedTuple):
 
 def steps_of(rows: Rows, policy: str, metric: Metric, cells: Cells) -> Steps:
     numbers, episodes, codes = rows.numbers, rows.episodes, cells.codes
-    ratio = _ALL_ONES
-    if policy != LOGGED:
-        ratio = np.exp(np.minimum(rows.log_ratios(policy), _LARGEST_LOG_RATIO))
+    ratio = _ALL_ONES if policy == LOGGED else rows.ratios(policy)
     arrays: Any = (
         episodes.starts,
         episodes.lengths,

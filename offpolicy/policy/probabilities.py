@@ -46,16 +46,27 @@ class Probabilities:
         logger = self.weighting.logger
         return logger.probability(self.batch) if logger else self._logged_propensity()
 
+    @property
+    def has_logarithms(self) -> bool:
+        """Whether the propensities are given as logarithms, which floats may be unable to undo."""
+        return self.batch.has("log_propensity") and not self.weighting.logger
+
+    def ratio(self, name: str) -> Floats:
+        """ρₜ of a target."""
+        if self.has_logarithms:
+            with np.errstate(over="ignore"):
+                return np.exp(self.log_ratio(name))
+        rows = pl.DataFrame({"target": self.of(name), "propensity": self.propensity})
+        return rows.select(expr.ratio("target")).to_series().to_numpy()
+
     def log_ratio(self, name: str) -> Floats:
         """log ρₜ of a target."""
-        target = pl.Series("target", self.of(name))
-        if self.batch.has("log_propensity") and not self.weighting.logger:
-            logarithm = expr.log_ratio(pl.lit(target), log_propensity="log_propensity")
+        if self.has_logarithms:
+            target = pl.lit(pl.Series("target", self.of(name)))
+            logarithm = expr.log_ratio(target, log_propensity="log_propensity")
             return self.batch.frame.select(logarithm).to_series().to_numpy()
-        rows = pl.DataFrame([target, pl.Series("propensity", self.propensity)])
-        # NumPy's logarithm is several times as quick as Polars'.
         with np.errstate(divide="ignore"):
-            logarithms: Floats = np.log(rows.select(expr.ratio("target")).to_series().to_numpy())
+            logarithms: Floats = np.log(self.ratio(name))
         return logarithms
 
     def _logged_propensity(self) -> Floats:

@@ -9,10 +9,8 @@ import numpy as np
 from offpolicy.arrays import Floats, Hashes, Ints, max_by, sum_by
 from offpolicy.logs.spans import Spans
 from offpolicy.sums.clusters import ClusterSums, UnitSums
-from offpolicy.sums.ratios import Ratios, Term, per_unit
+from offpolicy.sums.ratios import Ratios, Term
 from offpolicy.sums.totals import Scaled, Total
-
-MODERATE_LOG_WEIGHT = 100
 
 
 @dataclass(frozen=True)
@@ -25,13 +23,6 @@ class Grouping:
     cell: Ints
     slot: Ints
     shape: tuple[int, int, int]
-
-    def shifted(self, log_weights: Floats) -> tuple[Floats, Floats]:
-        """A shift for each cell, and each weight relative to its cell's; 0 if none is needed."""
-        if are_moderate(log_weights, log_weights.max()):
-            return np.zeros(self.shape[:2]), np.exp(log_weights)
-        shift, weights = relative_weights(log_weights, self.cell, self.shape[0] * self.shape[1])
-        return shift.reshape(self.shape[:2]), weights
 
     def by_bucket(self, shift: Floats, values: Floats) -> Scaled:
         segments, steps, buckets = self.shape
@@ -160,27 +151,6 @@ class Episodes(Spans):
         return (self.unit & np.uint64(self.buckets - 1)).view(np.int64)
 
 
-def relative_weights(log_weights: Floats, group: Ints, groups: int) -> tuple[Floats, Floats]:
-    """Each group's largest log-weight, and each weight divided by its group's largest."""
-    shift = max_by(group, log_weights, groups)
-    weights = log_weights - per_unit(np.where(shift == -np.inf, 0.0, shift), group)
-    return shift, np.exp(weights, out=weights)
-
-
-def bounded_exp(log_weights: Floats) -> Floats:
-    """Weights that stay finite when summed, for shares that are capped at 1 anyway."""
-    return np.exp(np.minimum(log_weights, 500.0))
-
-
 def discounts(gamma: float, steps: int) -> Floats:
     """γᵗ for t = 0, 1, …"""
     return gamma ** np.arange(steps, dtype=np.float64)
-
-
-def are_moderate(log_weights: Floats, highest: float) -> bool:
-    """Whether every weight is 0, or so near 1 that its cube is a float without any shift."""
-    if highest > MODERATE_LOG_WEIGHT:
-        return False
-    return log_weights.min() >= -MODERATE_LOG_WEIGHT or bool(
-        np.isinf(log_weights[log_weights < -MODERATE_LOG_WEIGHT]).all()
-    )

@@ -38,7 +38,7 @@ class Heaviest:
 @pooled_statistic
 def heaviest(rows: Rows, policy: str, metric: Metric) -> Heaviest:
     batch, episodes = rows.source.batch, rows.episodes
-    final, by_row = episodes.last(rows.weights(policy).logarithms), not batch.has("episode")
+    final, by_row = rows.weights(policy).last.logarithms, not batch.has("episode")
     # The least of five blocks' maxima is a floor, and is far quicker to find than the top five.
     blocks = np.array_split(final, min(KEPT_EPISODES, len(final)))
     near = np.flatnonzero(final >= min(block.max() for block in blocks) - 10.0**-_DIGITS)

@@ -3,23 +3,25 @@
 Each of these is worked out once, for the first statistic that asks.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.special import xlogy
 
 from offpolicy.arrays import Floats, Ints
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.policy.probabilities import Probabilities
-from offpolicy.sums.episodes import MODERATE_LOG_WEIGHT, Episodes, are_moderate, relative_weights
-from offpolicy.sums.totals import Scaled
+from offpolicy.sums.episodes import Episodes
+from offpolicy.sums.weights import PolicyWeights, Weights
 
 Shared = TypeVar("Shared")
+
+_LARGEST_RATIO = float(np.exp(50))
+# The weights of longer episodes so often leave the range of floats that it is not worth trying.
+_LONGEST_PRODUCT = 256
 
 SINCE_START, TO_NEXT = "discount since the start", "discount to the next row"
 """The inputs of a discount by time. Rewards and predictions then carry it, and γ is 1."""
@@ -64,53 +66,6 @@ class Predictor(Protocol):
         """The model's best value for each episode's first state, if it has one."""
 
 
-class PolicyWeights:
-    """One policy's weights wₜ = ρ₀ ⋯ ρₜ, capped at `cap`, times the episodes' sample weights.
-
-    `uncapped` holds their logarithms before either.
-    """
-
-    def __init__(self, episodes: Episodes, uncapped: Floats, cap: float | None) -> None:
-        self._episodes, self.uncapped = episodes, uncapped
-        self.logarithms = uncapped if cap is None else np.minimum(uncapped, np.log(cap))
-        if episodes.sample_weight is not None:
-            with np.errstate(divide="ignore"):
-                self.logarithms = self.logarithms + episodes.each_row(np.log(episodes.counts))
-
-    @cached_property
-    def by_step(self) -> tuple[Floats, Floats]:
-        """A shift for each segment and step, and each row's weight relative to its shift."""
-        if are_moderate(self.logarithms, self._highest):
-            return np.zeros(self._episodes.by_step.shape[:2]), self._plain
-        return self._episodes.by_step.shifted(self.logarithms)
-
-    def step_sums(self, values: Floats) -> Scaled:
-        """Σ wₜ · valuesₜ by segment, step and bucket."""
-        shift, weights = self.by_step
-        return self._episodes.by_step.by_bucket(shift, weights * values)
-
-    def episode_sums(self, values: Floats) -> tuple[Floats, Floats]:
-        """Each episode's Σₜ γᵗ wₜ · valuesₜ relative to a shift for its segment, and the shifts."""
-        episodes = self._episodes
-        if self._highest <= MODERATE_LOG_WEIGHT:
-            weighted = episodes.discount(self._plain * values)
-            return episodes.total(weighted), np.zeros(episodes.segments)
-        # Only steps with a value set the shift: a huge weight on no reward must not drown the rest.
-        exponents = self.logarithms + xlogy(episodes.steps, episodes.gamma)
-        exponents[values == 0] = -np.inf
-        segment = episodes.each_row(episodes.segment)
-        shift, weights = relative_weights(exponents, segment, episodes.segments)
-        return episodes.total(weights * values), shift
-
-    @cached_property
-    def _highest(self) -> float:
-        return float(self.logarithms.max())
-
-    @cached_property
-    def _plain(self) -> Floats:
-        return np.exp(self.logarithms)
-
-
 @dataclass(eq=False)
 class Rows:
     """What a statistic is computed from.
@@ -120,8 +75,9 @@ class Rows:
         numbers: The rewards and the learners' inputs, by name.
         pairs: For each index of the policy tables, each row's state-action pair.
         cap: The cap on the weights.
-        probabilities: The batch itself and its ratios. Rows that a cache has kept lack them, and
-            have `log_weights` by policy instead, and the `kept_ratios` if those are needed.
+        probabilities: The batch itself and its ratios. Rows that were kept lack them, and have
+            `kept_weights` by policy instead, and the `kept_ratios` if those are needed.
+        keeps: The policies whose weights go into `kept_weights` when they are worked out.
         predictors: By policy and metric, once they are fitted.
         by_slot: Whether a row is a slot of a list, and is weighed by its own ratio alone.
     """
@@ -132,10 +88,11 @@ class Rows:
     pairs: Sequence[Ints]
     cap: float | None
     probabilities: Probabilities | None
-    log_weights: Mapping[str, Floats] = field(default_factory=dict)
+    kept_weights: dict[str, Weights] = field(default_factory=dict)
     predictors: Mapping[tuple[str, Metric], Predictor] = field(default_factory=dict)
     by_slot: bool = False
     kept_ratios: Mapping[str, Floats] = field(default_factory=dict)
+    keeps: Collection[str] = ()
 
     @property
     def source(self) -> Probabilities:
@@ -160,24 +117,24 @@ class Rows:
         """G = Σ γᵗ rₜ for each episode."""
         return self.shared((metric, 0), lambda: self.episodes.first(self.returns_to_go(metric)))
 
-    def log_ratios(self, policy: str) -> Floats:
-        """log ρₜ for each row."""
+    def exact_ratios(self, policy: str) -> Floats:
+        """ρₜ for each row, which may be infinite."""
         if policy in self.kept_ratios:
             return self.kept_ratios[policy]
-        return self._own(policy, "ratios", lambda: self.source.log_ratio(policy))
+        return self._own(policy, "ratios", lambda: self.source.ratio(policy))
+
+    def ratios(self, policy: str) -> Floats:
+        """The same, but small enough for products of several."""
+        return np.minimum(self.exact_ratios(policy), _LARGEST_RATIO)
 
     def weights(self, policy: str) -> PolicyWeights:
-        def uncapped() -> Floats:
-            if policy == LOGGED:
-                return np.zeros(len(self.episodes))
-            if policy in self.log_weights:
-                return self.log_weights[policy]
-            ratios = self.log_ratios(policy)
-            return ratios if self.by_slot else self.episodes.running_sum(ratios)
+        def weights() -> PolicyWeights:
+            uncapped = self.kept_weights.get(policy) or self._products(policy)
+            if policy in self.keeps:
+                self.kept_weights[policy] = uncapped
+            return PolicyWeights(self.episodes, uncapped, self.cap)
 
-        return self._own(
-            policy, "weights", lambda: PolicyWeights(self.episodes, uncapped(), self.cap)
-        )
+        return self._own(policy, "weights", weights)
 
     def final_weights(self, policy: str) -> tuple[Floats, Floats]:
         """A shift for each segment, and each episode's weight relative to its shift.
@@ -189,13 +146,12 @@ class Rows:
             return np.zeros(episodes.segments), episodes.counts
 
         def final() -> tuple[Floats, Floats]:
-            by_row = self.weights(policy).logarithms
-            logarithms = episodes.last(by_row)
+            own = self.weights(policy)
+            weights = own.last
             if self.by_slot:
-                logarithms = np.logaddexp.reduceat(by_row, episodes.starts) - np.log(
-                    episodes.lengths
-                )
-            return relative_weights(logarithms, episodes.segment, episodes.segments)
+                totals = np.logaddexp.reduceat(own.by_row.logarithms, episodes.starts)
+                weights = Weights(totals - np.log(episodes.lengths), True)
+            return weights.relative(episodes.segment, episodes.segments)
 
         return self.shared(("final", policy), final)
 
@@ -219,6 +175,20 @@ class Rows:
     def shared(self, key: Hashable, compute: Callable[[], Shared]) -> Shared:
         """`compute()`, which is kept for as long as these rows are."""
         return _remembered(self._shared, key, compute)
+
+    def _products(self, policy: str) -> Weights:
+        episodes = self.episodes
+        if policy == LOGGED:
+            return Weights(np.ones(len(episodes)), False)
+
+        def logarithms() -> Floats:
+            ratios = self.source.log_ratio(policy)
+            return ratios if self.by_slot else episodes.running_sum(ratios)
+
+        if self.source.has_logarithms or episodes.longest > _LONGEST_PRODUCT:
+            return Weights.of_logarithms(logarithms())
+        ratios = self.exact_ratios(policy)
+        return Weights.of(ratios if self.by_slot else episodes.running_product(ratios), logarithms)
 
     def _own(self, policy: str, key: Hashable, compute: Callable[[], Shared]) -> Shared:
         """The same, but only until another policy is asked for, to hold one's rows at a time."""

@@ -50,7 +50,7 @@ class StepWeights:
 def weight_powers(rows: Rows, policy: str) -> tuple[tuple[Scaled, ...], tuple[Scaled, ...]]:
     """Σw by bucket, Σw² and Σw³: of the rows at each step, and of the episodes that end there."""
     episodes, weights = rows.episodes, rows.weights(policy)
-    final = episodes.by_last_step.shifted(episodes.last(weights.logarithms))
+    final = weights.last.shifted(episodes.by_last_step)
     return _powers(episodes.by_step, *weights.by_step), _powers(episodes.by_last_step, *final)
 
 
