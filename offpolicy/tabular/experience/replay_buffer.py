@@ -1,18 +1,25 @@
 """A log's coded steps, kept to be played again once all its states and actions are known."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import iadd
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Flags, Floats, Ints, divide, run_starts, sum_by
 from offpolicy.logs.scratch import Scratch
+from offpolicy.parallel import ordered_map
 from offpolicy.policy.rounding import NOISE, unexplained
 from offpolicy.tabular.experience.numbering import Numbering, grown, marked
 from offpolicy.tabular.experience.steps import Steps
 
-_MOST_STEPS_IN_MEMORY = 3_000_000
+Outcome = TypeVar("Outcome")
+
+_MOST_STEPS_IN_MEMORY = 12_000_000
+_MOST_LANES, _LEAST_STEPS_PER_LANE = 8, 100_000
 
 
 class ReplayBuffer:
@@ -68,6 +75,7 @@ class ReplayBuffer:
         self.complete: Ints = self.visits - grown(self._dead_ends, len(counts))[codes]
         self.positions: Ints = np.zeros(len(counts), np.int64)
         self.positions[codes] = np.arange(len(codes))
+        self._is_in_order = np.array_equal(self.positions[codes], codes)
         states = self.numbering.prefixes(codes)
         firsts = run_starts(states)
         unexplored = np.setdiff1d(np.flatnonzero(self._is_tail), states[firsts], assume_unique=True)
@@ -83,12 +91,28 @@ class ReplayBuffer:
         return len(self._parts)
 
     def __iter__(self) -> Iterator[Steps]:
-        for part in self._parts:
-            if isinstance(part, Path):
-                with part.open("rb") as file:
-                    yield self._renumbered(Steps._make(np.load(file) for _ in Steps._fields))
-            else:
-                yield part
+        return map(self._loaded, self._parts)
+
+    def map(self, work: Callable[[Steps], Outcome]) -> Iterator[Outcome]:
+        """`work` on each part, on several threads."""
+        return ordered_map(lambda part: work(self._loaded(part)), self._parts)
+
+    def summed(self, add: Callable[[Steps, Floats], None], width: int) -> Floats:
+        """So many sums for each pair, to which `add` adds the steps of one part at a time.
+
+        The parts are shared out by the log's size alone, so no result depends on the cores.
+        """
+        worthwhile = self._steps // max(len(self.visits), _LEAST_STEPS_PER_LANE)
+        lanes = max(1, min(len(self), _MOST_LANES, worthwhile))
+
+        def lane(first: int) -> Floats:
+            sums = np.zeros((len(self.visits), width))
+            for part in self._parts[first::lanes]:
+                add(self._loaded(part), sums)
+            return sums
+
+        total: Floats = reduce(iadd, ordered_map(lane, range(lanes)))
+        return total
 
     @property
     def pair_state(self) -> Ints:
@@ -99,9 +123,16 @@ class ReplayBuffer:
         """The labels of the states: those that were acted in, sorted, and then the unexplored."""
         return self.numbering.labels(self._state_codes, self.pairs.width - 1)
 
+    def _loaded(self, part: Steps | Path) -> Steps:
+        if not isinstance(part, Path):
+            return part
+        with part.open("rb") as file:
+            return self._renumbered(Steps._make(np.load(file) for _ in Steps._fields))
+
     def _renumbered(self, steps: Steps) -> Steps:
         tail = np.where(steps.tail < 0, steps.tail, self._states.take(steps.tail, mode="clip"))
-        return steps._replace(code=self.positions.take(steps.code), tail=tail).frozen()
+        code = steps.code if self._is_in_order else self.positions.take(steps.code)
+        return steps._replace(code=code, tail=tail).frozen()
 
 
 def shares(mass: Floats, state: Ints) -> Floats:

@@ -45,14 +45,14 @@ def fit_tables(logs: Logs) -> Fit:
         buffer.seal(pool_unexplored=False)
         if not buffer.complete.any():
             raise without_transitions(logs)
-        counts = count_transitions(buffer, lambda steps: steps.weights)
+        counts = count_transitions(buffer)
         starts = np.zeros(len(buffer.visits))
         for steps in buffer:
             weights = steps.sample_weight if len(steps.sample_weight) else 1.0
             np.add.at(starts, steps.code[steps.bounds[:-1]], weights)
     is_lost, visits = counts.after == UNKNOWN, buffer.visits.copy()
     visits[counts.pair[is_lost]] = buffer.complete[counts.pair[is_lost]]
-    pair, after, weight, earned = (column[~is_lost] for column in counts)
+    pair, after, weight, earned = (x[~is_lost] for x in counts) if is_lost.any() else counts
     states = buffer.states()
     # A last row of nulls, at the position ENDED.
     successors = pl.concat([states, states.clear(1)]).rename(next_name)

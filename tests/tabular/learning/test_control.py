@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import offpolicy as op
 from benchmarks.control import KINDS, closed_gaps, random_model, safe_lift
 from offpolicy.tabular.experience import replay_buffer
-from offpolicy.tabular.learning.control.monte_carlo import WHOLE, mean_returns
+from offpolicy.tabular.learning.control.mixture_returns import WHOLE, Mixing, mean_returns
 from offpolicy.tabular.learning.control.training_log import training_log
 from tests.tabular.learning import textbook
 from tests.tabular.learning.textbook import Episode, Step, episodes, found, frame
@@ -47,7 +47,7 @@ def test_a_round_of_batch_control_is_weighted_sampling(reach, log):
     with training_log(op.scan_logs(frame(log)), propensities=True) as recording:
         pairs = recording.buffer.pairs
         chosen, greediness = pairs["action"].to_numpy() * 1.0, np.full(pairs.height, 0.3)
-        means = mean_returns(recording.buffer, 0.9, chosen, greediness, reach, np.full(9, 7.0))
+        means = mean_returns(recording.buffer, 0.9, Mixing.of(chosen, greediness), reach, np.full(9, 7.0))
     sums = defaultdict(lambda: np.zeros(2))
     for steps, _, _ in log:
         for t, step in enumerate(steps):
@@ -57,7 +57,7 @@ def test_a_round_of_batch_control_is_weighted_sampling(reach, log):
                 total += 0.9**ahead * later.reward
                 weight *= 0.3 * later.action / later.propensity + 0.7
             sums[step.state, step.action] += weight * total, weight
-    ours = found(pairs.with_columns(value=means.mean(np.arange(pairs.height))))
+    ours = found(pairs.with_columns(value=means.mean))
     assert ours == pytest.approx({key: total / weight for key, (total, weight) in sums.items()})
 
 

@@ -6,9 +6,11 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Flags, Floats, Ints, sum_by
+from offpolicy.compiled import compiled
 from offpolicy.policy.lookup import Table
 from offpolicy.policy.rounding import NOISE, unexplained
 from offpolicy.tabular.experience.replay_buffer import ReplayBuffer, shares, sums_to_one
+from offpolicy.tabular.experience.steps import Steps
 from offpolicy.tabular.learning.control.action_values import policy_table
 from offpolicy.tabular.learning.control.untried_actions import untried_rows
 
@@ -41,10 +43,7 @@ class Logger:
         state, size, states = buffer.pair_state, len(buffer.visits), len(buffer.first_pair) - 2
         mass, low, high = np.zeros(size), np.full(size, np.inf), np.zeros(size)
         for steps in buffer:
-            mass += sum_by(steps.code, steps.weights, size)
-            if exact:
-                np.minimum.at(low, steps.code, steps.factor)
-                np.maximum.at(high, steps.code, steps.factor)
+            _add_propensities(steps, exact, mass, low, high)
         varies = np.bincount(state, high - low > NOISE * high) > 0
         total = sum_by(state, high, states)
         # Propensities that sum to more than 1 were not all on offer in the same rows.
@@ -85,3 +84,16 @@ class Logger:
         if self.untried_rows.is_empty():
             return rows
         return pl.concat([rows, self.untried_rows]).sort(pl.nth(range(self.pairs.width)))
+
+
+@compiled
+def _add_propensities(steps: Steps, exact: bool, mass: Floats, low: Floats, high: Floats) -> None:
+    """By pair: add the sample weights, and widen the range of the `exact` propensities."""
+    code, _, propensity, bounds, tail, sample_weight = steps
+    for episode in range(len(tail)):
+        kept = sample_weight[episode] if len(sample_weight) else 1.0
+        for t in range(bounds[episode], bounds[episode + 1]):
+            pair = code[t]
+            mass[pair] += kept
+            if exact:
+                low[pair], high[pair] = min(low[pair], propensity[t]), max(high[pair], propensity[t])

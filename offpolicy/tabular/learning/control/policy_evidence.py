@@ -65,18 +65,13 @@ class LogModel:
     @classmethod
     def of(cls, buffer: ReplayBuffer, logger: Logger, gamma: float) -> "LogModel":
         pairs, unexplored = len(logger.state), len(logger.visits)
-        pair, after, weight, earned = count_transitions(buffer, partial(_weights, logger=logger))
+        pair, after, weight, earned = count_transitions(buffer, by_propensity=bool(logger.varies.any()))
         # A cut step of a pair that never goes on leads to the unexplored.
-        after = np.select([after == UNKNOWN, after == ENDED], [unexplored, unexplored + 1], after)
-        mass = sum_by(pair, weight, pairs)
-        moves = sparse.csr_array((weight / mass[pair], (pair, after)), (pairs, unexplored + 2))
-        low, high, size, total, endings, longest = 0.0, 0.0, 0.0, 0.0, 0.0, 0
-        for steps in buffer:
-            weights = steps.weights
-            low, high = min(low, steps.reward.min()), max(high, steps.reward.max())
-            size, total = size + weights.sum(), total + (weights * steps.reward).sum()
-            endings += weights[steps.ends[steps.tail == ENDED]].sum()
-            longest = max(longest, int(np.diff(steps.bounds).max()))
+        after[after < 0] += unexplored - UNKNOWN
+        mass, first = sum_by(pair, weight, pairs), pair.searchsorted(np.arange(pairs + 1))
+        moves = sparse.csr_array((weight / mass[pair], after, first), (pairs, unexplored + 2))
+        extremes, totals = np.split(np.array(list(buffer.map(_outline))), 2, axis=1)
+        (negated, high, longest), (size, total, endings) = extremes.max(axis=0), totals.sum(axis=0)
         horizon = longest if gamma == 1 else 1 / (1 - gamma)
         usual = 1 / max(1 - gamma * (1 - endings / size), 1 / horizon)
         layout = np.append(buffer.first_pair, pairs), moves.indptr, moves.indices
@@ -84,8 +79,8 @@ class LogModel:
         reward = sum_by(pair, earned, pairs) / mass
         dynamics = sealed(Dynamics(first_pair, first_outcome, successor, moves.data, reward))
         to_unexplored = moves[:, [unexplored]].toarray().ravel()
-        guess, stake = total / size * usual, (high - low) * horizon
-        return cls(buffer, logger, gamma, moves, dynamics, to_unexplored, guess, stake, longest)
+        guess, stake = total / size * usual, (high + negated) * horizon
+        return cls(buffer, logger, gamma, moves, dynamics, to_unexplored, guess, stake, int(longest))
 
     def action_values(self, policy: Floats, bonus: Floats | float = 0.0) -> Floats:
         """Q, if each pair that the policy takes later earns a `bonus` as well."""
@@ -98,17 +93,19 @@ class LogModel:
         insight = insight * (logger.total(chosen) == 0)
         value = self.action_values(policy, insight[logger.state])
         ahead = self.gamma * np.append(logger.total(policy * value) + insight, self.guess)
-        sums, outcomes = np.zeros((len(value), 5)), np.array([np.inf, -np.inf])
-        for steps in self.buffer:
-            weight = _weights(steps, logger)
-            _add_residuals(steps, weight, logger.state, value, ahead, sums, outcomes)
+        ranges, varies = [], bool(logger.varies.any())
+
+        def add(steps: Steps, sums: Floats) -> None:
+            ranges.append(_add_residuals(steps, varies, logger.state, value, ahead, sums))
+
+        sums = self.buffer.summed(add, 5)
         return PolicyEvidence(
             value,
             self._to_go(policy, divide(sums[:, _WWDD], sums[:, _WW]), self.gamma**2),
             divide(sums[:, _W] ** 2, sums[:, _WW]),
             self._to_go(policy, self.gamma * self.to_unexplored, self.gamma),
             self.stake,
-            (outcomes[0], outcomes[1]),
+            (min(low for low, _ in ranges), max(high for _, high in ranges)),
             logger.varies * divide(logger.total(sums[:, _SD]), logger.total(sums[:, _S])),
         )
 
@@ -123,22 +120,21 @@ class LogModel:
         return to_go
 
 
-def _weights(steps: Steps, logger: Logger) -> Floats:
-    return steps.weights / steps.factor if logger.varies.any() else steps.weights
+def _outline(steps: Steps) -> list[float]:
+    """Minus the least reward, the greatest, the most steps; and the steps, rewards and endings."""
+    lengths, rewards = np.diff(steps.bounds), np.add.reduceat(steps.reward, steps.bounds[:-1])
+    counts = steps.sample_weight if len(steps.sample_weight) else 1.0
+    extremes = [-steps.reward.min(initial=0), steps.reward.max(initial=0), lengths.max()]
+    return extremes + [np.sum(counts * x) for x in (lengths, rewards, steps.tail == ENDED)]
 
 
 @compiled
 def _add_residuals(
-    steps: Steps,
-    weight: Floats,
-    state: Ints,
-    value: Floats,
-    ahead: Floats,
-    sums: Floats,
-    outcomes: Floats,
-) -> None:
-    """Add each step's δ = r + `ahead`(s′) − Q(s, a) to the sums, and widen the `outcomes`."""
-    code, reward, _, bounds, tail, sample_weight = steps
+    steps: Steps, by_propensity: bool, state: Ints, value: Floats, ahead: Floats, sums: Floats
+) -> tuple[float, float]:
+    """Add each step's δ = r + `ahead`(s′) − Q(s, a) to the sums. Returns the targets' range."""
+    code, reward, propensity, bounds, tail, sample_weight = steps
+    low, high = np.inf, -np.inf
     for episode in range(len(tail)):
         stop, kept = bounds[episode + 1], sample_weight[episode] if len(sample_weight) else 1.0
         for t in range(bounds[episode], stop):
@@ -147,11 +143,12 @@ def _add_residuals(
             if after == UNKNOWN:
                 # The best that is known of what follows the step is the state that it is in.
                 target = reward[t] + ahead[state[pair]]
-            miss = target - value[pair]
-            sums[pair, _W] += weight[t]
-            sums[pair, _WW] += weight[t] ** 2
-            sums[pair, _WWDD] += (weight[t] * miss) ** 2
+            miss, weight = target - value[pair], kept / propensity[t] if by_propensity else kept
+            sums[pair, _W] += weight
+            sums[pair, _WW] += weight**2
+            sums[pair, _WWDD] += (weight * miss) ** 2
             if after != UNKNOWN:
                 sums[pair, _S] += kept
                 sums[pair, _SD] += kept * miss
-            outcomes[0], outcomes[1] = min(outcomes[0], target), max(outcomes[1], target)
+            low, high = min(low, target), max(high, target)
+    return low, high

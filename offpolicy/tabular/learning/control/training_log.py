@@ -8,11 +8,13 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from offpolicy.arrays import Floats
 from offpolicy.errors import LogError, ModelError, described
 from offpolicy.logs import Batch, Batches, Logs
 from offpolicy.logs.fingerprint import Fingerprint
 from offpolicy.logs.ordering import in_order
 from offpolicy.logs.scratch import Scratch
+from offpolicy.parallel import ordered_map
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.policy.probabilities import Probabilities
 from offpolicy.policy.weighting import Weighting, is_counted
@@ -23,7 +25,7 @@ from offpolicy.tabular.experience.reading import (
     without_transitions,
 )
 from offpolicy.tabular.experience.replay_buffer import ReplayBuffer
-from offpolicy.tabular.experience.steps import NOTHING, coded
+from offpolicy.tabular.experience.steps import NOTHING, Steps, coded
 from offpolicy.tabular.learning.control.logger import Logger
 from offpolicy.tabular.learning.wording import FEW
 from offpolicy.tabular.planning.undiscounted import EndlessError
@@ -72,12 +74,14 @@ def _require_recurring_states(logs: Logs, buffer: ReplayBuffer, logger: Logger) 
     """The share of steps in states that are entered once is the chance to meet a new state."""
     if len(logger.visits) < FEW:
         return
-    entries = np.zeros(len(logger.visits))
-    for steps in buffer:
+
+    def add_entries(steps: Steps, entries: Floats) -> None:
         state = logger.state.take(steps.code)
-        enters = state != np.roll(state, 1)
+        enters = np.append(True, state[1:] != state[:-1])
         enters[steps.bounds[:-1]] = True
-        np.add.at(entries, state[enters], 1.0)
+        np.add.at(entries[:, 0], steps.code, enters.astype(np.float64))
+
+    entries = logger.total(buffer.summed(add_entries, 1)[:, 0])
     share = logger.visits[entries == 1].sum() / logger.visits.sum()
     if share > _MOST_IN_NEW_STATES:
         name = logs.labels("state")[0]
@@ -96,10 +100,11 @@ def _prepare(batch: Batch, weighting: Weighting | None) -> list[pl.Series]:
 
 def _record(batches: Iterator[Batch], scratch: Scratch) -> tuple[ReplayBuffer, Tally, str]:
     buffer, tally, record = ReplayBuffer(scratch), Tally(), None
-    for batch in batches:
+    # Only `count` tells the map that there may be several.
+    for batch, own in ordered_map(lambda each: (each, Fingerprint.of(each)), batches, count=2):
         factor = batch.numbers(_PROPENSITY) if _PROPENSITY in batch.frame.columns else NOTHING
         buffer.record(coded(batch, buffer.numbering, True, batch.numbers("reward"), factor))
-        tally, own = tally + Tally.of(batch), Fingerprint.of(batch)
+        tally += Tally.of(batch)
         record = record.merge(own) if record else own
     assert record is not None, "a log without episodes is refused when it is read"
     buffer.seal()
