@@ -47,7 +47,9 @@ def test_a_round_of_batch_control_is_weighted_sampling(reach, log):
     with training_log(op.scan_logs(frame(log)), propensities=True) as recording:
         pairs = recording.buffer.pairs
         chosen, greediness = pairs["action"].to_numpy() * 1.0, np.full(pairs.height, 0.3)
-        means = mean_returns(recording.buffer, 0.9, Mixing.of(chosen, greediness), reach, np.full(9, 7.0))
+        means = mean_returns(
+            recording.buffer, 0.9, Mixing.of(chosen, greediness), reach, np.full(9, 7.0)
+        )
     sums = defaultdict(lambda: np.zeros(2))
     for steps, _, _ in log:
         for t, step in enumerate(steps):

@@ -96,4 +96,7 @@ def _add_propensities(steps: Steps, exact: bool, mass: Floats, low: Floats, high
             pair = code[t]
             mass[pair] += kept
             if exact:
-                low[pair], high[pair] = min(low[pair], propensity[t]), max(high[pair], propensity[t])
+                low[pair], high[pair] = (
+                    min(low[pair], propensity[t]),
+                    max(high[pair], propensity[t]),
+                )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offpolicy.arrays import Floats, Ints, divide
+from offpolicy.arrays import Floats, divide
 from offpolicy.compiled import compiled
 from offpolicy.tabular.experience.replay_buffer import ReplayBuffer
 from offpolicy.tabular.experience.steps import UNKNOWN, Steps

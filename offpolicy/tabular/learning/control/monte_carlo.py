@@ -18,7 +18,6 @@ from offpolicy.progress import tracked
 from offpolicy.tabular.experience.replay_buffer import ReplayBuffer
 from offpolicy.tabular.learning.control.action_values import ActionValues
 from offpolicy.tabular.learning.control.cautious_improvement import improved
-from offpolicy.tabular.learning.control.logger import Logger
 from offpolicy.tabular.learning.control.mixture_returns import (
     WHOLE,
     Mixing,
@@ -42,15 +41,15 @@ def batch_monte_carlo(
     """The chosen pairs, the last round's action values, and the number of rounds.
 
     The counted model gives the first values, and the errors that completed returns do not show.
-    It also foretells how a change of policy will move the values. Rounds would take dozens of
-    passes to spread that, and now only correct what the model has wrong.
+    It also foretells where each round's change of the values will lead, which would otherwise take
+    dozens of rounds. That ends if it makes them change more, as it may if the state is not Markov.
     """
     buffer, logger = model.buffer, model.logger
     chosen, done = np.zeros(len(logger.state)), 0
     counted = model.evidence(chosen, np.zeros(len(logger.visits)))
     values = np.append(logger.total(logger.probability * counted.value), model.guess)
     mixing, reach = Mixing.of(chosen, chosen), WHOLE
-    modelled, tried = counted.value, set[bytes]()
+    tried, hastens, moved = set[bytes](), True, np.inf
     for _ in tracked(range(rounds), "Improving the policy", rounds):
         done += 1
         tried.add(np.packbits(chosen > 0).tobytes())
@@ -59,13 +58,15 @@ def batch_monte_carlo(
         last, chosen = chosen, improved(chosen, evidence, logger)
         policy = _GREEDINESS * logger.unless(chosen) + (1 - _GREEDINESS) * logger.probability
         before, values = values, np.append(logger.total(policy * evidence.value), model.guess)
-        is_settled = np.abs(values - before).max() <= _SETTLED * np.ptp(values[:-1])
-        if is_settled and np.packbits(chosen > 0).tobytes() in tried:
+        last_moved, moved = moved, np.abs(values - before).max()
+        if moved <= _SETTLED * np.ptp(values[:-1]) and np.packbits(chosen > 0).tobytes() in tried:
             break
+        hastens &= bool(moved < last_moved)
+        if hastens and reach != WHOLE:
+            values[:-1] += model.foretold(policy, (values - before)[:-1], reach)
         if not np.array_equal(last, chosen):
+            moved = np.inf
             counted = model.evidence(chosen, counted.insight)
-            earlier, modelled = modelled, model.action_values(policy)
-            values[:-1] += logger.total(policy * (modelled - earlier))
             mixing = Mixing.of(chosen, _GREEDINESS * logger.total(chosen)[logger.state])
             reach = _longest_reach(buffer, mixing, reach)
     estimate = ActionValues(buffer.pairs, logger.state, returns.mean, buffer.visits, returns.ess)
@@ -85,7 +86,9 @@ def _sampled(counted: PolicyEvidence, returns: Returns) -> PolicyEvidence:
 def _longest_reach(buffer: ReplayBuffer, mixing: Mixing, last: int) -> int:
     """The search starts from the `last` round's, which is seldom far off."""
     visits = buffer.visits.sum()
-    wanted = np.clip(_ENOUGH_VISITS * len(buffer.visits), _LEAST_SHARE * visits, _MOST_SHARE * visits)
+    wanted = np.clip(
+        _ENOUGH_VISITS * len(buffer.visits), _LEAST_SHARE * visits, _MOST_SHARE * visits
+    )
 
     def keeps_enough(place: int) -> bool:
         return bool(effective_visits(buffer, mixing, _REACHES[place]) >= wanted)

@@ -1,7 +1,6 @@
 """The transitions in a buffer as a model, which values a policy and says how sure that is."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -65,7 +64,9 @@ class LogModel:
     @classmethod
     def of(cls, buffer: ReplayBuffer, logger: Logger, gamma: float) -> "LogModel":
         pairs, unexplored = len(logger.state), len(logger.visits)
-        pair, after, weight, earned = count_transitions(buffer, by_propensity=bool(logger.varies.any()))
+        pair, after, weight, earned = count_transitions(
+            buffer, by_propensity=bool(logger.varies.any())
+        )
         # A cut step of a pair that never goes on leads to the unexplored.
         after[after < 0] += unexplored - UNKNOWN
         mass, first = sum_by(pair, weight, pairs), pair.searchsorted(np.arange(pairs + 1))
@@ -80,7 +81,9 @@ class LogModel:
         dynamics = sealed(Dynamics(first_pair, first_outcome, successor, moves.data, reward))
         to_unexplored = moves[:, [unexplored]].toarray().ravel()
         guess, stake = total / size * usual, (high + negated) * horizon
-        return cls(buffer, logger, gamma, moves, dynamics, to_unexplored, guess, stake, int(longest))
+        return cls(
+            buffer, logger, gamma, moves, dynamics, to_unexplored, guess, stake, int(longest)
+        )
 
     def action_values(self, policy: Floats, bonus: Floats | float = 0.0) -> Floats:
         """Q, if each pair that the policy takes later earns a `bonus` as well."""
@@ -108,6 +111,17 @@ class LogModel:
             (min(low for low, _ in ranges), max(high for _, high in ranges)),
             logger.varies * divide(logger.total(sums[:, _SD]), logger.total(sums[:, _S])),
         )
+
+    def foretold(self, policy: Floats, change: Floats, steps: int) -> Floats:
+        """What backups of so many steps will yet add to states' values, after this `change`.
+
+        That is Σⱼ (γP)ʲᵏ · change for j ≥ 1. Its slow part is (γP)ᵏ (I − γP)⁻¹ · change / k.
+        """
+        ahead = self._to_go(policy, change[self.logger.state], self.gamma)
+        for _ in range(steps):
+            by_state = np.append(self.logger.total(policy * ahead), [0.0, 0.0])
+            ahead = self.gamma * (self.moves @ by_state)
+        return self.logger.total(policy * ahead) / steps
 
     def _to_go(self, policy: Floats, amount: Floats, discount: float) -> Floats:
         """For each pair, the expected discounted sum of an `amount` for each pair on the way."""
