@@ -59,12 +59,15 @@ _DRIFT = (
 )
 
 
-def _inverse(rows: Rows) -> Floats:
-    def inverse() -> Floats:
-        propensity = np.maximum(rows.source.propensity, _LEAST_PROPENSITY)
-        return np.reciprocal(propensity, out=propensity)
+def _inverse(propensity: Floats) -> tuple[Floats, Floats]:
+    inverse = 1 / np.maximum(propensity, _LEAST_PROPENSITY)
+    return inverse, inverse * inverse
 
-    return rows.shared("inverse propensities", inverse)
+
+def _lean(propensity: Floats) -> tuple[Floats, Floats]:
+    """The rarer action may be missing from the log, so its share of the variance is put in."""
+    rest, lean = 1 - propensity, propensity - 0.5
+    return rest * lean, np.maximum(rest, propensity) * rest * lean * lean
 
 
 @pooled_statistic
@@ -73,20 +76,17 @@ def inverse_propensities(rows: Rows, action: str) -> tuple[Scores, Scores, Score
 
     With two actions μ gives the chance of both, and (1 − μ)(μ − ½) has a mean of exactly 0.
     """
-    by_action, two = Scores.of(rows, action, _inverse(rows)), Scores.none()
+    by_action, two = Scores.of_propensity(rows, action, _inverse), Scores.none()
     if by_action.sums is not None and by_action.actions.drop_nulls().height <= 2:
-        propensity = rows.source.propensity
-        rest, lean = 1 - propensity, propensity - 0.5
-        # The rarer action may be missing from the log, so its share of the variance is put in.
-        squares = np.maximum(rest, propensity) * rest * lean * lean
-        two = Scores.of(rows, action, rest * lean, squares=squares)
-    return by_action, Scores.of_repeats(rows, action, _inverse(rows)), two
+        two = Scores.of_propensity(rows, action, _lean)
+    return by_action, Scores.of_repeats(rows, action, _LEAST_PROPENSITY), two
 
 
 @pooled_statistic
 def stratified(rows: Rows, action: str, state: tuple[str, ...], clock: Clock | None) -> Scores:
     """1/μ by groups of states, by periods, or by both."""
-    return Scores.of(rows, action, _inverse(rows), strata=strata(rows, state, clock))
+    inverse, squares = rows.shared("1/μ", lambda: _inverse(rows.source.propensity))
+    return Scores.of(rows, action, inverse, strata=strata(rows, state, clock), squares=squares)
 
 
 def _counts_pairs(setting: Setting, case: Case) -> bool:

@@ -1,5 +1,6 @@
 """Sums of a score over a log's rows, by action, which test whether its mean is what it must be."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,6 +13,7 @@ from offpolicy.inference import calibration
 from offpolicy.keys import KeyIndex
 from offpolicy.logs.hints import hint
 from offpolicy.sums.episodes import Episodes
+from offpolicy.sums.pair_counts import propensities_by_pair
 from offpolicy.sums.rows import Rows
 from offpolicy.sums.statistic import segment_codes
 from offpolicy.sums.totals import scattered
@@ -68,8 +70,30 @@ class Scores:
         return cls(actions[logged], sums[logged])
 
     @classmethod
-    def of_repeats(cls, rows: Rows, column: str, scores: Floats) -> Self:
-        """The sums over all steps but the first, of a score where the action is repeated."""
+    def of_propensity(
+        cls, rows: Rows, column: str, score: Callable[[Floats], tuple[Floats, Floats]]
+    ) -> Self:
+        """The sums of a score that, with its square, follows from the propensity alone.
+
+        Where the rows of each state and action share a propensity, they are taken together.
+        """
+        episodes, listed = rows.episodes, _listed_actions(rows, column)
+        is_plain = episodes.sample_weight is None and not episodes.clustered
+        if not (is_plain and listed and (by_pair := propensities_by_pair(rows))):
+            scores, squares = score(rows.source.propensity)
+            return cls.of(rows, column, scores, squares=squares)
+        (visits, propensity), actions = by_pair, listed[0]
+        cell = np.maximum(rows.source.weighting.indexes[0].action_of, 0)
+        count, total, squares = (
+            sum_by(cell, visits * each, actions.height) for each in (1.0, *score(propensity))
+        )
+        logged = np.flatnonzero(count)
+        sums = np.stack([count, total, squares, total, count], axis=1)
+        return cls(actions[logged], sums[logged, None, None])
+
+    @classmethod
+    def of_repeats(cls, rows: Rows, column: str, least: float) -> Self:
+        """The sums over later steps of 1/μ where the action repeats, with μ raised to `least`."""
         episodes, (_, codes) = rows.episodes, _logged_actions(rows, column)
         (bucket, buckets), everyone = _buckets(episodes), pl.DataFrame({"action": [0]})
         if codes is None:
@@ -78,7 +102,8 @@ class Scores:
             return cls(everyone, np.zeros((1, 1, buckets, 5)))
         is_repeat = np.append(False, (codes[1:] == codes[:-1]) & episodes.continues)
         later = episodes.lengths.astype(np.float64) - 1
-        means = divide(episodes.total(scores * is_repeat), later)
+        scores = np.maximum(rows.source.propensity, least)
+        means = divide(episodes.total(np.divide(is_repeat, scores, out=scores)), later)
         sums = _five(bucket, buckets, episodes.counted(later), means, means * means)
         return cls(everyone, sums.reshape(1, 1, buckets, 5))
 
@@ -115,18 +140,29 @@ def _logged_actions(rows: Rows, column: str) -> tuple[pl.DataFrame, Ints | None]
     """Actions that include a batch's, and each row's place among them; None if too many."""
 
     def coded() -> tuple[pl.DataFrame, Ints | None]:
-        batch = rows.source.batch
-        logged = hint(batch, column).to_frame("action")
-        for index in rows.source.weighting.indexes[:1]:
-            listed, codes = index.actions.keys, batch.once(index.codes_of).actions
-            if listed.dtypes == logged.dtypes and len(listed) <= MOST_ACTIONS and codes.min() >= 0:
-                return listed.to_series().to_frame("action"), codes
+        if listed := _listed_actions(rows, column):
+            return listed
+        logged = hint(rows.source.batch, column).to_frame("action")
         if logged.head(4 * MOST_ACTIONS).n_unique() > MOST_ACTIONS:
             return logged.clear(), None
         own = KeyIndex.of(logged).keys
         return own, segment_codes(logged, own) if own.height <= MOST_ACTIONS else None
 
     return rows.shared(("actions", column), coded)
+
+
+def _listed_actions(rows: Rows, column: str) -> tuple[pl.DataFrame, Ints] | None:
+    """The same from the policy tables, if those list all the batch's actions."""
+
+    def listed() -> tuple[pl.DataFrame, Ints] | None:
+        batch = rows.source.batch
+        for index in rows.source.weighting.indexes[:1]:
+            keys, codes = index.actions.keys.to_series(), batch.once(index.codes_of).actions
+            if keys.dtype == hint(batch, column).dtype and len(keys) <= MOST_ACTIONS:
+                return (keys.to_frame("action"), codes) if codes.min() >= 0 else None
+        return None
+
+    return rows.shared(("listed actions", column), listed)
 
 
 def _buckets(episodes: Episodes) -> tuple[Ints, int]:

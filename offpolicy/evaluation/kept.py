@@ -10,7 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from offpolicy.arrays import Floats
-from offpolicy.cache.entries import Cache
+from offpolicy.cache.codec import decode, encode
+from offpolicy.cache.shelves import FolderShelf
 from offpolicy.errors import FileError
 from offpolicy.logs import Batch, Batches
 from offpolicy.logs.columns import ROW
@@ -22,8 +23,9 @@ from offpolicy.sums.weights import Weights
 
 Outcome = TypeVar("Outcome")
 
-_MOST_NUMBERS_IN_MEMORY, _MOST_NUMBERS = 1 << 23, 1 << 28
-_MOST_COLUMNS = 32
+_MOST_NUMBERS_IN_MEMORY, _MOST_NUMBERS = 24 << 20, 1 << 28
+# Past this, writing and reading the weights takes as long as working them out again.
+_MOST_COLUMNS = 12
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Held:
         is_whole: False once any could not be kept. The log is then read again.
     """
 
-    def __init__(self, store: Cache | None) -> None:
+    def __init__(self, store: FolderShelf | None) -> None:
         self._store, self._parts, self.is_whole = store, dict[int, Kept | None](), True
 
     @classmethod
@@ -82,7 +84,9 @@ class Held:
             return cls(None)
         with suppress(OSError, FileError):
             return (
-                cls(Cache(batches.scratch.new_path())) if steps * columns <= _MOST_NUMBERS else None
+                cls(FolderShelf(batches.scratch.new_path()))
+                if steps * columns <= _MOST_NUMBERS
+                else None
             )
         return None
 
@@ -97,14 +101,15 @@ class Held:
     def add(self, batch: Batch, kept: Kept) -> None:
         place = batch.frame[ROW][0]
         self._parts[place] = None if self._store else kept
-        if self._store and not self._store.save(str(place), kept):
+        if self._store and not self._store.write(str(place), encode(kept)):
             self.is_whole = False
 
     def map(self, work: Callable[[list[Kept]], Outcome], activity: str) -> Iterator[Outcome]:
         def done(place: int) -> Outcome:
-            kept = self._store.load(str(place)) if self._store else self._parts[place]
-            if kept is None:
+            if kept := self._parts[place]:
+                return work([kept])
+            if not (self._store and (data := self._store.read(str(place)))):
                 raise FileError("A temporary file was lost. Choose a safer folder with scratch=.")
-            return work([kept])
+            return work([decode(data)])
 
         return tracked(ordered_map(done, sorted(self._parts)), activity, len(self._parts))

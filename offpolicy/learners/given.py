@@ -46,7 +46,7 @@ def squared_errors(rows: Rows, metric: Metric, q_hat: str, v_hat: str) -> Total:
     episodes = rows.episodes
     q, v = (rows.timed(rows.numbers[name]) for name in (q_hat, v_hat))
     errors = episodes.errors(rows.rewards(metric), q, v)
-    return episodes.by_segment(episodes.counted(episodes.total(episodes.discount(errors) ** 2)))
+    return episodes.by_segment(episodes.counted(episodes.total(episodes.discounted(errors) ** 2)))
 
 
 @dataclass(frozen=True)

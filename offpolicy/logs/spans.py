@@ -52,10 +52,10 @@ class Spans:
         return by_episode if self.is_one_step else np.repeat(by_episode, self.lengths)
 
     def first(self, by_row: NDArray[Any]) -> NDArray[Any]:
-        return by_row if self.is_one_step else by_row.take(self.starts)
+        return by_row if self.is_one_step else by_row[self.starts]
 
     def last(self, by_row: NDArray[Any]) -> NDArray[Any]:
-        return by_row if self.is_one_step else by_row.take(self.ends)
+        return by_row if self.is_one_step else by_row[self.ends]
 
     def total(self, by_row: Floats) -> Floats:
         """Each episode's sum."""

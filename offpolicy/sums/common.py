@@ -68,7 +68,7 @@ def sampling(rows: Rows, metric: Metric) -> tuple[Total, Total]:
 def reward_sizes(rows: Rows, metric: Metric) -> tuple[Total, Total]:
     """Σ|γᵗr| over episodes' last steps, by step, and over all other steps."""
     episodes = rows.episodes
-    sizes = episodes.discount(np.abs(rows.rewards(metric)))
+    sizes = episodes.discounted(np.abs(rows.rewards(metric)))
     last = episodes.by_length(episodes.last(sizes))
     sizes[episodes.ends] = 0
     return last, episodes.by_segment(episodes.total(sizes))

@@ -80,11 +80,9 @@ class Episodes(Spans):
         cell = self.segment * self.longest + self.lengths - 1
         return Grouping(cell, self._first_slot + self.lengths - 1, self._shape)
 
-    def discount(self, by_row: Floats) -> Floats:
-        """Multiplies each row's value by γᵗ, in place."""
-        if self.gamma != 1 and not self.is_one_step:
-            by_row *= self._discounts
-        return by_row
+    def discounted(self, by_row: Floats) -> Floats:
+        """Each row's value times γᵗ."""
+        return by_row if self.gamma == 1 or self.is_one_step else by_row * self._discounts
 
     def errors(self, rewards: Floats, q_hat: Floats, v_hat: Floats) -> Floats:
         """dₜ = rₜ + γ V̂(sₜ₊₁) − Q̂(sₜ, aₜ). V̂ is 0 after an episode's last row, even if cut off."""

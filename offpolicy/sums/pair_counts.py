@@ -50,6 +50,19 @@ class PairCounts:
 @pooled_statistic
 def pair_counts(rows: Rows, place: int) -> PairCounts:
     """For the index at that place. Propensities are left out if the logger's table has them."""
+    return rows.shared(("pair counts", place), lambda: _counts(rows, place))
+
+
+def propensities_by_pair(rows: Rows) -> tuple[Floats, Floats] | None:
+    """The visits and the propensity of each pair of the first index, if each has only one."""
+    if not rows.pairs or (table := pair_counts(0).of(rows).table) is None:
+        return None
+    visits, highest, negated = table
+    is_one = (visits == 0) | ((highest > 0) & (highest == -negated))
+    return (visits, np.where(visits > 0, highest, 1.0)) if is_one.all() else None
+
+
+def _counts(rows: Rows, place: int) -> PairCounts:
     weighting = rows.source.weighting
     are_known = LOGGED in weighting.tables and weighting.place_of(LOGGED) == place
     waiting = rows.pairs[place], None if are_known else rows.source.propensity

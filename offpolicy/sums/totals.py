@@ -19,9 +19,9 @@ class Total:
     how: Literal["sum", "max"] = "sum"
 
     def merge(self, other: Self) -> Self:
-        shape = tuple(np.maximum(self.values.shape, other.values.shape))
+        shape = tuple(map(max, self.values.shape, other.values.shape))
         left, right = (padded(total.values, shape, self._nothing) for total in (self, other))
-        return replace(self, values=left + right if self.how == "sum" else np.maximum(left, right))
+        return type(self)(left + right if self.how == "sum" else np.maximum(left, right), self.how)
 
     def placed(self, positions: Ints, segments: int, buckets: int) -> Self:
         return replace(self, values=scattered(self.values, positions, segments, self._nothing))
@@ -46,6 +46,8 @@ class Scaled:
         return cls(np.where(sums.any(axis=2), shift, -np.inf), sums)
 
     def merge(self, other: Self) -> Self:
+        if np.array_equal(self.shift, other.shift):
+            return type(self)(self.shift, self.sums + other.sums)
         shape = tuple(np.maximum(self.shift.shape, other.shift.shape))
         shift = np.maximum(*(padded(part.shift, shape, -np.inf) for part in (self, other)))
         sums = np.zeros((*shape, self.sums.shape[2]))

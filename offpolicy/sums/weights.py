@@ -87,6 +87,7 @@ class PolicyWeights:
 
     def __init__(self, episodes: Episodes, uncapped: Weights, cap: float | None) -> None:
         self._episodes, self.uncapped = episodes, uncapped
+        self._product: tuple[Floats, Floats, Floats] | None = None
         self.by_row = uncapped if cap is None else uncapped.capped(cap)
         if episodes.sample_weight is not None:
             self.by_row = self.by_row.times(episodes.each_row(episodes.sample_weight))
@@ -110,13 +111,13 @@ class PolicyWeights:
     def step_sums(self, values: Floats) -> Scaled:
         """Σ wₜ · valuesₜ by segment, step and bucket."""
         shift, weights = self.by_step
-        return self._episodes.by_step.by_bucket(shift, weights * values)
+        return self._episodes.by_step.by_bucket(shift, self._times(weights, values))
 
     def episode_sums(self, values: Floats) -> tuple[Floats, Floats]:
         """Each episode's Σₜ γᵗ wₜ · valuesₜ relative to a shift for its segment, and the shifts."""
         episodes, own = self._episodes, self.by_row
         if not own.are_logarithms or own.values.max() <= _MODERATE_LOGARITHM:
-            weighted = episodes.discount(own.bounded * values)
+            weighted = episodes.discounted(self._times(own.bounded, values))
             return episodes.total(weighted), np.zeros(episodes.segments)
         # Only steps with a value set the shift: a huge weight on no reward must not drown the rest.
         exponents = own.logarithms + xlogy(episodes.steps, episodes.gamma)
@@ -124,6 +125,12 @@ class PolicyWeights:
         segment = episodes.each_row(episodes.segment)
         shift, weights = Weights(exponents, True).relative(segment, episodes.segments)
         return episodes.total(weights * values), shift
+
+    def _times(self, weights: Floats, values: Floats) -> Floats:
+        """Estimators come in pairs that sum one product in two ways, so the last is remembered."""
+        if not (self._product and self._product[0] is weights and self._product[1] is values):
+            self._product = weights, values, weights * values
+        return self._product[2]
 
 
 def bounded_exp(logarithms: Floats) -> Floats:
