@@ -1,31 +1,34 @@
 """Every feature, through every interface, on small and large logs of many shapes.
 
-    python -m benchmarks.everything [start | interfaces | shapes]... [--rows N]...
+    python -m benchmarks.everything [start | interfaces | questions | shapes]... [--rows N]
 
-`start` and `interfaces` take a few minutes, and `shapes` about ten with 20M rows.
+`start` and `interfaces` take a few minutes, and each of the others about ten.
 """
 
 import argparse
+import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 import offpolicy as op
+from benchmarks.asked import QUESTIONS
 from benchmarks.evaluate import polars_query
 from benchmarks.timing import print_table, race
-from benchmarks.variety import VARIETIES, Case
+from benchmarks.variety import GAMMA, VARIETIES, Case, Variety
 
-GAMMA = 0.99
 COMMAND = Path(sys.executable).with_name("offpolicy")
 EXAMPLE = Path(__file__).parents[1] / "data"
 
 FEATURES: dict[str, Callable[[Case], object]] = {
-    "evaluate": lambda c: op.evaluate(c.logs, c.policies, gamma=GAMMA, **c.options),
+    "evaluate": Case.evaluate,
     "check": lambda c: op.check(c.logs, c.policies),
     "annotate": lambda c: op.annotate(c.logs, c.policies[0], gamma=GAMMA).sink_parquet(_out(c)),
     "values": lambda c: op.values(c.logs, gamma=GAMMA),
@@ -36,7 +39,7 @@ FEATURES: dict[str, Callable[[Case], object]] = {
         c.logs, method="q-learning", gamma=GAMMA, out=_out(c)
     ),
 }
-ON_EVERY_SHAPE = ("evaluate", "check", "annotate", "values", "values --method td")
+ON_EVERY_SHAPE = list(FEATURES)[:-1]
 
 
 def _out(case: Case) -> Path:
@@ -47,8 +50,16 @@ def _run(*words: object) -> None:
     subprocess.run(list(map(str, words)), check=True, stdout=subprocess.DEVNULL)
 
 
-def _best(work: Callable[[], object], rows: int) -> float:
-    return race({"": work}, rounds=3 if rows <= 2_000_000 else 1)[""]
+def _best(work: Callable[[], object]) -> float:
+    """The best of three, or of one that takes seconds."""
+    first = race({"": work}, rounds=1)[""]
+    return first if first > 2 else min(first, race({"": work}, rounds=2)[""])
+
+
+@contextmanager
+def _made(variety: Variety, rows: int) -> Iterator[Case]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield variety.make(rows, Path(folder))
 
 
 def start_rows() -> Iterator[list[object]]:
@@ -63,8 +74,7 @@ def start_rows() -> Iterator[list[object]]:
         },
         rounds=10,
     )
-    with tempfile.TemporaryDirectory() as folder:
-        case = VARIETIES["Plain"].make(1_000, Path(folder))
+    with _made(VARIETIES["Plain"], 1_000) as case:
         query = partial(polars_query, case.log / "log.parquet", case.policies[0])
         evaluate = partial(FEATURES["evaluate"], case)
         warm = race({"A bare Polars query of 1,000 rows": query, "Evaluating them": evaluate}, 20)
@@ -75,15 +85,12 @@ def start_rows() -> Iterator[list[object]]:
 
 def interface_rows(sizes: list[int]) -> Iterator[list[object]]:
     with tempfile.TemporaryDirectory() as folder:
-        cases = {rows: VARIETIES["Plain"].make(rows, Path(folder, str(rows))) for rows in sizes}
+        cases = [VARIETIES["Plain"].make(rows, Path(folder, str(rows))) for rows in sizes]
         for name, feature in FEATURES.items():
-            yield [
-                f"`{name}`",
-                "Python",
-                *(_best(partial(feature, c), n) for n, c in cases.items()),
-            ]
-            yield ["", "Command", *(_best(partial(_command, name, c), n) for n, c in cases.items())]
-        yield ["`run`, no cache", "Job", *(_best(partial(_job, c), n) for n, c in cases.items())]
+            yield [f"`{name}`", "Python", *(_best(partial(feature, case)) for case in cases)]
+            yield ["", "Command", *(_best(partial(_command, name, case)) for case in cases)]
+        jobs = (partial(_run, COMMAND, "run", case.job()) for case in cases)
+        yield ["`run`, no cache", "Job", *map(_best, jobs)]
 
 
 def _command(feature: str, case: Case) -> None:
@@ -97,41 +104,72 @@ def _command(feature: str, case: Case) -> None:
     _run(COMMAND, name, case.log, *flags)
 
 
-def _job(case: Case) -> None:
-    job = case.log.with_name("job.toml")
-    settings = f"logs = 'log'\nout = 'results'\ngamma = {GAMMA}\ncache = false\n"
-    job.write_text(f"{settings}[policies]\nnew = '{case.policies[0].name}'\n")
-    _run(COMMAND, "run", job)
+def question_rows(questions: dict[str, Variety], rows: int) -> Iterator[list[object]]:
+    """Seconds in Python, how they grow and compare with the first question's; and elsewhere."""
+    plain = None
+    for name, variety in questions.items():
+        with _made(variety, rows // 10) as case:
+            case.evaluate()
+            small = _best(case.evaluate)
+            command = _best(partial(_run, COMMAND, "evaluate", case.log, *case.flags()))
+            job = _best(partial(_run, COMMAND, "run", case.job()))
+        with _made(variety, rows) as case:
+            large = _best(case.evaluate)
+        plain = plain or large
+        yield [name, large, f"{large / plain:.1f}×", f"{large / small:.1f}×", small, command, job]
 
 
-def shape_rows(rows: int) -> Iterator[list[object]]:
-    """Seconds for the plain log, and for the others their multiple of that."""
+def shape_rows(varieties: dict[str, Variety], rows: int) -> Iterator[list[object]]:
+    """Seconds for the plain log, and for the others their multiple of that.
+
+    Last comes the most that any feature's time grows, from a tenth of the rows.
+    """
     plain: list[float] = []
-    for name, variety in VARIETIES.items():
-        with tempfile.TemporaryDirectory() as folder:
-            case = variety.make(rows, Path(folder))
-            times = [_best(partial(FEATURES[feature], case), rows) for feature in ON_EVERY_SHAPE]
-        if not plain:
-            plain = times
-            yield [name, *(f"{seconds:.3g} s" for seconds in times)]
-        else:
-            yield [name, *(f"{own / base:.1f}×" for own, base in zip(times, plain, strict=True))]
+    for name, variety in varieties.items():
+        with _made(variety, rows // 10) as case:
+            small = [_timed(feature, case) for feature in ON_EVERY_SHAPE]
+        with _made(variety, rows) as case:
+            times = [_timed(feature, case) for feature in ON_EVERY_SHAPE]
+            if variety.scan:
+                name += f" (Polars reads it in {_best(partial(variety.scan, case.log)):.2f} s)"
+        shown = [f"{own / base:.1f}×" for own, base in zip(times, plain or times, strict=True)]
+        growth = f"{np.nanmax(np.divide(times, small)):.1f}×"
+        shown = shown if plain else [f"{seconds:.3g} s" for seconds in times]
+        yield [name, *(cell.replace("nan×", "refused") for cell in shown), growth]
+        plain = plain or times
+
+
+def _timed(feature: str, case: Case) -> float:
+    try:
+        return _best(partial(FEATURES[feature], case))
+    except op.InputError:
+        return np.nan
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["start", "interfaces", "shapes"])
-    parser.add_argument("--rows", type=int, action="append")
+    parser.add_argument("parts", nargs="*", default=["start", "interfaces", "questions", "shapes"])
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--only", default="", help="a regular expression for questions and shapes")
     chosen = parser.parse_args()
-    sizes = chosen.rows or [2_000_000, 20_000_000]
+    rows, small = chosen.rows, chosen.rows // 10
+
+    def picked(varieties: dict[str, Variety]) -> dict[str, Variety]:
+        return {n: v for n, v in varieties.items() if n == "Plain" or re.search(chosen.only, n)}
+
     print(f"Polars {pl.__version__} on {pl.thread_pool_size()} threads")
     if "start" in chosen.parts:
         print_table(["Fixed costs", "Seconds", "Ratio"], start_rows())
     if "interfaces" in chosen.parts:
-        header = ["Seconds", "Through", *(f"{rows:,} rows" for rows in (1_000, *sizes))]
-        print_table(header, interface_rows([1_000, *sizes]))
-    for rows in sizes if "shapes" in chosen.parts else []:
-        print_table([f"{rows:,} rows", *(f"`{name}`" for name in ON_EVERY_SHAPE)], shape_rows(rows))
+        header = ["Seconds", "Through", *(f"{size:,} rows" for size in (1_000, small, rows))]
+        print_table(header, interface_rows([1_000, small, rows]))
+    for group, questions in QUESTIONS.items() if "questions" in chosen.parts else ():
+        header = [group, f"{rows:,} rows, s", "Over plain", "Over a tenth", f"{small:,} rows, s"]
+        if len(picked(questions)) > 1:
+            print_table([*header, "Command", "Job"], question_rows(picked(questions), rows))
+    if "shapes" in chosen.parts:
+        header = [f"{rows:,} rows", *(f"`{name.split()[-1]}`" for name in ON_EVERY_SHAPE)]
+        print_table([*header, "Over a tenth"], shape_rows(picked(VARIETIES), rows))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Logs of the many shapes that users bring, all with the same number of rows."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,27 +11,74 @@ import polars as pl
 
 import offpolicy as op
 from benchmarks.logs import Shape
+from offpolicy.roles import LOG_ROLES
 
+GAMMA = 0.99
 _TINY_FILES = 5_000
 
 
 @dataclass(frozen=True)
 class Case:
-    """A log on disk, its policies, its column roles, and the options that `evaluate` gets."""
+    """A log on disk and a question about it, in the words of each interface.
+
+    Attributes:
+        kind: The flag that takes the `policies`, which are files or else columns.
+        roles: What `scan_logs` gets, and `options` what `evaluate` gets.
+    """
 
     log: Path
-    policies: list[Path]
-    roles: dict[str, Any] = field(default_factory=dict)
-    options: dict[str, Any] = field(default_factory=dict)
+    kind: str
+    policies: list[Any]
+    roles: dict[str, Any]
+    options: dict[str, Any]
 
     @property
     def logs(self) -> op.Logs:
         return op.scan_logs(self.log, **self.roles)
 
+    def evaluate(self) -> op.Evaluation:
+        made = {"policy": Path, "target": pl.col}.get(self.kind) or getattr(op.policies, self.kind)
+        policies = {f"p{number}": made(each) for number, each in enumerate(self.policies)}
+        options = dict(self.options)
+        if "metrics" in options:
+            options["metrics"] = {n: op.Metric(**own) for n, own in options["metrics"].items()}
+        return op.evaluate(self.logs, policies, **options)
+
+    def flags(self) -> Iterator[object]:
+        for number, each in enumerate(self.policies):
+            yield from (f"--{self.kind}", f"p{number}{':' if self.kind == 'scores' else '='}{each}")
+        for key, value in (self.roles | self.options).items():
+            flag = "--" + {"features": "feature", "metrics": "metric"}.get(key, key)
+            if key == "metrics":
+                value = [_metric_flag(name, **own) for name, own in value.items()]
+            for each in value if isinstance(value, list) else [value]:
+                yield from [flag.replace("_", "-"), *[each] * (each is not True)]
+
+    def job(self) -> Path:
+        section = {"policy": "policies", "target": "targets"}.get(self.kind, self.kind)
+        keys = {"logs": self.log, "out": "results", "cache": False}
+        keys |= {f"{section}.p{number}": each for number, each in enumerate(self.policies)}
+        keys |= {f"columns.{k}" if k in LOG_ROLES else k: v for k, v in self.roles.items()}
+        keys |= {key: value for key, value in self.options.items() if key != "metrics"}
+        for name, own in self.options.get("metrics", {}).items():
+            keys |= {f"metrics.{name}.{key}": value for key, value in own.items()}
+        lines = (f"{key} = {json.dumps(value, default=str)}\n" for key, value in keys.items())
+        (path := self.log.with_name("job.toml")).write_text("".join(lines))
+        return path
+
+
+def _metric_flag(name: str, column: str, **options: object) -> str:
+    return ",".join([f"{name}={column}", *(f"{key}={value}" for key, value in options.items())])
+
 
 @dataclass(frozen=True)
 class Variety:
-    """How a log differs from the plain one. `keys` rewrites the log and its policies alike."""
+    """How a log differs from the plain one. `keys` rewrites the log and its policies alike.
+
+    Attributes:
+        column: The kind of policy and its column, if it is no table.
+        scan: Polars' own reading of the files, where that is a cost of its own.
+    """
 
     shape: dict[str, int] = field(default_factory=dict)
     rows: Callable[[pl.DataFrame], pl.DataFrame] = lambda rows: rows
@@ -39,8 +87,10 @@ class Variety:
         folder / "log.parquet"
     )
     policies: int = 1
+    column: tuple[str, str] | None = None
     roles: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
+    scan: Callable[[Path], object] | None = None
 
     def make(self, rows: int, folder: Path) -> Case:
         shape, log = Shape(rows, **self.shape), folder / "log"
@@ -49,7 +99,11 @@ class Variety:
         policies = [folder / f"policy-{number}.parquet" for number in range(self.policies)]
         for number, path in enumerate(policies):
             self.keys(shape.policy(number)).write_parquet(path)
-        return Case(log, policies, self.roles, self.options)
+        kind, given = (self.column[0], [self.column[1]]) if self.column else ("policy", policies)
+        discount = (
+            {} if "objective" in self.options or "slate" in self.options else {"gamma": GAMMA}
+        )
+        return Case(log, kind, given, self.roles, discount | self.options)
 
 
 def _text_ids(rows: pl.DataFrame) -> pl.DataFrame:
@@ -109,6 +163,9 @@ VARIETIES = {
         options={"cluster": "user"},
     ),
     "300 unused columns": Variety(write=_write_wide),
-    "5,000 tiny files": Variety(write=_write_tiny_files),
-    "CSV": Variety(write=lambda rows, folder: rows.write_csv(folder / "log.csv")),
+    "5,000 tiny files": Variety(write=_write_tiny_files, scan=pl.read_parquet),
+    "CSV": Variety(
+        write=lambda rows, folder: rows.write_csv(folder / "log.csv"),
+        scan=lambda folder: pl.read_csv(folder / "log.csv"),
+    ),
 }
