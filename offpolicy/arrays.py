@@ -1,5 +1,8 @@
 """Names for the NumPy array types, and the array helpers that several layers need."""
 
+from collections.abc import Sequence
+from functools import reduce
+from operator import mul
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,6 +40,25 @@ def max_by(codes: Ints, values: Floats, size: int, fill: float = -np.inf) -> Flo
     largest = np.full(size, fill)
     np.maximum.at(largest, codes, values)
     return largest
+
+
+def range_by(codes: Ints, values: Floats, size: int) -> tuple[Floats, Floats]:
+    """Minus the least of the `values` for each code, and the largest; −∞ where there are none."""
+    least = np.full(size, np.inf)
+    if size == 1:
+        least[0] = values.min(initial=np.inf)
+    else:
+        np.minimum.at(least, codes, values)
+    return -least, max_by(codes, values, size)
+
+
+def products_by(codes: Ints, factors: Sequence[NDArray[Any]], size: int) -> Floats:
+    """`sum_by` of the factors' product, which is not built if all rows have one code."""
+    if size > 1:
+        return sum_by(codes, reduce(mul, factors), size)
+    if len(factors) == 1 and factors[0].dtype == bool:
+        return np.array([np.count_nonzero(factors[0])], dtype=np.float64)
+    return np.array([np.einsum(",".join("i" * len(factors)) + "->", *factors)])
 
 
 def divide(numerator: Floats | float, denominator: Floats | float, fill: float = 0.0) -> Floats:

@@ -7,7 +7,7 @@ on which it fails whichever columns are asked for, and files whose footer miscou
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -18,16 +18,27 @@ from offpolicy.files.lazy_rows import LazyRows
 from offpolicy.files.names import distinct_names
 from offpolicy.files.storage import StoreOutage, open_file, scan_options
 
+_Layout: TypeAlias = tuple[str, bytes | None]
+
 _BATCH_ROWS = 65_536
+# A log's many files mostly have one layout, so Polars need not be asked about each.
+_SCHEMAS: dict[_Layout, dict[str, pl.DataType]] = {}
+_MOST_SCHEMAS = 256
 
 
 class Stored(LazyRows):
     """A file that Polars scans. A worker opens it itself, with its own credentials."""
 
-    def __init__(self, path: str, is_parquet: bool = True, count: int | None = None) -> None:
+    def __init__(
+        self,
+        path: str,
+        is_parquet: bool = True,
+        count: int | None = None,
+        schema: dict[str, pl.DataType] | None = None,
+    ) -> None:
         self._path, self._is_parquet = path, is_parquet
         self.count = self._query.select(pl.len()).collect().item() if count is None else count
-        self.schema = dict(self._query.collect_schema())
+        self.schema = dict(schema or self._query.collect_schema())
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_query"}
@@ -78,10 +89,20 @@ class Streamed(LazyRows):
 
 def open_columnar(path: str, is_parquet: bool) -> LazyRows:
     import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
 
+    layout = rows = None
     try:
         with open_file(path) as file:
-            schema, rows, is_usual = (_parquet_facts if is_parquet else _arrow_facts)(file)
+            if is_parquet:
+                layout, rows = _layout_and_rows(parquet := ParquetFile(file))
+                if rows is not None and (known := _SCHEMAS.get(layout)):
+                    return Stored(path, True, rows, known)
+                has_interval = any(each.converted_type == "INTERVAL" for each in parquet.schema)
+                schema, is_usual = parquet.schema_arrow, rows is not None and not has_interval
+            else:
+                reader = _arrow_reader(file)
+                schema, is_usual = reader.schema, not _is_stream(reader)
     except StoreOutage:
         raise
     except (pa.ArrowException, OSError):
@@ -89,23 +110,21 @@ def open_columnar(path: str, is_parquet: bool) -> LazyRows:
         return Stored(path, is_parquet)
     if is_usual and len(set(schema.names)) == len(schema) and all(map(polars_holds, schema.types)):
         with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
-            return Stored(path, is_parquet, rows)
+            stored = Stored(path, is_parquet, rows)
+            if layout and len(_SCHEMAS) < _MOST_SCHEMAS:
+                _SCHEMAS[layout] = stored.schema
+            return stored
     return Streamed(path, is_parquet, schema)
 
 
-def _parquet_facts(file: Any) -> tuple[Any, int | None, bool]:
-    from pyarrow.parquet import ParquetFile
-
-    parquet = ParquetFile(file)
+def _layout_and_rows(parquet: Any) -> tuple[_Layout, int | None]:
+    """All that a file's types follow from, and its rows unless its footer miscounts them."""
     footer = parquet.metadata
     rows = sum(footer.row_group(group).num_rows for group in range(footer.num_row_groups))
-    has_interval = any(column.converted_type == "INTERVAL" for column in parquet.schema)
-    return parquet.schema_arrow, rows, rows == footer.num_rows and not has_interval
-
-
-def _arrow_facts(file: Any) -> tuple[Any, int | None, bool]:
-    reader = _arrow_reader(file)
-    return reader.schema, None, not _is_stream(reader)
+    # The first line of the schema's text is the object's address.
+    columns = str(parquet.schema).partition("\n")[2]
+    layout = columns, (footer.metadata or {}).get(b"ARROW:schema")
+    return layout, rows if rows == footer.num_rows else None
 
 
 def _parquet_batches(file: Any, positions: list[int]) -> Iterator[list[Any]]:

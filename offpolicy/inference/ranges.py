@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from offpolicy.arrays import Floats, divide
+from offpolicy.arrays import Floats, divide, products_by, range_by
 from offpolicy.inference import calibration
 from offpolicy.inference.long_episodes import has_horizon
 from offpolicy.policy.kinds import LOGGED
@@ -27,15 +27,20 @@ def pulls(rows: Rows, policy: str, metric: Metric) -> tuple[Total, Total]:
     episodes = rows.episodes
     pull = episodes.counted(rows.returns(metric))
     if policy != LOGGED:
-        shift, weights = rows.final_weights(policy)
-        factor = weights * per_unit(bounded_exp(shift), episodes.segment)
-        if episodes.sample_weight is not None:
-            factor = divide(factor, episodes.sample_weight)
-        np.minimum(factor, 1 + calibration.MOST_PULL, out=factor)
-        factor -= 1
-        pull = np.multiply(factor, pull, out=factor)
-    squares = pull * pull
-    return episodes.largest(squares), episodes.by_segment(squares)
+        pull = pull * rows.own(policy, "excess", lambda: _excess(rows, policy))
+    farthest = np.maximum(*range_by(episodes.segment, pull, episodes.segments)).clip(0)
+    squares = products_by(episodes.segment, (pull, pull), episodes.segments)
+    return Total(farthest**2, "max"), Total(squares)
+
+
+def _excess(rows: Rows, policy: str) -> Floats:
+    episodes, (shift, weights) = rows.episodes, rows.final_weights(policy)
+    factor = weights * per_unit(bounded_exp(shift), episodes.segment)
+    if episodes.sample_weight is not None:
+        factor = divide(factor, episodes.sample_weight)
+    np.minimum(factor, 1 + calibration.MOST_PULL, out=factor)
+    factor -= 1
+    return factor
 
 
 @statistic

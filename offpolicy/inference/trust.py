@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from offpolicy.arrays import Floats, divide, max_by
+from offpolicy.arrays import Floats, divide, range_by
 from offpolicy.inference import calibration
 from offpolicy.inference.estimate import self_normalised
 from offpolicy.inference.long_episodes import (
@@ -135,7 +135,7 @@ def ranges_to_go(rows: Rows, metric: Metric) -> tuple[Total, Total]:
     """By step, minus the lowest return from there on, and the highest."""
     episodes, returns = rows.episodes, rows.returns_to_go(metric)
     cell, shape = episodes.by_step.cell, episodes.by_step.shape[:2]
-    low, high = (max_by(cell, x, shape[0] * shape[1]).reshape(shape) for x in (-returns, returns))
+    low, high = (end.reshape(shape) for end in range_by(cell, returns, shape[0] * shape[1]))
     return Total(low, "max"), Total(high, "max")
 
 

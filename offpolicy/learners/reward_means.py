@@ -47,8 +47,8 @@ def reward_totals(rows: Rows, codes: Codes, size: int, metric: Metric) -> tuple[
         _cells(episodes, _codes(rows, codes), size),
         size * (FOLDS if episodes.clustered else 1),
     )
-    amounts = episodes.sample_weight, episodes.counted(rewards)
-    totals = np.stack([sum_by(cell, each, cells).reshape(-1, size) for each in amounts])
+    visits = rows.shared(("visits", codes), lambda: sum_by(cell, episodes.sample_weight, cells))
+    totals = np.stack([visits, sum_by(cell, episodes.counted(rewards), cells)]).reshape(2, -1, size)
     count, mean = float(totals[0].sum()), float(divide(totals[1].sum(), totals[0].sum()))
     gaps = rewards - mean
     return Total(totals), Spread(count, mean, float(np.einsum("i,i", episodes.counted(gaps), gaps)))

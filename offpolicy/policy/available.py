@@ -41,11 +41,15 @@ def listed_actions(lists: pl.Series) -> ScatteredEntries:
         kept = items.fill_null(False).to_numpy()
         rows, codes = rows[kept], codes[kept]
     else:
-        rows, items = rows[items.is_not_null().to_numpy()], items.drop_nulls()
+        if items.has_nulls():
+            rows, items = rows[items.is_not_null().to_numpy()], items.drop_nulls()
         index = KeyIndex.of(items.to_frame())
-        actions, size = index.keys.to_series(), max(1, len(index))
-        cells = np.sort(rows * size + index.codes(items.to_frame()))
-        rows, codes = np.divmod(cells[run_starts(cells)], size)
+        actions, codes = index.keys.to_series(), index.codes(items.to_frame())
+        if not ((codes[1:] > codes[:-1]) | (rows[1:] > rows[:-1])).all():
+            bits = len(index).bit_length()
+            cells = np.sort(rows << bits | codes)
+            cells = cells[run_starts(cells)]
+            rows, codes = cells >> bits, cells & (1 << bits) - 1
     return ScatteredEntries(
         actions, codes, np.bincount(rows, minlength=len(lists)), np.ones(len(rows))
     )

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from offpolicy.arrays import Flags, Floats, Ints
+from offpolicy.arrays import Flags, Floats, Ints, sum_by
 from offpolicy.keys import KeyIndex
 from offpolicy.logs import Batch, Column
 from offpolicy.logs.rules.findings import Rule, Violation, violations
@@ -16,6 +16,9 @@ from offpolicy.policy.actions import Actions
 from offpolicy.policy.kinds import Target
 
 _MOST_SHOWN = 12
+
+# Up to so many cells for each entry, a dense table is quicker than a search.
+_SPARSEST = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +91,8 @@ class ScatteredEntries(Entries):
 
     def at(self, rows: Ints | slice, codes: Ints) -> Floats:
         wanted = np.arange(len(self.lengths))[rows] * len(self.actions) + codes
+        if (size := len(self.lengths) * len(self.actions)) <= _SPARSEST * len(self.numbers):
+            return np.where(codes >= 0, sum_by(self._cells, self.numbers, size).take(wanted), 0.0)
         places = np.minimum(self._cells.searchsorted(wanted), len(self._cells) - 1)
         return np.where((self._cells[places] == wanted) & (codes >= 0), self.numbers[places], 0.0)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from offpolicy.arrays import Floats, divide, max_by
+from offpolicy.arrays import Floats, divide, max_by, products_by, range_by
 from offpolicy.sums.clusters import UnitSums
 from offpolicy.sums.episodes import discounts
 from offpolicy.sums.ratios import Ratios, Term
@@ -35,19 +35,20 @@ def counts(rows: Rows) -> Scaled:
 def extremes(rows: Rows, metric: Metric) -> tuple[Total, Total]:
     """Minus the lowest return, and the highest."""
     returns, weights = rows.returns(metric), rows.episodes.sample_weight
-    sides = (
-        x if weights is None else np.where(weights > 0, x, -np.inf) for x in (-returns, returns)
-    )
-    negated, highest = map(rows.episodes.largest, sides)
-    return negated, highest
+    counted = slice(None) if weights is None else weights > 0
+    ends = range_by(rows.episodes.segment[counted], returns[counted], rows.episodes.segments)
+    return Total(ends[0], "max"), Total(ends[1], "max")
 
 
 @statistic
 def return_powers(rows: Rows, metric: Metric) -> tuple[Total, ...]:
     """The episodes whose return is not 0, and the sums of G, |G| and G²."""
     episodes, returns = rows.episodes, rows.returns(metric)
-    powers = returns != 0, returns, np.abs(returns), returns * returns
-    return tuple(episodes.by_segment(episodes.counted(each)) for each in powers)
+    factors = (returns != 0,), (returns,), (np.abs(returns),), (returns, returns)
+    weights = () if episodes.sample_weight is None else (episodes.sample_weight,)
+    return tuple(
+        Total(products_by(episodes.segment, each + weights, episodes.segments)) for each in factors
+    )
 
 
 @statistic

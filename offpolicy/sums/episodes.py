@@ -9,7 +9,7 @@ import numpy as np
 from offpolicy.arrays import Floats, Hashes, Ints, max_by, sum_by
 from offpolicy.logs.spans import Spans
 from offpolicy.sums.clusters import ClusterSums, UnitSums
-from offpolicy.sums.ratios import Ratios, Term
+from offpolicy.sums.ratios import Known, Ratios, Term
 from offpolicy.sums.totals import Scaled, Total
 
 
@@ -129,7 +129,11 @@ class Episodes(Spans):
         """The sums of several ratios Σa / Σb, which give their exact covariance."""
         if self.clustered and self.unit is not None:
             return ClusterSums.of(terms, self.segment, self.unit)
-        return Ratios.of(terms, self.segment, self.segments)
+        return Ratios.of(terms, self.segment, self.segments, self._denominators)
+
+    @cached_property
+    def _denominators(self) -> Known:
+        return {}
 
     @cached_property
     def _discounts(self) -> Floats:

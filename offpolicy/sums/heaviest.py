@@ -38,18 +38,21 @@ class Heaviest:
 @pooled_statistic
 def heaviest(rows: Rows, policy: str, metric: Metric) -> Heaviest:
     batch, episodes = rows.source.batch, rows.episodes
-    final, by_row = rows.weights(policy).last.logarithms, not batch.has("episode")
+    last, by_row = rows.weights(policy).last, not batch.has("episode")
     # The least of five blocks' maxima is a floor, and is far quicker to find than the top five.
-    blocks = np.array_split(final, min(KEPT_EPISODES, len(final)))
-    near = np.flatnonzero(final >= min(block.max() for block in blocks) - 10.0**-_DIGITS)
-    rank = np.round(final[near], _DIGITS)
+    blocks = np.array_split(last.values, min(KEPT_EPISODES, len(last.values)))
+    floor = min(block.max() for block in blocks)
+    slack = 10.0**-_DIGITS * (1 if last.are_logarithms else floor)
+    near = np.flatnonzero(last.values >= floor - slack)
+    final = last.picked(lambda values: values[near]).logarithms
+    rank = np.round(final, _DIGITS)
     is_top = rank >= np.sort(rank)[max(0, len(rank) - KEPT_EPISODES)]
-    chosen, rank = near[is_top], rank[is_top]
+    chosen, final, rank = near[is_top], final[is_top], rank[is_top]
     ties = (chosen * 0 if by_row else batch.hashes[chosen] >> np.uint64(11)).astype(float)
     best = _best(rank, ties)
     chosen = chosen[best]
     keys = batch.frame.select(ROW) if by_row else batch.keys("episode")
-    facts = [final[chosen], rows.returns(metric)[chosen], episodes.lengths[chosen], ties[best]]
+    facts = [final[best], rows.returns(metric)[chosen], episodes.lengths[chosen], ties[best]]
     return Heaviest(keys[batch.starts[chosen]], np.column_stack(facts), by_row)
 
 

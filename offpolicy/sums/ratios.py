@@ -7,15 +7,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import combinations_with_replacement, pairwise
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from offpolicy.arrays import Floats, Ints, divide, max_by, sum_by
+from offpolicy.arrays import Floats, Ints, divide, max_by, products_by, sum_by
 from offpolicy.sums.totals import rescaling, scattered
 
 # One matrix product costs about as much to set up as this many rows of a keyed sum.
 _ROWS_PER_PRODUCT = 5_000
+
+Known: TypeAlias = dict[int, tuple[Floats, Floats]]
+"""By the identity of an array b: the array, and Σb, Σb³ and its largest value."""
 
 
 @dataclass(frozen=True)
@@ -52,12 +55,16 @@ class Ratios:
     units: Floats
 
     @classmethod
-    def of(cls, terms: Sequence[Term], segment: Ints, segments: int) -> Self:
-        def each(values: Sequence[Floats]) -> Floats:
-            return np.stack([sum_by(segment, value, segments) for value in values], axis=1)
-
-        total = each([term.b for term in terms])
-        centre = divide(each([term.a for term in terms]), total)
+    def of(
+        cls, terms: Sequence[Term], segment: Ints, segments: int, known: Known | None = None
+    ) -> Self:
+        """Ratios of the same units often share a denominator, whose sums are then `known`."""
+        known = {} if known is None else known
+        for term in (term for term in terms if id(term.b) not in known):
+            sums = sum_by(segment, term.b, segments), products_by(segment, [term.b] * 3, segments)
+            known[id(term.b)] = term.b, np.stack([*sums, max_by(segment, term.b, segments, 0.0)])
+        total, cubes, peak = np.stack([known[id(term.b)][1] for term in terms], axis=2)
+        centre = divide(np.stack([sum_by(segment, t.a, segments) for t in terms], axis=1), total)
         residuals = [per_unit(centre[:, k], segment) * term.b for k, term in enumerate(terms)]
         for term, expected in zip(terms, residuals, strict=True):
             np.subtract(term.a, expected, out=expected)
@@ -67,8 +74,8 @@ class Ratios:
             centre=centre,
             total=total,
             gram=_gram([*residuals, *(term.b for term in terms)], segment, segments),
-            cubes=np.stack([_cubes(term.b, segment, segments) for term in terms], axis=1),
-            peak=np.stack([max_by(segment, term.b, segments, 0.0) for term in terms], axis=1),
+            cubes=cubes,
+            peak=peak,
             units=sum_by(segment, None, segments),
         )
 
@@ -135,12 +142,6 @@ def per_unit(by_segment: Floats, segment: Ints) -> Floats:
     return by_segment if len(by_segment) == 1 else by_segment.take(segment)
 
 
-def _cubes(values: Floats, segment: Ints, segments: int) -> Floats:
-    if segments == 1:
-        return np.array([np.einsum("i,i,i", values, values, values)])
-    return sum_by(segment, values * values * values, segments)
-
-
 def _gram(columns: Sequence[Floats], segment: Ints, segments: int) -> Floats:
     size, units = len(columns), len(segment)
     gram = np.empty((segments, size, size))
@@ -152,10 +153,7 @@ def _gram(columns: Sequence[Floats], segment: Ints, segments: int) -> Floats:
             gram[index] = matrix[:, start:stop] @ matrix[:, start:stop].T
         return gram
     for j, k in combinations_with_replacement(range(size), 2):
-        if segments == 1:
-            gram[:, j, k] = gram[:, k, j] = np.einsum("i,i", columns[j], columns[k])
-        else:
-            gram[:, j, k] = gram[:, k, j] = sum_by(segment, columns[j] * columns[k], segments)
+        gram[:, j, k] = gram[:, k, j] = products_by(segment, (columns[j], columns[k]), segments)
     return gram
 
 

@@ -121,7 +121,7 @@ class Rows:
         """ρₜ for each row, which may be infinite."""
         if policy in self.kept_ratios:
             return self.kept_ratios[policy]
-        return self._own(policy, "ratios", lambda: self.source.ratio(policy))
+        return self.own(policy, "ratios", lambda: self.source.ratio(policy))
 
     def ratios(self, policy: str) -> Floats:
         """The same, but small enough for products of several."""
@@ -134,7 +134,7 @@ class Rows:
                 self.kept_weights[policy] = uncapped
             return PolicyWeights(self.episodes, uncapped, self.cap)
 
-        return self._own(policy, "weights", weights)
+        return self.own(policy, "weights", weights)
 
     def final_weights(self, policy: str) -> tuple[Floats, Floats]:
         """A shift for each segment, and each episode's weight relative to its shift.
@@ -162,11 +162,11 @@ class Rows:
             q_hat, v_hat = self.predictors[policy, metric].predict(self)
             return self.timed(q_hat), self.timed(v_hat)
 
-        return self._own(policy, metric, predicted)
+        return self.own(policy, metric, predicted)
 
     def errors(self, policy: str, metric: Metric) -> Floats:
         """dₜ = rₜ + γ V̂(sₜ₊₁) − Q̂(sₜ, aₜ)."""
-        return self._own(
+        return self.own(
             policy,
             ("errors", metric),
             lambda: self.episodes.errors(self.rewards(metric), *self.predictions(policy, metric)),
@@ -190,7 +190,7 @@ class Rows:
         ratios = self.exact_ratios(policy)
         return Weights.of(ratios if self.by_slot else episodes.running_product(ratios), logarithms)
 
-    def _own(self, policy: str, key: Hashable, compute: Callable[[], Shared]) -> Shared:
+    def own(self, policy: str, key: Hashable, compute: Callable[[], Shared]) -> Shared:
         """The same, but only until another policy is asked for, to hold one's rows at a time."""
         if policy not in self._by_policy and not self.episodes.is_one_step:
             self._by_policy.clear()
