@@ -119,7 +119,10 @@ CELLS = [
         replace(c := _lists("cascade", 5, 1.0, n, "independent"), name=f"{c.name} (wrong)")
         for n in (1_000, 20_000)
     ),
-    replace(c := _lists("cascade", 5, 1.0, 50_000, "additive"), name=f"{c.name} (wrong)"),
+    *(
+        replace(c := _lists("cascade", slots, 1.0, n, "additive"), name=f"{c.name} (wrong)")
+        for slots, n in ((5, 50_000), (3, 50_000), (3, 200_000))
+    ),
     *(
         Cell("prices", curve, size, partial(prices.priced, curve=curve))
         for curve in prices.CURVES

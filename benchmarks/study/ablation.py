@@ -111,7 +111,7 @@ def concluded(trial: Trial, appraisals: Sequence[Appraisal]) -> np.ndarray:
     lower, upper = np.array(anew[-1].bounds(anew[-1].headline)) - trial.value
     lift = compare_all(anew)[-1]
     truth = np.full(len(lower), trial.lift)
-    return np.column_stack([lower, upper, lift["lower"], lift["upper"], truth])
+    return np.column_stack([lower, upper, lift.lower, lift.upper, truth])
 
 
 def figures(ends: np.ndarray) -> list[str]:

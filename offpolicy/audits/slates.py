@@ -116,7 +116,8 @@ def _objections(sums: Sums, setting: Setting, case: Case) -> Iterator[Objection]
     if setting.slate == "additive":
         is_tied = _is_plain(sides[0, 2].sum(axis=0), 0.0) or _lacks_repeats(sums, wanted)
         found += ["the logger did not fill the slots independently"] * is_tied
-        found += ["the items' effects on the reward do not add up"] * _is_biased(sides[0])
+        interact = _is_biased(sides[0], calibration.Z_INTERACTION)
+        found += ["the items' effects on the reward do not add up"] * interact
     else:
         found += ["a slot's reward depends on the items below it"] * _is_biased(sides[0])
     way_out = _WHOLE_LISTS if found else _USE_CASCADE
@@ -129,11 +130,11 @@ def _objections(sums: Sums, setting: Setting, case: Case) -> Iterator[Objection]
         yield Objection("click_model", None, words, "suit")
 
 
-def _is_biased(side: Floats) -> bool:
+def _is_biased(side: Floats, limit: float | None = None) -> bool:
     weight, total, others, products = side
     means, leans = (divide(x.sum(axis=1), weight.sum(axis=1))[:, None] for x in (total, others))
     bias = (products - means * others - leans * (total - means * weight)).sum(axis=0)
-    return _is_plain(bias, calibration.SLATE_SLACK * np.abs(total.sum(axis=1)).sum())
+    return _is_plain(bias, calibration.SLATE_SLACK * np.abs(total.sum(axis=1)).sum(), limit)
 
 
 def _is_crowded(by_bucket: Floats) -> bool:
@@ -146,10 +147,10 @@ def _is_crowded(by_bucket: Floats) -> bool:
     return bool(covariance.sum() < 0) and _is_plain(covariance, slack * np.abs(means).sum())
 
 
-def _is_plain(by_bucket: Floats, slack: float) -> bool:
-    """Products of ratios are skewed, so the limit is a tenth of the usual rate's."""
+def _is_plain(by_bucket: Floats, slack: float, limit: float | None = None) -> bool:
+    """Products of ratios are skewed, so by default the limit is a tenth of the usual rate's."""
     error = np.sqrt(_BUCKETS * by_bucket.var(ddof=1))
-    limit = -stdtrit(_BUCKETS - 1, calibration.FALSE_ALARMS / 20)
+    limit = limit or -stdtrit(_BUCKETS - 1, calibration.FALSE_ALARMS / 20)
     return bool(abs(by_bucket.sum()) > max(limit * error, slack, 1e-9))
 
 

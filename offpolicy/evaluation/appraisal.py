@@ -210,7 +210,9 @@ class Appraisal:
     @property
     def z_limit(self) -> float:
         """The standard errors past which a mean weight other than 1 counts as missed mass."""
-        return calibration.Z_LIMIT_WITH_SUPPORT if self.has_checked_support else calibration.Z_LIMIT
+        # A fit smooths over small holes in the overlap, which then show only in the mean weight.
+        is_exact = self.has_checked_support and not self.plan.has_fitted_logger
+        return calibration.Z_LIMIT_WITH_SUPPORT if is_exact else calibration.Z_LIMIT
 
     @cached_property
     def _forgone(self) -> Floats:

@@ -122,6 +122,12 @@ ESS_FOR_ADVICE = 10
 """On a smaller effective sample, advice on how much more to log gives no number."""
 SLATE_SLACK = 0.005
 """The share of the value up to which the bias of a wrong click model withholds no answer."""
+Z_INTERACTION = 2.65
+"""The standard errors past which slots' effects do not add up; chance passes it in 1% of logs.
+
+Its error is several times the estimate's. At the other tests' limit, "cascade users, as additive"
+of `benchmarks.questions` gets `ok` in a third of the logs.
+"""
 MOST_UNSEEN_IF_FITTED = 0.05
 """The share of a policy's probability that a fitted logger may all but never take.
 

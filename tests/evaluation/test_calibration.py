@@ -230,3 +230,52 @@ def test_a_user_with_very_many_episodes_is_a_placeholder(level, is_past):
 @sides(0.35, 0.7)
 def test_a_large_user_who_keeps_to_one_arm_is_a_cluster(level, is_past):
     assert is_one_cluster(0.1, lean=level) == is_past
+
+
+def two_slots(interaction, noise, slate):
+    """Both slots show 0 or 1 evenly, and the target shows 1s. Their product adds a reward."""
+    first, second = (signs(24_000, run) > 0 for run in (1, 2))
+    rewards = 1 + interaction * first * second + noise * signs(24_000, 4)
+    log = {
+        "episode": np.arange(48_000) // 2,
+        "action": np.column_stack([first, second]).ravel().astype(int),
+        "reward": np.column_stack([rewards, 0 * rewards]).ravel(),
+    }
+    logs = op.scan_logs(pl.DataFrame(log), propensity=0.5)
+    return headline(logs, {"target": op.policies.always(1)}, slate=slate)
+
+
+@sides(0.007, 0.016)
+def test_an_effect_of_the_slot_below_withholds_if_it_matters(level, is_past):
+    assert says(two_slots(level, 0, "cascade"), "contradicts") == is_past
+
+
+@sides(1.9, 3.7)
+def test_slots_interact_past_chance(level, is_past):
+    """The product of the two ratios less 1 is ±1, so the score is a quarter of the interaction."""
+    assert says(two_slots(4 * level / np.sqrt(24_000), 1, "additive"), "do not add up") == is_past
+
+
+@sides(140, 70)
+def test_a_quantile_needs_episodes_beyond_it(level, is_past):
+    metrics = {"high": op.Metric("reward", quantile=0.9)}
+    assert says(headline(weighted(1.0, np.arange(level)), metrics=metrics), "tail") == is_past
+
+
+def with_a_hole(rows, share):
+    """The logger tosses a coin, except in a share of the rows, where it never takes the action."""
+    is_hole = np.arange(rows) < share * rows
+    log = {"x": is_hole, "action": (signs(rows) > 0) & ~is_hole, "reward": coins(rows)}
+    logs = op.scan_logs(pl.DataFrame(log), bandit=True, features=["x"], behavior="estimate")
+    return headline(logs, {"target": op.policies.always(True)})
+
+
+@sides(0.035, 0.07)
+def test_a_fitted_logger_must_take_the_policys_actions(level, is_past):
+    assert (with_a_hole(20_000, level)["lower"] is None) == is_past
+
+
+@pytest.mark.parametrize("share", [0.035, 0.07, 0.09])
+def test_a_hole_that_the_fit_smooths_over_may_hold_any_reward(share):
+    found = with_a_hole(3000, share)
+    assert found["lower"] is None or found["upper"] - found["lower"] > share

@@ -128,3 +128,28 @@ def test_many_policies_in_little_memory_change_nothing(monkeypatch):
     monkeypatch.setattr(work, "_MOST_WEIGHTS", 1000)
     monkeypatch.setattr(passes, "_MOST_PREDICTOR_SIZE", 1000)
     assert_same_result(op.evaluate(log, policies), expected)
+
+
+@pytest.mark.parametrize("extreme", [1.0, 1e-30, 1e-200, 0.0])
+@pytest.mark.parametrize("side", ["target", "propensity"])
+def test_products_of_ratios_equal_sums_of_their_logarithms(side, extreme):
+    """Enough rows for doubling, with weights that floats hold, that they lose, and that are 0."""
+    log, _, _ = example(episodes=1500, longest=9)
+    factor = pl.when(pl.col("step").is_in([1, 2])).then(extreme or float(side != "target"))
+    log = log.with_columns(pl.col(side) * factor.otherwise(1.0)).drop("action")
+    logarithms = log.with_columns(log_propensity=pl.col("propensity").log()).drop("propensity")
+    assert_same_result(*(op.evaluate(each, pl.col("target")) for each in (log, logarithms)))
+
+
+@pytest.mark.parametrize("factor", [1.0, 0.8, 1.1])
+def test_audits_by_pair_equal_audits_by_row(factor):
+    """A batch with fewer rows than the table has pairs is audited row by row."""
+    log, policy, _ = example(episodes=2000)
+    log = log.with_columns(pl.col("propensity") * factor)
+    unvisited = policy.join(pl.select(more=pl.int_range(1, 2000)), how="cross")
+    large = pl.concat(
+        [policy, unvisited.with_columns(pl.col("state") + 100 * pl.col("more")).drop("more")]
+    )
+    reasons = [row(op.evaluate(log, each, estimators="wis"))["reason"] for each in (policy, large)]
+    assert reasons[0] == reasons[1]
+    assert ("propensities" in (reasons[0] or "")) == (factor != 1)

@@ -78,26 +78,11 @@ def test_slates_go_by_segment_and_cluster():
     [
         (lambda: Lists(5, "cascade", 1.0).trial(rng(), 1000, "independent"), "Use slate='cascade'"),
         (lambda: without_repeats(rng(), 2000, "additive"), "did not fill the slots independently"),
+        (lambda: Lists(5, "cascade", 1.0).trial(rng(), 50_000, "additive"), "do not add up"),
     ],
 )
 def test_a_wrong_click_model_is_withheld(trial, words):
     assert words in trial().evaluate().headlines["reason"][1]
-
-
-@pytest.mark.parametrize(
-    ("slate", "size", "is_withheld"),
-    [("cascade", 0.007, False), ("cascade", 0.016, True), ("additive", 0.5, True)],
-)
-def test_an_effect_of_the_slot_below_is_found_if_it_matters(slate, size, is_withheld):
-    """Both slots show 0 or 1 evenly, and the target shows 1s. Their product adds a reward."""
-    first, second = np.tile([[0, 0, 1, 1], [0, 1, 0, 1]], 3000)
-    rewards = np.column_stack([1 + size * first * second, 0 * first])
-    action = np.column_stack([first, second]).ravel()
-    log = pl.DataFrame(
-        {"episode": np.arange(24_000) // 2, "action": action, "reward": rewards.ravel()}
-    )
-    result = op.evaluate(op.scan_logs(log, propensity=0.5), op.policies.always(1), slate=slate)
-    assert ("contradicts" in (result.headlines["reason"][1] or "")) == is_withheld
 
 
 def test_a_value_past_every_logged_return_keeps_its_width():

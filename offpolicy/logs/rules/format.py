@@ -29,7 +29,12 @@ _LOST_ROWS = (
 )
 
 NULL = Rule("null", "is null", _DROP, rank=0)
-NOT_A_NUMBER = Rule("not_finite", "is null, infinite or not a number", _DROP, rank=0)
+NOT_A_NUMBER = Rule(
+    "not_finite",
+    "is null, infinite or not a number",
+    f"Text such as $12.50 counts as null: save plain numbers. {_DROP}",
+    rank=0,
+)
 NOT_A_FLAG = Rule("not_boolean", "is null or neither true nor false", _DROP, rank=0)
 NOT_A_STEP = Rule(
     "not_integer", "is null or not a whole number", f"{_DROP} Name a timestamp with --time.", rank=0

@@ -12,7 +12,7 @@ import polars as pl
 
 from offpolicy.errors import OptionError, counted
 from offpolicy.files.discovery import find_files, hive_partitions
-from offpolicy.files.formats import reading
+from offpolicy.files.formats import known_format, reading
 from offpolicy.files.frames import as_frame
 from offpolicy.files.lazy_rows import FrameRows
 from offpolicy.files.names import folded
@@ -63,7 +63,10 @@ class FileSource(Source):
 
     def parts(self, expected: Collection[str]) -> list[Part]:
         files, opened = find_files(self._named), partial(_file_part, expected=expected)
-        parts = list(ordered_map(opened, files, waits=all(map(is_url, files))))
+        are_far = all(map(is_url, files))
+        # Opening a local Parquet file is all Python, which threads would only slow down.
+        are_quick = not are_far and all(known_format(file) == "parquet" for file in files)
+        parts = list(map(opened, files) if are_quick else ordered_map(opened, files, waits=are_far))
         if not any(part.schema for part in parts):
             raise EmptyFileError(parts[0].label)
         return _with_partitions(parts)

@@ -63,6 +63,20 @@ def test_a_round_of_batch_control_is_weighted_sampling(reach, log):
     assert ours == pytest.approx({key: total / weight for key, (total, weight) in sums.items()})
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_batch_control_reaches_the_mixtures_values_in_few_rounds(kind):
+    ending, gamma, cap = KINDS[kind]
+    model = random_model(3, ending, gamma)
+    log = op.simulate(model, episodes=round(100_000 / (cap or 1 / ending)), seed=0, max_steps=cap)
+    learned = op.learn(log)
+    greedy = learned.policy.select("state", "action", pl.col("probability") * 0.9)
+    uniform = model.pairs.with_columns(probability=0.025)
+    mixture = pl.concat([greedy, uniform]).group_by("state", "action").sum()
+    truth = op.solve(op.Model.from_logs(log), policy=mixture).action_values["value"]
+    assert learned.action_values["value"].to_numpy() == pytest.approx(truth, abs=0.4)
+    assert learned.passes <= 8
+
+
 @pytest.mark.parametrize("method", PLAYED)
 @given(st.integers(0, 1000))
 def test_playing_is_the_loop_over_what_was_played(method, seed):

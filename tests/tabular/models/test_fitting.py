@@ -1,5 +1,6 @@
 from collections import Counter
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -84,3 +85,19 @@ def test_a_log_that_is_counted_from_disk_gives_the_same_model(monkeypatch):
     on_disk = op.Model.from_logs(scan_logs(log, batch_rows=40))
     assert_frame_equal(on_disk.table, in_memory.table)
     assert_frame_equal(on_disk.start, in_memory.start)
+
+
+@pytest.mark.parametrize("states", [3, 400])
+def test_counts_over_many_batches_are_those_of_a_group_by(states):
+    rng, row = np.random.default_rng(0), np.arange(6000)
+    state, action = rng.integers(states, size=6000), rng.integers(2, size=6000)
+    given = {"episode": row // 6, "state": state, "action": action, "reward": rng.random(6000)}
+    log, keys = pl.DataFrame(given), ["state", "action", "next_state"]
+    expected = (
+        log.with_columns(next_state=pl.col("state").shift(-1).over("episode"))
+        .group_by(keys)
+        .agg(probability=pl.len(), reward=pl.mean("reward"))
+        .with_columns(pl.col("probability") / pl.sum("probability").over("state", "action"))
+    )
+    found = op.Model.from_logs(op.scan_logs(log, batch_rows=300)).table
+    assert_frame_equal(found, expected.sort(keys))
