@@ -155,7 +155,7 @@ def test_ok_beside_a_worse_policy_is_explained_and_the_report_lists_the_inputs(c
     flags = "--always 0 --reward-range -50 inf --no-cluster --sequential 900 --report r.html"
     assert "rates the evidence, not the policy" in cli("evaluate", *LOG, *flags.split()).out
     page = (tmp_path / "r.html").read_text()
-    for words in ("0.5 in every row", "-50 to inf", "planned for 900 episodes", "always(&#39;0"):
+    for words in ("0.5 in every row", "-50 to inf", "planned for 900 rows", "always(&#39;0"):
         assert words in page
     assert "evidence ok" in page
     assert ">ok<" not in page
