@@ -54,11 +54,15 @@ def pair_counts(rows: Rows, place: int) -> PairCounts:
 
 
 def propensities_by_pair(rows: Rows) -> tuple[Floats, Floats] | None:
-    """The visits and the propensity of each pair of the first index, if each has only one."""
+    """The visits and the propensity of each pair of the first index, if each has only one.
+
+    None also if a row has no pair of its own: the pair that stands in for it mixes actions.
+    """
     if not rows.pairs or (table := pair_counts(0).of(rows).table) is None:
         return None
     visits, highest, negated = table
-    is_one = (visits == 0) | ((highest > 0) & (highest == -negated))
+    is_listed = rows.source.weighting.indexes[0].action_of >= 0
+    is_one = (visits == 0) | (is_listed & (highest > 0) & (highest == -negated))
     return (visits, np.where(visits > 0, highest, 1.0)) if is_one.all() else None
 
 

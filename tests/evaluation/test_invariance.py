@@ -153,3 +153,14 @@ def test_audits_by_pair_equal_audits_by_row(factor):
     reasons = [row(op.evaluate(log, each, estimators="wis"))["reason"] for each in (policy, large)]
     assert reasons[0] == reasons[1]
     assert ("propensities" in (reasons[0] or "")) == (factor != 1)
+
+
+def test_a_large_table_that_lists_few_pairs_raises_no_false_alarm():
+    """Its index has no pairs for the actions that a state's rows of the table leave out."""
+    rng, states = np.random.default_rng(0), np.arange(3000)
+    state, action = rng.choice(states, 20_000), rng.integers(100, size=20_000)
+    reward = (action == state % 100) + rng.normal(size=20_000)
+    log = pl.DataFrame({"state": state, "action": action, "reward": reward})
+    policy = pl.DataFrame({"state": states, "action": states % 100})
+    found = row(op.evaluate(op.scan_logs(log, bandit=True, propensity=0.01), policy))
+    assert found["lower"] < 1 < found["upper"]
