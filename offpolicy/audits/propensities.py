@@ -5,7 +5,7 @@ all rows, a state's, those of a period, and those in which a was also the previo
 follows that a policy's weights have a mean of at most 1.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -41,6 +41,12 @@ _MEAN_WEIGHT = (
     "propensities (rounded, or those of one action in every row?), that the policy's column holds "
     "its probability of the logged action (for recommended actions use --chosen), and that no "
     "decision fills several rows."
+)
+_IN_SOME_SEGMENTS = (
+    "In some segments the mean weight is above 1, which true propensities cannot bring about. "
+    "Whatever sets those segments apart would be taken for an effect of the action. If the logger "
+    "treated them differently, give each its own propensities, or if those are estimated, add the "
+    "--by columns to the state or the features. Leave out a column that the action can change."
 )
 _POOR_FIT = (
     "The logger could not be fitted well enough: some actions occur more often than their fitted "
@@ -113,6 +119,12 @@ def _objections(sums: Sums, setting: Setting, case: Case) -> Iterator[Objection]
         yield (
             replace(found, rule="poor_fit", message=_POOR_FIT, kind="suit") if is_misfit else found
         )
+
+
+def for_the_whole_log(of_segments: Iterable[Objection]) -> list[Objection]:
+    """Segments' wrong propensities can cancel in the whole log's tests, and still bias it."""
+    faults = (each for each in of_segments if each.rule in ("mean_weight", "poor_fit"))
+    return [replace(each, message=_IN_SOME_SEGMENTS, where=True) for each in faults]
 
 
 def _found(sums: Sums, setting: Setting, case: Case) -> Iterator[Objection]:

@@ -69,23 +69,25 @@ def assess(
     """The evaluation. One by segment comes with that of the whole log."""
     plan = Plan.of(logs, targets, options, executor)
     with Batches(logs, plan.columns, executor) as batches:
-        found = _assessed(batches, plan)
+        found, objections = _assessed(batches, plan)
         if not options.by:
             return found
-        overall = _assessed(batches, replace(plan, segmented=False)).evaluation
+        overall = _assessed(batches, plan.unsegmented(objections))[0].evaluation
         return replace(found, evaluation=replace(found.evaluation, overall=overall))
 
 
-def _assessed(batches: Batches, plan: Plan) -> Assessment:
-    """Add up what needs no fit, fit, add up the rest, and conclude."""
+def _assessed(batches: Batches, plan: Plan) -> tuple[Assessment, dict[str, list[Objection]]]:
+    """Add up what needs no fit, fit, add up the rest, and conclude. Objections are by policy."""
     plan, work, sums, steps, reused = _unfitted(batches, plan)
+    objections: dict[str, list[Objection]] = {}
     for case in plan.cases(steps, sums.horizon == 1):
-        _refuse_bad_input(sums, plan, case)
+        objections[case.policy] = plan.objections(sums, case)
+        _refuse_bad_input(sums, case, objections[case.policy])
     evaluation = conclude(
         plan, _appraised(batches, work, plan, sums, steps), batches.reader.file_of
     )
     running = sums[activity()].running(batches.tasks.newest) if plan.has_window else None
-    return Assessment(evaluation, running, len(batches.tasks), reused)
+    return Assessment(evaluation, running, len(batches.tasks), reused), objections
 
 
 def audit(logs: Logs, targets: Mapping[str, TargetSource]) -> list[Objection]:
@@ -138,7 +140,7 @@ def _surveyed(batches: Batches, plan: Plan, work: Work) -> tuple[Plan, Work]:
     return plan, replace(work, follow_up=FollowUp.of(sums) if is_cut else None)
 
 
-def _refuse_bad_input(sums: Sums, plan: Plan, case: Case) -> None:
+def _refuse_bad_input(sums: Sums, case: Case, objections: list[Objection]) -> None:
     lowest, highest = observed_range(sums, case.metric)
     (low, high), slack = case.metric.bounds, 1e-9 * max(-lowest.min(), highest.max())
     if lowest.min() < low - slack or highest.max() > high + slack:
@@ -151,7 +153,7 @@ def _refuse_bad_input(sums: Sums, plan: Plan, case: Case) -> None:
             f"Metric {case.metric.name!r} is per {case.metric.per.name!r}, which is {least:.6g} "
             "for some episode. Divide by a count or an amount that is never negative."
         )
-    for objection in plan.objections(sums, case):
+    for objection in objections:
         if objection.kind == "ambiguous":
             raise PolicyError(objection.message)
 

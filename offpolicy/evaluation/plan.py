@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from offpolicy.audits import AUDITS, CUTS, Objection, Setting
+from offpolicy.audits.propensities import for_the_whole_log
 from offpolicy.errors import OptionError
 from offpolicy.estimators import ESTIMATORS, WDR, WIS, WPDIS, Estimator
 from offpolicy.estimators.distribution import QUANTILE, TAIL_MEAN
@@ -57,6 +58,7 @@ class Plan:
         timing: What discounts the rows by their time, if γ is not for each step.
         assumption: The Markov models, if they are wanted.
         segmented: False to look at the whole log, though it has `by` columns.
+        inherited: For that look, by policy, what its segments have shown against it.
     """
 
     options: Options
@@ -73,6 +75,7 @@ class Plan:
     timing: Timing | None
     assumption: Assumption | None
     segmented: bool = True
+    inherited: Mapping[str, Sequence[Objection]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -251,7 +254,13 @@ class Plan:
     def objections(self, sums: Sums, case: Case) -> list[Objection]:
         # The logger's own value rests on nothing but being followed to the horizon.
         audits = AUDITS if case.policy != LOGGED else (CUTS,) * self._asks_beyond_cuts
-        return [found for audit in audits for found in audit.objections(sums, self.setting, case)]
+        own = [found for audit in audits for found in audit.objections(sums, self.setting, case)]
+        return [*own, *self.inherited.get(case.policy, ())]
+
+    def unsegmented(self, objections: Mapping[str, Sequence[Objection]]) -> "Plan":
+        """The plan for the whole log, given each policy's objections by segment."""
+        inherited = {name: for_the_whole_log(own) for name, own in objections.items()}
+        return replace(self, segmented=False, inherited=inherited)
 
     def in_order(self, statistics: Iterable[Statistic[Any]]) -> list[Statistic[Any]]:
         """Each once, and policy by policy, so that a policy's weights are computed once."""

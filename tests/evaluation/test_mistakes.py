@@ -166,3 +166,19 @@ def test_a_second_spelling_of_an_action_is_refused_unless_the_log_has_both():
             op.evaluate(op.scan_logs(log, bandit=True), policies)
     both = op.scan_logs(log.with_columns(action=pl.concat([mixed] * 40)["action"]), bandit=True)
     assert row(op.evaluate(both, mixed))["value"] == close(39.5)
+
+
+@pytest.mark.parametrize("logger", [{"propensity": 0.5}, {"behavior": "estimate"}])
+@pytest.mark.parametrize(("split", "decision"), [(0.8, "undecided"), (0.5, "worse")])
+def test_segments_with_wrong_propensities_withhold_the_whole_logs_answer(logger, split, decision):
+    """Simpson's paradox: the action harms, but the richer region gets it more often."""
+    rng = np.random.default_rng(0)
+    region = rng.integers(2, size=4000)
+    action = (rng.random(4000) < np.where(region, split, 1 - split)).astype(int)
+    reward = region - 0.2 * action + rng.normal(size=4000)
+    log = pl.DataFrame({"state": 0, "region": region, "action": action, "reward": reward})
+    policies = {"old": op.policies.always(0), "new": op.policies.always(1)}
+    logs = op.scan_logs(log, bandit=True, **logger)
+    whole = op.evaluate(logs, policies, baseline="old", by="region").overall
+    assert whole.decisions.filter(policy="new")["decision"].item() == decision
+    assert ("In some segments" in whole.summary()) == (split != 0.5)
