@@ -82,12 +82,9 @@ class Held:
             return None
         if steps * columns <= _MOST_NUMBERS_IN_MEMORY:
             return cls(None)
-        with suppress(OSError, FileError):
-            return (
-                cls(FolderShelf(batches.scratch.new_path()))
-                if steps * columns <= _MOST_NUMBERS
-                else None
-            )
+        if steps * columns <= _MOST_NUMBERS:
+            with suppress(OSError, FileError):
+                return cls(FolderShelf(batches.scratch.new_path()))
         return None
 
     def clear(self) -> None:
@@ -95,7 +92,9 @@ class Held:
 
     def accepts(self, batch: Batch) -> bool:
         """Episodes of one step are as quick to read again, and often get no model."""
-        self.is_whole &= not batch.is_one_step
+        # Threads only ever write False, so that none can undo what another has written.
+        if batch.is_one_step:
+            self.is_whole = False
         return self.is_whole
 
     def add(self, batch: Batch, kept: Kept) -> None:

@@ -175,14 +175,16 @@ class Plan:
 
     @property
     def has_later_passes(self) -> bool:
-        """Whether models or quantiles are likely to need the rows again."""
+        """Whether models or quantiles are likely to need the rows of longer episodes again."""
         are_means = all(metric.level is None for metric in self.metrics)
-        return bool(self.learners or self.assumption) or not are_means
+        has_models = any(learner.fits_several_steps for learner in self.learners.values())
+        return has_models or self.assumption is not None or not are_means
 
     @property
     def reads_batches(self) -> bool:
-        """Whether those passes need more of a batch than can be kept."""
-        return any(learner.reads_batches for learner in self.learners.values())
+        """Whether those passes need more of a batch than can be kept, such as its features."""
+        by_learners = any(learner.reads_batches for learner in self.learners.values())
+        return by_learners or self.has_fitted_logger
 
     def cases(self, steps: int, one_step: bool, modelled: Iterable[str] = ()) -> list[Case]:
         """Every policy under every metric, the logger first, on a log of about so many steps."""

@@ -29,7 +29,8 @@ from offpolicy.sums.episodes import Episodes
 from offpolicy.sums.rows import SINCE_START, TO_NEXT, Metric, Predictor, Rows
 from offpolicy.sums.statistic import Statistic, Summary, buckets_for, segment_codes
 
-# Comparisons need every policy's weight for every episode at once, and models every action's score.
+# Comparisons need every policy's weight and predictions for every episode at once, and models every
+# action's score.
 _MOST_WEIGHTS = 1 << 22
 
 
@@ -142,7 +143,7 @@ class Work:
     def _parts(self, batch: Batch) -> Iterator[Rows]:
         """The batch in parts that fit in memory. Broken rules are counted over all of them."""
         numbers = max(
-            1 + len(self.weighting.targets),
+            1 + max(len(self.weighting.targets), len(self.predictors)),
             self.width * len(batch) // len(batch.starts) * (self.width > 1),
         )
         size, findings = max(1, _MOST_WEIGHTS // numbers), Findings()

@@ -21,6 +21,8 @@ class Learner(ABC):
     """Whether its predictions are sure not to have seen their rows."""
     reads_batches: ClassVar[bool] = False
     """Whether its predictors need `Rows.source`, which a cache does not keep."""
+    fits_several_steps: ClassVar[bool] = True
+    """False if it gives no model for episodes of more than one step."""
     may_diverge: ClassVar[bool] = False
     """Whether its errors can grow with each step, until it adds more noise than it removes."""
     width: ClassVar[int] = 1

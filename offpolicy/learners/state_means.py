@@ -30,6 +30,7 @@ class StateMeans(Learner):
     """It is fitted on logs of one step whose state predicts the reward."""
 
     state: Sequence[Column]
+    fits_several_steps = False
 
     @property
     def columns(self) -> Sequence[Column]:

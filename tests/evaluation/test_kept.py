@@ -1,10 +1,14 @@
 """Later passes give one result, whether rows were kept in memory, on disk or not at all."""
 
+from dataclasses import replace
+
+import polars as pl
 import pytest
 
 import offpolicy as op
+from offpolicy.cache.entries import Cache
 from offpolicy.cache.shelves import FolderShelf
-from offpolicy.evaluation import kept
+from offpolicy.evaluation import kept, work
 from offpolicy.logs.sources.reader import Piece
 from tests.samples import assert_same_result, example
 
@@ -63,3 +67,34 @@ def test_a_lost_file_is_an_error(run, monkeypatch):
     monkeypatch.setattr(FolderShelf, "read", lambda *_: None)
     with pytest.raises(op.FileError, match="temporary file was lost"):
         run()
+
+
+def test_nothing_is_kept_for_a_policy_that_gets_no_model(monkeypatch):
+    added = []
+    monkeypatch.setattr(kept.Held, "add", lambda *arguments: added.append(arguments))
+    op.evaluate(example()[0], pl.col("target"))
+    assert not added
+
+
+def test_a_cache_serves_own_predictions_beside_a_fitted_logger(tmp_path):
+    log, policy, _ = example(episodes=300, longest=1)
+    logs = op.scan_logs(log.drop("propensity"), bandit=True, features="state", behavior="estimate")
+    found, expected = (
+        op.evaluate(each, policy, q_hat="q_hat", v_hat="v_hat")
+        for each in (replace(logs, cache=Cache(tmp_path)), logs)
+    )
+    assert_same_result(found, expected)
+
+
+def test_the_predictions_held_at_once_do_not_grow_with_the_metrics(monkeypatch):
+    log, policy, _ = example(episodes=300, longest=1)
+    held, summary = [], work.Work._summary
+
+    def counted(self, rows):
+        held.append(len(rows.episodes) * len(self.predictors))
+        return summary(self, rows)
+
+    monkeypatch.setattr(work.Work, "_summary", counted)
+    monkeypatch.setattr(work, "_MOST_WEIGHTS", 600)
+    op.evaluate(log, policy, estimators="wdr", metrics=dict.fromkeys("abcd", "reward"))
+    assert 0 < max(held) <= 600
