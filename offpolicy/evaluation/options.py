@@ -83,6 +83,10 @@ class Options:
         gamma_per: SpanSource | None = None,
     ) -> Self:
         """From the keywords of `evaluate`, which are a job's keys too."""
+        if isinstance(cluster, bool) and cluster:
+            raise OptionError(
+                "cluster takes the columns that tie episodes together, such as 'user_id', or False."
+            )
         planned = PLANNED_BY_DEFAULT if sequential is True else sequential
         return cls(
             gamma=gamma,
@@ -143,14 +147,12 @@ class Options:
             type(width) is not bool and isinstance(width, Real) and 0 < width < math.inf
         ):
             raise OptionError(f'bandwidth takes "auto" or a number above 0, not {width!r}.')
-        if not 0.5 <= self.confidence < 1:
+        if not (isinstance(level := self.confidence, Real) and 0.5 <= level < 1):
             raise OptionError(
-                f"confidence must be at least 0.5 and below 1, such as 0.95, not {self.confidence}."
+                f"confidence must be at least 0.5 and below 1, such as 0.95, not {level!r}."
             )
-        if self.clip is not None and not self.clip >= 1:
-            raise OptionError(
-                f"clip caps weights whose mean is 1: give 1 or more, not {self.clip}."
-            )
+        if (cap := self.clip) is not None and not (isinstance(cap, Real) and cap >= 1):
+            raise OptionError(f"clip caps weights whose mean is 1: give 1 or more, not {cap!r}.")
         for name, number in (("horizon", self.horizon), ("sequential", self.planned_for(1))):
             if number is not None and (
                 isinstance(number, bool) or not isinstance(number, Integral) or number < 1

@@ -38,7 +38,7 @@ class Heaviest:
 @pooled_statistic
 def heaviest(rows: Rows, policy: str, metric: Metric) -> Heaviest:
     batch, episodes = rows.source.batch, rows.episodes
-    last, by_row = rows.weights(policy).last, not batch.has("episode")
+    last, by_row = rows.episode_weights(policy), not batch.has("episode")
     # The least of five blocks' maxima is a floor, and is far quicker to find than the top five.
     blocks = np.array_split(last.values, min(KEPT_EPISODES, len(last.values)))
     floor = min(block.max() for block in blocks)

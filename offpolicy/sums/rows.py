@@ -136,22 +136,26 @@ class Rows:
 
         return self.own(policy, "weights", weights)
 
-    def final_weights(self, policy: str) -> tuple[Floats, Floats]:
-        """A shift for each segment, and each episode's weight relative to its shift.
+    def episode_weights(self, policy: str) -> Weights:
+        """Each episode's last weight, or the mean of its slots'."""
+        episodes, own = self.episodes, self.weights(policy)
+        if not self.by_slot:
+            return own.last
 
-        That is its last weight, or the mean of its slots'.
-        """
+        def means() -> Weights:
+            totals = np.logaddexp.reduceat(own.by_row.logarithms, episodes.starts)
+            return Weights(totals - np.log(episodes.lengths), True)
+
+        return self.own(policy, "mean weights", means)
+
+    def final_weights(self, policy: str) -> tuple[Floats, Floats]:
+        """A shift for each segment, and the `episode_weights` relative to their shift."""
         episodes = self.episodes
         if policy == LOGGED:
             return np.zeros(episodes.segments), episodes.counts
 
         def final() -> tuple[Floats, Floats]:
-            own = self.weights(policy)
-            weights = own.last
-            if self.by_slot:
-                totals = np.logaddexp.reduceat(own.by_row.logarithms, episodes.starts)
-                weights = Weights(totals - np.log(episodes.lengths), True)
-            return weights.relative(episodes.segment, episodes.segments)
+            return self.episode_weights(policy).relative(episodes.segment, episodes.segments)
 
         return self.shared(("final", policy), final)
 

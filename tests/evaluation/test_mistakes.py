@@ -182,3 +182,18 @@ def test_segments_with_wrong_propensities_withhold_the_whole_logs_answer(logger,
     whole = op.evaluate(logs, policies, baseline="old", by="region").overall
     assert whole.decisions.filter(policy="new")["decision"].item() == decision
     assert ("In some segments" in whole.summary()) == (split != 0.5)
+
+
+def test_the_heaviest_list_goes_by_all_its_slots():
+    log = constant_log(3, 2, reward=1.0, propensity=0.5)
+    log = log.with_columns(target=pl.Series([1.0, 0.5, 0.0, 1.0, 0.25, 0.25]))
+    heaviest = op.evaluate(log, pl.col("target"), slate="independent").heaviest_episodes
+    assert heaviest["weight_share"].to_list() == close([3 / 6, 2 / 6, 1 / 6])
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("cluster", True), ("confidence", "95%"), ("clip", "5")]
+)
+def test_an_option_of_the_wrong_type_is_named(name, value):
+    with pytest.raises(op.OptionError, match=name):
+        op.evaluate(*example()[:2], **{name: value})
