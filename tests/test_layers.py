@@ -133,7 +133,7 @@ def test_a_misspelt_estimator_fails_a_users_type_check(tmp_path):
     ]
     (tmp_path / "user.py").write_text("\n".join(lines))
     # From the project's folder, mypy finds the package and the cache of its own last run.
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "user.py"]
+    command = [sys.executable, "-m", "mypy", tmp_path / "user.py"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=PACKAGE.parent, check=False)
     errors = [line for line in done.stdout.splitlines() if ": error:" in line]
     assert len(errors) == 1, done.stdout + done.stderr
