@@ -198,6 +198,11 @@ class Appraisal:
             unseen = np.minimum(met / common.sample_size(self.sums, self.case), 1.0)
         if (by_row := mass_unseen(self.sums, self.case, self.plan.weighting)) is not None:
             unseen = np.fmax(unseen, by_row)
+        if self.plan.has_fitted_logger and self.name != LOGGED and self.plan.options.clip is None:
+            # A fit smooths over small holes in the overlap, which then show in the mean weight.
+            own = plain_trust(self.sums, self.case, np.zeros(len(self.sums)))
+            is_short = own.z < -calibration.Z_LIMIT
+            unseen = np.where(is_short, np.fmax(unseen, 1 - own.mean_weight), unseen)
         return np.where(self._forgone > 0, np.fmax(unseen, self._forgone), unseen)
 
     @cached_property
@@ -210,9 +215,7 @@ class Appraisal:
     @property
     def z_limit(self) -> float:
         """The standard errors past which a mean weight other than 1 counts as missed mass."""
-        # A fit smooths over small holes in the overlap, which then show only in the mean weight.
-        is_exact = self.has_checked_support and not self.plan.has_fitted_logger
-        return calibration.Z_LIMIT_WITH_SUPPORT if is_exact else calibration.Z_LIMIT
+        return calibration.Z_LIMIT_WITH_SUPPORT if self.has_checked_support else calibration.Z_LIMIT
 
     @cached_property
     def _forgone(self) -> Floats:
