@@ -12,8 +12,9 @@ from offpolicy.errors import OptionError
 from offpolicy.hashing import mix, stable_hash
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.columns import Column
+from offpolicy.logs.log import Logs
 from offpolicy.logs.missing import naming_all_missing
-from offpolicy.logs.scan import Logs, LogSource, Sources, as_list, as_logs
+from offpolicy.logs.scan import LogSource, Sources, as_list, as_logs
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from offpolicy.cache.memo import Memo, cached_map
 from offpolicy.files.names import find_column
 from offpolicy.logs import Batches, Column, Logs
 from offpolicy.logs.batch import arrange
-from offpolicy.logs.columns import ROW
-from offpolicy.logs.scan import none_selected
+from offpolicy.logs.columns import ROW, names_in
+from offpolicy.logs.log import none_selected
 from offpolicy.logs.shuffle.exchange import Gatherer
 from offpolicy.logs.shuffle.tasks import Task
 from offpolicy.logs.sources.parts import Part
@@ -99,9 +99,7 @@ def within(logs: Logs, window: Window, files: Collection[str]) -> Logs:
 
 
 def _keys(logs: Logs, window: Window) -> list[str]:
-    source = window.column.source
-    dating = [source] if isinstance(source, str) else source.meta.root_names()
-    return [*logs.selecting_names(), *dating]
+    return [*logs.selecting_names(), *names_in(window.column.source)]
 
 
 def _with_only(names: Sequence[str], part: Part) -> Part:

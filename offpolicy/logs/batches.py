@@ -11,8 +11,8 @@ from offpolicy.cache.memo import Memo, Reuse, cached_map
 from offpolicy.files.formats import is_disk_full, no_room
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.columns import Column
+from offpolicy.logs.log import Logs, none_selected
 from offpolicy.logs.rules.findings import Findings
-from offpolicy.logs.scan import Logs, none_selected
 from offpolicy.logs.scratch import Scratch
 from offpolicy.logs.shuffle.tasks import Task, Tasks
 from offpolicy.logs.sources.reader import Reader, require_unchanged

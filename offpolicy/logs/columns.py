@@ -7,6 +7,7 @@ import polars as pl
 
 from offpolicy.errors import LogError
 from offpolicy.files.frames import objects_as_text
+from offpolicy.files.names import folded
 from offpolicy.keys import plain_type, widened
 from offpolicy.roles import KEPT, ROLES, ValueKind
 
@@ -54,6 +55,16 @@ class Column:
 def column_expr(name: str) -> pl.Expr:
     """The column of exactly this name, even if Polars would read the name as a pattern."""
     return pl.selectors.by_name(name).as_expr() if name[:1] in "^*" and name else pl.col(name)
+
+
+def names_in(source: ColumnSource) -> list[str]:
+    """The names of the log's columns that `source` reads."""
+    return [source] if isinstance(source, str) else source.meta.root_names()
+
+
+def read_by(source: ColumnSource) -> set[str]:
+    """`names_in`, folded so that they compare however they are spelled."""
+    return set(map(folded, names_in(source)))
 
 
 def working_type(column: Column, stored: dict[pl.DataType, str]) -> pl.DataType:

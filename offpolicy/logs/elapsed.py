@@ -13,8 +13,8 @@ from offpolicy.expr.time_spans import SpanSource, TimeSpan, in_spans, time_span
 from offpolicy.files.cells import any_time
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.columns import Column
+from offpolicy.logs.log import Logs
 from offpolicy.logs.rules.findings import BrokenRulesError, Rule, violations
-from offpolicy.logs.scan import Logs
 
 _NO_TIME = Rule(
     "not_a_time",

@@ -18,7 +18,7 @@ from offpolicy.files.names import find_column
 from offpolicy.keys import plain, plain_type
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.columns import Column
-from offpolicy.logs.scan import Logs
+from offpolicy.logs.log import Logs
 from offpolicy.roles import CLOCK, KEPT
 
 _PEOPLE = (

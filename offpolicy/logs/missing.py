@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from offpolicy.errors import LogError, PolicyError, listed, near_matches
 from offpolicy.logs.columns import ColumnSource
-from offpolicy.logs.scan import Logs, how_to_name
+from offpolicy.logs.log import Logs, how_to_name
 from offpolicy.roles import WHERE
 
 Need: TypeAlias = tuple[str, ColumnSource]

@@ -5,7 +5,7 @@ from itertools import compress
 
 import polars as pl
 
-from offpolicy.logs.scan import Logs
+from offpolicy.logs.log import Logs
 from offpolicy.logs.sources.bounds import HAS_NULLS, HIGH, IS_CONSTANT, LOW, Bounds
 from offpolicy.logs.window import Window
 

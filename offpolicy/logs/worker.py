@@ -7,9 +7,9 @@ from typing import Any, Generic, TypeAlias, TypeVar
 from offpolicy.cache.memo import Reuse
 from offpolicy.logs.batch import Batch, arrange
 from offpolicy.logs.columns import Column
+from offpolicy.logs.log import EpisodeFilter
 from offpolicy.logs.rules.findings import BrokenRulesError, Findings, Violation
 from offpolicy.logs.rules.format import LATE_START, inspect, matching
-from offpolicy.logs.scan import EpisodeFilter
 from offpolicy.logs.shuffle.exchange import Gatherer
 from offpolicy.logs.shuffle.tasks import Task
 from offpolicy.logs.window import Window

@@ -10,7 +10,7 @@ from offpolicy.errors import LogError
 from offpolicy.logs.batch import Batch
 from offpolicy.logs.batches import Batches
 from offpolicy.logs.columns import Column
-from offpolicy.logs.scan import Logs
+from offpolicy.logs.log import Logs
 from offpolicy.policy import PROBABILITY, Policy
 
 MOST_ESTIMATED_PAIRS = 20_000_000

@@ -14,7 +14,8 @@ import polars as pl
 
 from offpolicy.cache.entries import digest
 from offpolicy.cache.memo import Memo, cached_map
-from offpolicy.logs.scan import BATCH_ROWS, Logs
+from offpolicy.logs.log import Logs
+from offpolicy.logs.scan import BATCH_ROWS
 from offpolicy.logs.scratch import Scratch
 from offpolicy.logs.shuffle.exchange import Gatherer, Sender, Sent
 from offpolicy.logs.shuffle.homes import Homes, find_homes, outline

@@ -20,7 +20,7 @@ from offpolicy.files.formats import reading
 from offpolicy.files.names import find_column
 from offpolicy.files.storage import is_url
 from offpolicy.logs.columns import ROW, Column, column_expr, converted, working_type
-from offpolicy.logs.scan import Logs
+from offpolicy.logs.log import Logs
 from offpolicy.logs.scratch import Scratch
 from offpolicy.logs.sources.parts import Part, changed_while_read
 from offpolicy.logs.sources.staging import in_part, staged, stored_names, with_whole_log_expressions

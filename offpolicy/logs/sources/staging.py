@@ -17,7 +17,7 @@ from offpolicy.files.lazy_rows import FrameRows, LazyRows
 from offpolicy.files.names import find_column
 from offpolicy.files.storage import is_url
 from offpolicy.logs.columns import Column
-from offpolicy.logs.scan import Logs
+from offpolicy.logs.log import Logs
 from offpolicy.logs.scratch import Scratch, require_shared
 from offpolicy.logs.sources.parts import Part, changed_while_read
 from offpolicy.logs.sql import compared_with_text, fitted
