@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from offpolicy.errors import FileError, listed
 
@@ -12,6 +13,7 @@ UNNAMED = "Unnamed: "
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W\d_])")
 
 
+@lru_cache(maxsize=1 << 14)
 def folded(name: str) -> str:
     """A column name without letter case, outer spaces, and what stands between its words."""
     return _BETWEEN_WORDS.sub("", _caseless(name))
