@@ -1,6 +1,5 @@
 """Policies and their columns, as they are typed on the command line."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +17,6 @@ _Flags: TypeAlias = Mapping[str, list[str] | None]
 
 _OPTIONS = ("epsilon", "temperature")
 _LOGGER = "behavior_"
-_FRACTION = re.compile(r"(\d{1,9})/([1-9]\d{0,8})")
 
 
 def typed_policies(logs: Logs, flags: _Flags) -> dict[str, TargetSource]:
@@ -63,8 +61,6 @@ def typed_logs(sources: list[str], flags: dict[str, Any]) -> Logs:
     for kind, value in given.items():
         argument = _per_action(f"behavior-{kind}", value) if kind in PER_ACTION else value
         behavior = Written(kind, argument, options)
-    if fraction := _FRACTION.fullmatch(flags["propensity"] or ""):
-        flags["propensity"] = repr(int(fraction[1]) / int(fraction[2]))
     return written_logs(sources, behavior, **flags)
 
 

@@ -1,5 +1,6 @@
 """`scan_logs`: opening a log, and settling the roles of its columns."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -22,6 +23,7 @@ from offpolicy.roles import LOG_ROLES, ROLES
 Sources: TypeAlias = ColumnSource | Sequence[ColumnSource]
 
 BATCH_ROWS = 750_000
+_FRACTION = re.compile(r"(\d{1,9}) ?/ ?([1-9]\d{0,8})")
 
 
 LogSource: TypeAlias = Logs | Source | TableSource | Sequence[TableSource]
@@ -69,7 +71,8 @@ def scan_logs(
         state: One or more discrete columns.
         action: The action that the logging policy (the logger) took.
         reward: The reward that followed: a finite number or a Boolean.
-        propensity: The logger's probability of that action; a number if it is always the same.
+        propensity: The logger's probability of that action; a number, or a fraction such as
+            "1/3", if it is always the same.
         log_propensity: Its natural logarithm, in place of `propensity`.
         density: Actions are continuous, so probabilities are densities and may exceed 1.
         behavior: The logger itself, in place of propensities: a policy table, one of `op.policies`,
@@ -106,7 +109,7 @@ def scan_logs(
     estimated = estimated or (isinstance(behavior, str) and behavior == "estimate")
     settings = roles, bandit, density, behavior, batch_rows, scratch
     logs = Logs(found, found.parts(expected), *settings, estimated=estimated)
-    logs = _with_simulated_roles(logs)
+    logs = _with_fraction(_with_simulated_roles(logs))
     logs = _numbered_by_flags(logs) if episodes_from_flags else logs
     return logs if condition is None else narrowed(logs, condition)
 
@@ -117,6 +120,15 @@ def _with_simulated_roles(logs: Logs) -> Logs:
     if "features" in logs.roles:
         found.pop("state", None)
     return replace(logs, roles={**found, **logs.roles})
+
+
+def _with_fraction(logs: Logs) -> Logs:
+    """A propensity such as "1/3" is that number, unless a column has this name."""
+    (given,) = logs.sources("propensity")
+    if isinstance(given, str) and (parts := _FRACTION.fullmatch(given)) and logs.lacking(given):
+        constant = pl.lit(int(parts[1]) / int(parts[2]))
+        return replace(logs, roles={**logs.roles, "propensity": [constant]})
+    return logs
 
 
 def _numbered_by_flags(logs: Logs) -> Logs:

@@ -40,3 +40,20 @@ def test_customers_who_are_still_active_are_noticed_by_their_months():
         op.evaluate(each, mild).headlines.row(1, named=True) for each in (logs, by_day)
     )
     assert (found["verdict"], found["reason"]) == ("insufficient", expected["reason"])
+
+
+def test_a_fraction_is_a_propensity_in_a_job_and_in_python_unless_it_names_a_column(tmp_path):
+    log = pl.DataFrame({"action": ["A", "B", "C", "C"] * 10, "reward": 1.0})
+    log.write_csv(tmp_path / "log.csv")
+    (tmp_path / "job.toml").write_text(
+        'logs = "log.csv"\nout = "out"\nbandit = true\n'
+        '[columns]\npropensity = "1/3"\n[always]\na = "A"\n'
+    )
+
+    def mean_weight(result):
+        return result.diagnostics["mean_weight"][1]
+
+    assert mean_weight(op.run(tmp_path / "job.toml")) == pytest.approx(3 / 4)
+    for rows, expected in ((log, 3 / 4), (log.with_columns(pl.lit(0.5).alias("1/3")), 2 / 4)):
+        logs = op.scan_logs(rows, bandit=True, propensity="1/3")
+        assert mean_weight(op.evaluate(logs, op.policies.always("A"))) == pytest.approx(expected)
