@@ -22,6 +22,7 @@ def simulated_roles(names: Sequence[str]) -> dict[str, list[str]]:
     """The state and the action, if the columns begin exactly as `simulate` writes them.
 
     Nothing looser will do: a part of the state, taken for the whole, would bias what rests on it.
+    A column `state` or `action` that was added at the end plays its role as in any log.
     """
     own = list(takewhile(lambda name: name != "reward", names[len(_BEFORE) :]))
     state, action = own[:-1], own[-1:]
@@ -29,7 +30,8 @@ def simulated_roles(names: Sequence[str]) -> dict[str, list[str]]:
     if not state or list(names[: len(layout)]) != layout:
         return {}
     found = {"state": state, "action": action}
-    return {role: columns for role, columns in found.items() if role not in names}
+    added = names[len(layout) :]
+    return {role: own for role, own in found.items() if own != [role] and role not in added}
 
 
 def simulated_gamma(parts: Sequence[Part]) -> float:

@@ -114,3 +114,13 @@ def test_logs_of_two_gammas_are_refused():
     with pytest.raises(op.OptionError, match=r"gamma of 0\.5, 0\.6"):
         op.evaluate(log)
     assert op.evaluate(log, gamma=0.5).gamma == 0.5
+
+
+def test_a_part_that_is_called_state_is_not_the_whole_state():
+    def count(state, action):
+        return ((0, state[1] + 1) if state[1] < 2 else None), 1.0
+
+    names = ["state", "phase"]
+    log = op.simulate(count, actions=[0], start=(0, 0), state=names, episodes=2, seed=0)
+    assert op.values(log).values["phase", "value"].rows() == [(0, 3), (1, 2), (2, 1)]
+    assert op.scan_logs(LOG.with_columns(state="worn")).labels("state") == ["state"]
