@@ -17,7 +17,7 @@ from offpolicy.jobs.paths import (
     existing_path,
     local_folder,
 )
-from offpolicy.logs.sql import sql_expression
+from offpolicy.logs.sql import sql_condition
 from offpolicy.roles import CONSTANT_ROLES, Role
 
 
@@ -100,7 +100,7 @@ def by_name(value: object) -> object:
 
 
 def as_condition(text: str) -> str:
-    sql_expression(text, "where")
+    sql_condition(text)
     return text
 
 

@@ -30,6 +30,18 @@ def sql_expression(text: str, option: str) -> pl.Expr:
         ) from None
 
 
+def sql_condition(text: str) -> pl.Expr:
+    """A condition. Polars would take a last word that lacks its AND for a name, and drop it."""
+    condition = sql_expression(text, "where")
+    try:
+        pl.sql_expr(f"({text}\n)")
+    except pl.exceptions.PolarsError:
+        raise OptionError(
+            f"where: {text!r} goes on after its condition. Join conditions with AND or OR."
+        ) from None
+    return condition
+
+
 def tree_of(expression: pl.Expr) -> Tree | None:
     """Polars' JSON form of it; None if it is huge, calls Python or would not come back the same."""
     with suppress(pl.exceptions.PolarsError, ImportError):

@@ -10,7 +10,7 @@ from offpolicy.errors import OptionError
 from offpolicy.logs.columns import ColumnSource, read_by
 from offpolicy.logs.log import Logs, none_selected
 from offpolicy.logs.sources.bounds import Bounds
-from offpolicy.logs.sql import fitted, sql_expression
+from offpolicy.logs.sql import fitted, sql_condition
 
 
 def condition_of(
@@ -21,7 +21,7 @@ def condition_of(
         return None
     if not isinstance(where, str | pl.Expr):
         raise OptionError(f"where takes SQL text or an expression, not {type(where).__name__}.")
-    condition = sql_expression(where, "where") if isinstance(where, str) else where
+    condition = sql_condition(where) if isinstance(where, str) else where
     for role in ("action", "reward"):
         if len(own := read_by(roles.get(role, [role])[0])) == 1 and own <= read_by(condition):
             raise OptionError(

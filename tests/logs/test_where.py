@@ -208,3 +208,11 @@ def test_flags_that_cannot_give_episodes_are_refused():
     ]:
         with pytest.raises(op.InputError, match=words):
             op.annotate(op.scan_logs(rows, episodes_from_flags=True, **options))
+
+
+def test_a_condition_that_lacks_its_and_is_not_dropped():
+    log = pl.DataFrame({"age": [1, 2, 3], "is_new": [True, True, False], "reward": 1.0})
+    with pytest.raises(op.OptionError, match="Join conditions with AND"):
+        op.scan_logs(log, bandit=True, where="age > 1 is_new")
+    logs = op.scan_logs(log, bandit=True, where="age > 1 AND is_new -- a comment")
+    assert op.check(logs).episodes == 1
