@@ -19,7 +19,6 @@ from offpolicy.logs.sources.reader import Reader, require_unchanged
 from offpolicy.logs.worker import Visit, Visited, combined, packed, unpacked, visit_all
 from offpolicy.parallel import in_groups, ordered_map
 from offpolicy.progress import tracked
-from offpolicy.roles import WHERE
 
 Outcome = TypeVar("Outcome")
 Prepared = TypeVar("Prepared")
@@ -41,7 +40,7 @@ class Batches:
         self.logs = logs
         selectors = [*logs.filters, *filter(None, [logs.window])]
         for_selection = [column for keep in selectors for column in keep.columns]
-        for_selection += [] if logs.where is None else logs.assign(WHERE, [logs.where])
+        for_selection += logs.condition()
         self.columns = list(
             {c.name: c for c in (*logs.structure(), *for_selection, *columns)}.values()
         )

@@ -18,7 +18,7 @@ from offpolicy.logs.columns import Column, ColumnSource, column_expr, names_in
 from offpolicy.logs.simulated import simulated_gamma
 from offpolicy.logs.sources.parts import Part, Source
 from offpolicy.logs.window import Window
-from offpolicy.roles import ROLES
+from offpolicy.roles import ROLES, WHERE
 
 END_FLAGS = ("terminated", "truncated")
 
@@ -149,9 +149,13 @@ class Logs:
     def episode_key(self) -> list[ColumnSource]:
         return [] if self.bandit else [column.source for column in self.columns("episode")]
 
+    def condition(self) -> list[Column]:
+        """The column that `where` gives, if there is one."""
+        return [] if self.where is None else self.assign(WHERE, [self.where])
+
     def selecting_names(self) -> list[str]:
         """The names of the columns that tell each row's episode, and whether it is kept."""
-        sources = [*self.episode_key(), *([] if self.where is None else [self.where])]
+        sources = [*self.episode_key(), *(column.source for column in self.condition())]
         return [name for source in sources for name in names_in(source)]
 
     def _default(self, role: str) -> list[str]:

@@ -1,10 +1,10 @@
 """One error for all the columns that a log lacks, so that they can be mended in one go."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
 
-from offpolicy.errors import LogError, PolicyError, listed, near_matches
+from offpolicy.errors import LogError, PolicyError, listed, near_matches, suggestion
 from offpolicy.logs.columns import ColumnSource
 from offpolicy.logs.log import Logs, how_to_name
 from offpolicy.roles import WHERE
@@ -34,6 +34,17 @@ def naming_all_missing(logs: Logs, needs: Callable[[], Iterable[Need]]) -> Itera
         lines = [_line(logs, name, *need) for name, need in missing.items()][:_MOST_LISTED]
         head = f"{logs.label} lacks {len(missing):,} columns:"
         raise LogError("\n".join([head, *lines, f"It has {listed(logs.names, 30)}."])) from None
+
+
+def lacked_by_some(files: Sequence[tuple[str, Sequence[str], Sequence[str]]]) -> LogError:
+    """The error for files, each with the columns that it lacks and those that it has."""
+    lines = [
+        f"{file} has no column {name!r}, though other files of the log do. {suggestion(name, has)}"
+        for file, lacks, has in files
+        for name in lacks
+    ]
+    fix = "Add the columns, or leave out the files that lack them."
+    return LogError("\n".join([*lines[:_MOST_LISTED], fix]))
 
 
 def needs_of_roles(logs: Logs, *roles: str) -> list[Need]:

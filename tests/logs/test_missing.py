@@ -104,4 +104,18 @@ def test_a_condition_on_a_missing_column_is_refused_under_a_window(tmp_path):
         'logs = "log.parquet"\nout = "out"\nbandit = true\nwhere = "size > 1"\n'
         '[columns]\nreward = "spend"\n[window]\ncolumn = "day"\nsince = 2025-01-01\n'
     )
-    assert missing(op.run, tmp_path / "job.toml") == ["size"]
+    with pytest.raises(op.LogError, match=r"no column 'size'.* 'arm', 'Spend', 'age'"):
+        op.run(tmp_path / "job.toml")
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+@pytest.mark.parametrize("segment", ["age", (pl.col("age") > pl.col("age").median())])
+def test_the_columns_that_only_some_files_lack(tmp_path, ending, segment):
+    files = LOG, LOG.drop("age", "pick"), LOG.rename({"Spend": "Spent"})
+    for number, rows in enumerate(files):
+        getattr(rows, f"write_{ending}")(tmp_path / f"{number}.{ending}")
+    logs = op.scan_logs(tmp_path, bandit=True, reward="Spend")
+    with pytest.raises(op.LogError, match="Did you mean 'Spent'") as caught:
+        op.evaluate(logs, by=[segment, "pick"])
+    found = re.findall(r"(\d)\.\w+ has no column '(\w+)'", str(caught.value))
+    assert found == [("1", "age"), ("1", "pick"), ("2", "Spend")]

@@ -2,7 +2,7 @@
 
 import uuid
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,13 +14,14 @@ import numpy as np
 import polars as pl
 
 from offpolicy.cache.entries import digest
-from offpolicy.errors import LogError, suggestion
+from offpolicy.errors import LogError
 from offpolicy.files.cells import time_reading
 from offpolicy.files.formats import reading
 from offpolicy.files.names import find_column
 from offpolicy.files.storage import is_url
-from offpolicy.logs.columns import ROW, Column, column_expr, converted, working_type
+from offpolicy.logs.columns import ROW, Column, column_expr, converted, names_in, working_type
 from offpolicy.logs.log import Logs
+from offpolicy.logs.missing import lacked_by_some
 from offpolicy.logs.scratch import Scratch
 from offpolicy.logs.sources.parts import Part, changed_while_read
 from offpolicy.logs.sources.staging import in_part, staged, stored_names, with_whole_log_expressions
@@ -73,11 +74,12 @@ class Reader:
         self._labels = [part.label for part in parts]
         self.file_starts = _starts(parts)
         self.rows = self.file_starts[-1]
+        self._outside = logs.window.outside if logs.window else frozenset()
+        _require_columns(parts, logs.parts, columns, self._outside)
         self._parts, self.columns = with_whole_log_expressions(parts, columns, scratch)
         self._starts = _starts(self._parts)
         self._is_cached = logs.cache is not None
         self._kept_apart = logs.source.parts_cached_apart
-        self._outside = logs.window.outside if logs.window else frozenset()
         examples = {self._layout(part): part for part in reversed(self._parts)}
         selections = _selections(list(examples.values()), self.columns, logs.window)
         self._selections = dict(zip(examples, selections, strict=True))
@@ -250,22 +252,20 @@ def _typed(
 
 def _stored(part: Part, column: Column, window: Window | None) -> tuple[pl.Expr, pl.DataType]:
     """The column's expression in this part, and its type there."""
-    is_spared = part.is_unmatched and column.role not in ("episode", CLOCK)
-    if is_spared or (window and part.label in window.outside and _lacks(part, column)):
+    if _is_spared(part, column) or (
+        window and part.label in window.outside and _lacking(part, column)
+    ):
         return pl.repeat(None, pl.len()), pl.Null()
     if isinstance(column.source, pl.Expr):
         value = in_part(column, part)
         if value.meta.is_literal(allow_aliasing=True):
             value = pl.repeat(value, pl.len())
-    elif (name := find_column(column.source, part.columns, part.label)) is not None:
+    else:
+        name = find_column(column.source, part.columns, part.label)
+        assert name is not None, "a missing column has been refused"
         value = column_expr(name)
         if name in part.schema:
             return value, part.schema[name]
-    else:
-        raise LogError(
-            f"{part.label} has no column {column.source!r}, though other files of the log do. "
-            f"{suggestion(column.source, part.columns)} Add the column, or leave the file out."
-        )
     try:
         (dtype,) = part.scan().select(value).collect_schema().dtypes()
     except (pl.exceptions.PolarsError, ValueError) as error:
@@ -281,10 +281,35 @@ def _stored(part: Part, column: Column, window: Window | None) -> tuple[pl.Expr,
     return value, dtype
 
 
-def _lacks(part: Part, column: Column) -> bool:
-    source = column.source
-    names = [source] if isinstance(source, str) else source.meta.root_names()
-    return any(find_column(name, part.columns) is None for name in names)
+def _is_spared(part: Part, column: Column) -> bool:
+    return part.is_unmatched and column.role not in ("episode", CLOCK)
+
+
+def _lacking(part: Part, column: Column) -> list[str]:
+    names = names_in(column.source)
+    return [name for name in names if find_column(name, part.columns, part.label) is None]
+
+
+def _require_columns(
+    parts: Sequence[Part],
+    found: Sequence[Part],
+    columns: Sequence[Column],
+    outside: Collection[str],
+) -> None:
+    """Refuse files that lack columns which others have. `found` are the parts before staging."""
+    examples = {
+        (part.is_unmatched, *part.columns): part
+        for part in reversed(parts)
+        if part.label not in outside
+    }
+    faults = []
+    for part in sorted(examples.values(), key=parts.index):
+        needed = (column for column in columns if not _is_spared(part, column))
+        if names := list(dict.fromkeys(n for own in needed for n in _lacking(part, own))):
+            has = next((own for own in found if own.label == part.label), part).columns
+            faults.append((part.label, names, has))
+    if faults:
+        raise lacked_by_some(faults)
 
 
 def _first(part: Part, text: pl.Expr) -> str | None:
