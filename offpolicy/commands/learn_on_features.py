@@ -144,7 +144,9 @@ def _candidate(logs: Logs, cluster: Sources | None) -> _Candidate:
             record=record,
         )
         choices = _cross_fitted(fit, cells)
-        return _Candidate(policy, cells, choices, _trial(cells, choices), rows)
+        return _Candidate(
+            policy, cells, choices, _trial(cells, choices, logs.labels("reward")[0]), rows
+        )
 
     plain = fitted(reweighed=False)
     if _is_uniform(cells) or not _looks_confounded(plain.trial):
@@ -201,7 +203,7 @@ def _cross_fitted(fit: GreedyFit, cells: Cells) -> pl.DataFrame:
     return pl.concat(map(pl.DataFrame, parts))
 
 
-def _trial(cells: Cells, choices: pl.DataFrame) -> Evaluation:
+def _trial(cells: Cells, choices: pl.DataFrame, reward: str) -> Evaluation:
     """What learning this way earns, on the training rows that each fold's policy has not seen."""
     given = {
         "reward": cells.mean,
@@ -211,8 +213,9 @@ def _trial(cells: Cells, choices: pl.DataFrame) -> Evaluation:
     }
     rows = choices.hstack(pl.DataFrame(given))
     is_clustered = rows["unit"].n_unique() < rows.height
+    rows = rows.drop(["sample_weight"] * bool((cells.weight == 1).all()))
     return evaluate(
-        scan_logs(rows.drop(["sample_weight"] * bool((cells.weight == 1).all())), bandit=True),
+        scan_logs(rows, bandit=True, reward=pl.col("reward").alias(reward)),
         {_CANDIDATE: chosen("choice")},
         q_hat="q_hat",
         v_hat="v_hat",

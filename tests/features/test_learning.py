@@ -234,3 +234,10 @@ def test_everything_at_once(policy):
     )
     assert result.decisions["decision"].to_list()[:3] == ["worse"] * 3
     assert "it gains in 'spend', but it harms 'unsubscribes'" in result.summary()
+
+
+def test_the_summary_calls_the_outcome_by_its_name():
+    log = FRESH.with_columns(clicked=pl.col("reward") > pl.col("reward").median())
+    learned = op.learn(scan(log, reward="clicked"))
+    assert "would have had 'clicked' in about" in learned.summary()
+    assert learned.comparisons["metric"].to_list() == ["clicked"]
