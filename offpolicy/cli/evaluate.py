@@ -13,6 +13,7 @@ from offpolicy.cli.flags import (
     LogFlags,
     PolicyFlags,
     Sources,
+    clusters,
     passed_on,
 )
 from offpolicy.cli.output import emit
@@ -86,9 +87,7 @@ def evaluate(
     from offpolicy.cli.policies import typed_columns, typed_policies
     from offpolicy.parallel import connected
 
-    if no_cluster and cluster:
-        raise OptionError("Give either --cluster or --no-cluster, not both.")
-    options |= {"cluster": False if no_cluster else cluster, "sequential": _plan(sequential)}
+    options |= {"cluster": clusters(cluster, no_cluster), "sequential": _plan(sequential)}
     if report is not None:
         from offpolicy.report.inputs import as_stated
         from offpolicy.report.page import require_report_path

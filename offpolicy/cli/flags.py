@@ -125,3 +125,10 @@ def passed_on(flags: dict[str, Any], *own: str) -> dict[str, Any]:
     """A command's flags as options of its Python call, but for those that it handles itself."""
     handled = {"format", "columns", "logs", "policies", *own}
     return {name: flags[name] for name in flags.keys() - handled}
+
+
+def clusters(columns: list[str] | None, no_cluster: bool) -> list[str] | Literal[False] | None:
+    """The option `cluster`, from --cluster and --no-cluster."""
+    if no_cluster and columns:
+        raise OptionError("Give either --cluster or --no-cluster, not both.")
+    return False if no_cluster else columns

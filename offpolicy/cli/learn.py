@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import offpolicy as op
-from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, LogFlags, passed_on
+from offpolicy.cli.flags import DEFAULT_COLUMNS, Format, LogFlags, clusters, passed_on
 from offpolicy.cli.output import emit
 from offpolicy.cli.terminal import warn
 from offpolicy.errors import OptionError
@@ -26,6 +26,7 @@ def learn(
     holdout: float | None = None,
     confidence: float | None = None,
     cluster: list[str] | None = None,
+    no_cluster: bool = False,
     seed: int | None = None,
     episodes: int | None = None,
     final_epsilon: float | None = None,
@@ -51,13 +52,15 @@ def learn(
         holdout: The share of episodes that safe tests on; 0.5 by default.
         confidence: The level of the interval in that test; 0.95 by default.
         cluster: For safe, a column that groups episodes which are not independent.
+        no_cluster: Episodes are independent, whatever columns the log has.
         seed: The seed of the model's episodes, or of the split that safe makes.
         episodes: How many episodes to play in the model.
         final_epsilon: Change epsilon linearly, to reach this value in the last episode.
         start: A table of states and their probability, or one state, its parts joined by commas.
         max_steps: Cut the model's episodes off here; at 1,000 by default.
     """
-    options = passed_on(locals())
+    options = passed_on(locals(), "no_cluster")
+    options["cluster"] = clusters(cluster, no_cluster)
     if not logs and columns != DEFAULT_COLUMNS:
         raise OptionError("The column flags describe a log, and none was given. Leave them out.")
     result = op.learn(columns.scan(logs) if logs else None, **options)

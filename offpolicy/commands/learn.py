@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import polars as pl
 
@@ -57,7 +57,7 @@ def learn(
     passes: int | None = None,
     holdout: float | None = None,
     confidence: float | None = None,
-    cluster: Sources | None = None,
+    cluster: Sources | Literal[False] | None = None,
     seed: int | None = None,
     episodes: int | None = None,
     final_epsilon: float | None = None,
@@ -87,7 +87,8 @@ def learn(
         passes: How many passes to make over the log; for 'mc', at most.
         holdout: The share of episodes that 'safe' tests on; 0.5 by default.
         confidence: The level of the interval in that test; 0.95 by default.
-        cluster: For 'safe' and with features, columns that group dependent episodes.
+        cluster: For 'safe' and with features, columns that group dependent episodes. By
+            default a column with a name like `user_id`; False takes all as independent.
         seed: The seed of the simulator, or of the split that 'safe' makes.
         episodes: How many episodes to play in the simulator.
         final_epsilon: Change ε linearly, to reach this value in the last episode.
@@ -143,7 +144,7 @@ def learn(
     return learned
 
 
-def _needs(logs: Logs, method: str, cluster: Sources | None) -> list[Need]:
+def _needs(logs: Logs, method: str, cluster: Sources | Literal[False] | None) -> list[Need]:
     roles = ["action", "reward"]
     if not logs.has("features"):
         is_weighted = method in ("mc", "mc-incremental", "safe")
@@ -153,7 +154,11 @@ def _needs(logs: Logs, method: str, cluster: Sources | None) -> list[Need]:
 
 
 def _on_states(
-    logs: Logs, settings: Settings, test: _Test, cluster: Sources | None, out: FilePath | None
+    logs: Logs,
+    settings: Settings,
+    test: _Test,
+    cluster: Sources | Literal[False] | None,
+    out: FilePath | None,
 ) -> Learned:
     from offpolicy.commands.safe import safe
     from offpolicy.tabular.learning.control.from_logs import from_logs
@@ -173,7 +178,11 @@ def _on_states(
 
 
 def _on_features(
-    logs: Logs, settings: Settings, test: _Test, cluster: Sources | None, out: FilePath | None
+    logs: Logs,
+    settings: Settings,
+    test: _Test,
+    cluster: Sources | Literal[False] | None,
+    out: FilePath | None,
 ) -> Learned:
     from offpolicy.commands.learn_on_episodes import on_episodes, safe_on_episodes, sampled
     from offpolicy.commands.learn_on_features import on_features, safe_on_features

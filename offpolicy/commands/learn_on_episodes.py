@@ -6,8 +6,13 @@ import numpy as np
 import polars as pl
 
 from offpolicy.commands.evaluate import evaluate
-from offpolicy.commands.learn_on_features import tying, with_logger
-from offpolicy.commands.split import split
+from offpolicy.commands.held_out import (
+    CANDIDATE,
+    Clusters,
+    judged,
+    split_by_user,
+    with_logger,
+)
 from offpolicy.errors import counted
 from offpolicy.evaluation.options import Options
 from offpolicy.evaluation.results.frames import beside
@@ -17,13 +22,11 @@ from offpolicy.features.sample import feature_columns
 from offpolicy.learners.q_iteration import best_q, lookahead
 from offpolicy.learners.sampled_log import SampledLog
 from offpolicy.logs import Logs
-from offpolicy.logs.scan import Sources
 from offpolicy.policy.learned import FeaturePolicy
 from offpolicy.policy.weighting import Weighting
 from offpolicy.tabular.learning.control.result import Learned
 from offpolicy.tabular.learning.wording import basis
 
-_CANDIDATE = "candidate"
 _UNTESTED = "It is untested. Evaluate it on other episodes; `split` holds some out."
 
 
@@ -85,24 +88,23 @@ def on_episodes(logs: Logs, log: SampledLog, gamma: float) -> Learned:
 
 
 def safe_on_episodes(
-    logs: Logs, gamma: float, holdout: float, confidence: float, seed: int, cluster: Sources | None
+    logs: Logs, gamma: float, holdout: float, confidence: float, seed: int, cluster: Clusters
 ) -> Learned:
     """The policy of one part, if the weights show on the other that it beats the logger."""
     Options(confidence=confidence)  # refuses a bad level before the work
-    train, test = split(with_logger(logs), holdout, seed=seed, cluster=tying(logs, cluster))
+    train, test = split_by_user(with_logger(logs), holdout, seed, cluster)
     learned = on_episodes(train, sampled(train), gamma)
     assert isinstance(learned.policy, FeaturePolicy)
     held_out = evaluate(
-        test, {_CANDIDATE: learned.policy}, gamma=gamma, confidence=confidence, cluster=cluster
+        test, {CANDIDATE: learned.policy}, gamma=gamma, confidence=confidence, cluster=cluster
     )
-    is_better = held_out.lifts["decision"].item() == "better"
-    verdict = "It passed the test" if is_better else "No improvement was shown"
-    notes = (
-        f"{verdict} on {counted(held_out.episodes, 'held-out episode')}. {held_out.answers()[0]}",
-        *held_out.notes,
-        *["No policy is returned or written."] * (not is_better),
-    )
+    is_better, notes = judged(held_out, "episode")
     policy = learned.policy if is_better else None
     return replace(
-        learned, policy=policy, comparisons=held_out.lifts, method="safe", seed=seed, notes=notes
+        learned,
+        policy=policy,
+        comparisons=held_out.lifts,
+        method="safe",
+        seed=seed,
+        notes=tuple(notes),
     )

@@ -9,7 +9,14 @@ import polars as pl
 
 from offpolicy.audits.features import fault_of
 from offpolicy.commands.evaluate import evaluate
-from offpolicy.commands.split import split
+from offpolicy.commands.held_out import (
+    CANDIDATE,
+    Clusters,
+    cluster_sources,
+    judged,
+    split_by_user,
+    with_logger,
+)
 from offpolicy.errors import LogError, counted
 from offpolicy.evaluation.options import Options
 from offpolicy.evaluation.results.frames import beside
@@ -18,10 +25,8 @@ from offpolicy.features.greedy import PROPENSITY, GreedyFit, TrainingSample
 from offpolicy.features.leaks import refuse_copies
 from offpolicy.features.record import RowRecord
 from offpolicy.features.sample import CONTEXT, UNIT, Cells, feature_columns
-from offpolicy.logs import Batch, Batches, ColumnSource, Logs, scan_logs
+from offpolicy.logs import Batch, Batches, Logs, scan_logs
 from offpolicy.logs.fingerprint import Fingerprint
-from offpolicy.logs.hints import Hints
-from offpolicy.logs.scan import Sources, as_list
 from offpolicy.policy.available import as_mask, listed_actions
 from offpolicy.policy.deterministic import chosen
 from offpolicy.policy.kinds import AsLogged
@@ -32,7 +37,6 @@ from offpolicy.tabular.learning.control.result import Learned
 
 # Its lower end leaves a chance of 5% that a policy which is no better passes.
 _CONFIDENCE = 0.9
-_CANDIDATE = "candidate"
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,7 +63,7 @@ class _Candidate:
     rows: int
 
 
-def on_features(logs: Logs, cluster: Sources | None) -> Learned:
+def on_features(logs: Logs, cluster: Clusters) -> Learned:
     """Greedy if a cross-fitted estimate shows a gain, or if the logger chose uniformly."""
     candidate = _candidate(logs := with_logger(logs), cluster)
     trial = candidate.trial
@@ -76,43 +80,22 @@ def on_features(logs: Logs, cluster: Sources | None) -> Learned:
 
 
 def safe_on_features(
-    logs: Logs, holdout: float, confidence: float, seed: int, cluster: Sources | None
+    logs: Logs, holdout: float, confidence: float, seed: int, cluster: Clusters
 ) -> Learned:
     """The greedy policy of one part, if its lower bound on the other is above the logger."""
     Options(confidence=confidence)  # refuses a bad level before the work
-    train, test = split(with_logger(logs), holdout, seed=seed, cluster=tying(logs, cluster))
+    train, test = split_by_user(with_logger(logs), holdout, seed, cluster)
     candidate = _candidate(train, cluster)
-    held_out = evaluate(
-        test, {_CANDIDATE: candidate.policy}, confidence=confidence, cluster=cluster
-    )
-    is_better = held_out.lifts["decision"].item() == "better"
-    verdict = "It passed the test" if is_better else "No improvement was shown"
-    notes = [
-        f"{verdict} on {counted(held_out.episodes, 'held-out row')}. {held_out.answers()[0]}",
-        *held_out.notes,
-        *["No policy is returned or written."] * (not is_better),
-    ]
+    held_out = evaluate(test, {CANDIDATE: candidate.policy}, confidence=confidence, cluster=cluster)
+    is_better, notes = judged(held_out, "row")
     return replace(
         _learned(candidate, candidate.policy if is_better else None, "safe", held_out, notes),
         seed=seed,
     )
 
 
-def with_logger(logs: Logs) -> Logs:
-    is_given = logs.behavior is not None or logs.has("propensity") or logs.has("log_propensity")
-    return logs if is_given else replace(logs, behavior="estimate", estimated=True)
-
-
-def tying(logs: Logs, cluster: Sources | None) -> list[ColumnSource]:
-    """The clusters as given, or else a column with a name like `user_id`."""
-    if cluster is not None:
-        return as_list(cluster)
-    user = Hints.of(logs, [*logs.structure(), *logs.columns("action", "reward")]).user
-    return [user.source] if user else []
-
-
-def _candidate(logs: Logs, cluster: Sources | None) -> _Candidate:
-    features, ties = feature_columns(logs), tying(logs, cluster)
+def _candidate(logs: Logs, cluster: Clusters) -> _Candidate:
+    features, ties = feature_columns(logs), cluster_sources(logs, cluster)
     weighting = Weighting.of(logs, {"any": AsLogged()}, clusters=ties)
     clusters = logs.assign("unit", ties)
     columns = [
@@ -216,7 +199,7 @@ def _trial(cells: Cells, choices: pl.DataFrame, reward: str) -> Evaluation:
     rows = rows.drop(["sample_weight"] * bool((cells.weight == 1).all()))
     return evaluate(
         scan_logs(rows, bandit=True, reward=pl.col("reward").alias(reward)),
-        {_CANDIDATE: chosen("choice")},
+        {CANDIDATE: chosen("choice")},
         q_hat="q_hat",
         v_hat="v_hat",
         confidence=_CONFIDENCE,

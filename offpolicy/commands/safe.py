@@ -13,13 +13,15 @@ import polars as pl
 
 from offpolicy.arrays import Floats
 from offpolicy.commands.evaluate import evaluate
+from offpolicy.commands.held_out import (
+    CANDIDATE,
+    Clusters,
+    judged,
+)
 from offpolicy.commands.split import split
-from offpolicy.errors import counted
 from offpolicy.evaluation.options import Options
 from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.logs import Logs
-from offpolicy.logs.scan import Sources
-from offpolicy.policy.kinds import LOGGED
 from offpolicy.tabular.learning.control.from_logs import with_record
 from offpolicy.tabular.learning.control.logger import Logger
 from offpolicy.tabular.learning.control.policy_evidence import LogModel
@@ -30,7 +32,6 @@ from offpolicy.tabular.learning.control.training_log import training_log
 from offpolicy.tabular.planning.undiscounted import EndlessError
 
 _STRIDES = (1.0, 0.5, 0.25, 0.1)
-_CANDIDATE = "candidate"
 # A bolder policy gains more, and is preferred while its lower bound is this share of its lift.
 _CLEAR_MARGIN = 0.7
 
@@ -41,7 +42,7 @@ def safe(
     holdout: float,
     confidence: float,
     seed: int,
-    cluster: Sources | None,
+    cluster: Clusters,
 ) -> Learned:
     """The candidate, if its lower bound on the held-out episodes is above the logger."""
     Options(confidence=confidence)  # refuses a bad level before the work, and if no test is made
@@ -63,17 +64,10 @@ def safe(
         return replace(learned_from(None, estimate, tally, settings, None, [note]), seed=seed)
     candidate = _candidate(logger, bold, partial(judge, train))
     held_out = judge(test, _as_learned(candidate))
-    lift = _lift(held_out)
-    is_better = lift["decision"].item() == "better"
+    is_better, notes = judged(held_out, "episode")
     policy = with_record(candidate, training.trained_on) if is_better else None
-    verdict = "It passed the test" if is_better else "No improvement was shown"
-    notes = [
-        f"{verdict} on {counted(held_out.episodes, 'held-out episode')}. {held_out.answers()[0]}",
-        *held_out.notes,
-        *["No policy is returned or written."] * (not is_better),
-    ]
     learned = learned_from(policy, estimate, tally, settings, None, notes)
-    return replace(learned, comparisons=lift, seed=seed)
+    return replace(learned, comparisons=held_out.lifts, seed=seed)
 
 
 def _candidate(
@@ -83,7 +77,7 @@ def _candidate(
     tried: list[tuple[float, pl.DataFrame]] = []
     for stride in _STRIDES:
         table = logger.table(logger.probability + stride * (bold - logger.probability))
-        lift, lower = _lift(judge(_as_learned(table))).select("difference", "lower").row(0)
+        lift, lower = judge(_as_learned(table)).lifts.select("difference", "lower").row(0)
         margin = lower / lift if lower is not None and lift > 0 else -np.inf
         if margin >= _CLEAR_MARGIN:
             return table
@@ -93,8 +87,4 @@ def _candidate(
 
 def _as_learned(table: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """The table, marked so that it follows the logger in the states that it lacks."""
-    return {_CANDIDATE: with_record(table, "a part of this log")}
-
-
-def _lift(evaluation: Evaluation) -> pl.DataFrame:
-    return evaluation.comparisons.filter(baseline=LOGGED)
+    return {CANDIDATE: with_record(table, "a part of this log")}

@@ -1,10 +1,10 @@
 """`scan_logs`: opening a log, and settling the roles of its columns."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import polars as pl
 
@@ -154,11 +154,16 @@ def as_logs(source: LogSource) -> Logs:
     return source if isinstance(source, Logs) else scan_logs(source)
 
 
-def as_list(sources: Sources | None) -> list[ColumnSource]:
-    """None, one column or several as a list."""
-    if sources is None:
+def as_list(sources: Sources | Literal[False] | None) -> list[ColumnSource]:
+    """No column, one or several as a list."""
+    if sources is None or sources is False:
         return []
-    return [sources] if isinstance(sources, str | pl.Expr) else list(sources)
+    is_several = isinstance(sources, Iterable) and not isinstance(sources, str)
+    found = list(sources) if is_several else [sources]  # type: ignore[arg-type]
+    for wrong in (each for each in found if not isinstance(each, str | pl.Expr)):
+        kind = type(wrong).__name__
+        raise OptionError(f"Give a column by its name or as a Polars expression, not as {kind}.")
+    return found  # type: ignore[return-value]
 
 
 def refuse_as_feature(features: Sequence[ColumnSource], outcome: ColumnSource, what: str) -> None:

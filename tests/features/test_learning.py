@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import offpolicy as op
+from offpolicy.commands.held_out import split_by_user
 from tests.features.logs import (
     ACTIONS,
     BEST,
@@ -241,3 +242,15 @@ def test_the_summary_calls_the_outcome_by_its_name():
     learned = op.learn(scan(log, reward="clicked"))
     assert "would have had 'clicked' in about" in learned.summary()
     assert learned.comparisons["metric"].to_list() == ["clicked"]
+
+
+def test_a_user_column_that_nobody_named_may_have_gaps(cli, tmp_path):
+    row = pl.int_range(pl.len())
+    log = FRESH.with_columns(user_id=pl.when(row < 600).then(row // 3))
+    train, test = (side.collect()["user_id"] for side in split_by_user(scan(log), 0.5, 0, None))
+    assert set(train) & set(test) == {None}
+    assert 400 < test.null_count() < 500
+    assert op.learn(scan(log), method="safe").episodes == len(train)
+    log.with_columns(user_id=1).write_parquet(path := tmp_path / "log.parquet")
+    found = cli("learn", path, *FLAGS, "--method", "safe", "--no-cluster", "--format", "json").json
+    assert found["episodes"] == op.split(scan(log), 0.5)[0].collect().height

@@ -119,3 +119,9 @@ def test_the_columns_that_only_some_files_lack(tmp_path, ending, segment):
         op.evaluate(logs, by=[segment, "pick"])
     found = re.findall(r"(\d)\.\w+ has no column '(\w+)'", str(caught.value))
     assert found == [("1", "age"), ("1", "pick"), ("2", "Spend")]
+
+
+@pytest.mark.parametrize("column", [3, [3], pl.Series([1.0]), True])
+def test_what_is_no_column_is_refused(column):
+    with pytest.raises(op.OptionError, match="by its name or as a Polars expression"):
+        op.scan_logs(LOG, state=column)

@@ -2,7 +2,7 @@
 
 import uuid
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -68,14 +68,16 @@ class Reader:
     def __init__(
         self, logs: Logs, columns: Sequence[Column], scratch: Scratch, executor: Executor | None
     ) -> None:
-        parts = [part for part in staged(logs, columns, scratch, executor) if part.rows]
+        copies = zip(staged(logs, columns, scratch, executor), logs.parts, strict=True)
+        originals = {copy: part for copy, part in copies if copy.rows}
+        parts = list(originals)
         if not parts:
             raise LogError(f"{logs.label} has no rows. Check the path, and the job that writes it.")
         self._labels = [part.label for part in parts]
         self.file_starts = _starts(parts)
         self.rows = self.file_starts[-1]
         self._outside = logs.window.outside if logs.window else frozenset()
-        _require_columns(parts, logs.parts, columns, self._outside)
+        _require_columns(originals, columns, self._outside)
         self._parts, self.columns = with_whole_log_expressions(parts, columns, scratch)
         self._starts = _starts(self._parts)
         self._is_cached = logs.cache is not None
@@ -252,9 +254,8 @@ def _typed(
 
 def _stored(part: Part, column: Column, window: Window | None) -> tuple[pl.Expr, pl.DataType]:
     """The column's expression in this part, and its type there."""
-    if _is_spared(part, column) or (
-        window and part.label in window.outside and _lacking(part, column)
-    ):
+    is_outside = window is not None and part.label in window.outside
+    if _is_spared(part, column) or (is_outside and _lacking(part, column)):
         return pl.repeat(None, pl.len()), pl.Null()
     if isinstance(column.source, pl.Expr):
         value = in_part(column, part)
@@ -291,23 +292,17 @@ def _lacking(part: Part, column: Column) -> list[str]:
 
 
 def _require_columns(
-    parts: Sequence[Part],
-    found: Sequence[Part],
-    columns: Sequence[Column],
-    outside: Collection[str],
+    originals: Mapping[Part, Part], columns: Sequence[Column], outside: Collection[str]
 ) -> None:
-    """Refuse files that lack columns which others have. `found` are the parts before staging."""
-    examples = {
-        (part.is_unmatched, *part.columns): part
-        for part in reversed(parts)
-        if part.label not in outside
-    }
+    """Refuse files that lack columns which others have. A staged copy has only those wanted."""
+    examples: dict[object, Part] = {}
+    for part in (part for part in originals if part.label not in outside):
+        examples.setdefault((part.is_unmatched, *part.columns), part)
     faults = []
-    for part in sorted(examples.values(), key=parts.index):
+    for part in examples.values():
         needed = (column for column in columns if not _is_spared(part, column))
         if names := list(dict.fromkeys(n for own in needed for n in _lacking(part, own))):
-            has = next((own for own in found if own.label == part.label), part).columns
-            faults.append((part.label, names, has))
+            faults.append((part.label, names, originals[part].columns))
     if faults:
         raise lacked_by_some(faults)
 
