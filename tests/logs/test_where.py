@@ -216,3 +216,9 @@ def test_a_condition_that_lacks_its_and_is_not_dropped():
         op.scan_logs(log, bandit=True, where="age > 1 is_new")
     logs = op.scan_logs(log, bandit=True, where="age > 1 AND is_new -- a comment")
     assert op.check(logs).episodes == 1
+
+
+def test_a_comparison_of_text_with_a_number_is_blamed_on_the_condition():
+    log = pl.DataFrame({"country": ["DE", "FR"], "reward": 1.0})
+    with pytest.raises(op.LogError, match=r"where \(country > 3\) does not fit the types"):
+        op.check(op.scan_logs(log, bandit=True, where="country > 3"))

@@ -25,6 +25,7 @@ from offpolicy.logs.missing import lacked_by_some
 from offpolicy.logs.scratch import Scratch
 from offpolicy.logs.sources.parts import Part, changed_while_read
 from offpolicy.logs.sources.staging import in_part, staged, stored_names, with_whole_log_expressions
+from offpolicy.logs.sql import tree_of
 from offpolicy.logs.window import Window
 from offpolicy.parallel import ordered_map
 from offpolicy.roles import CLOCK, WHERE
@@ -279,7 +280,23 @@ def _stored(part: Part, column: Column, window: Window | None) -> tuple[pl.Expr,
             f"{part.label}: where ({column.label}) gives {dtype}, not true or false. Write a "
             "comparison, such as country = 'DE'."
         )
+    if column.role == WHERE:
+        _require_comparable(part, column, value)
     return value, dtype
+
+
+def _require_comparable(part: Part, column: Column, condition: pl.Expr) -> None:
+    """Polars finds that text is compared with a number only when it runs, if on no rows."""
+    if tree_of(condition) is None:
+        return
+    try:
+        pl.DataFrame(schema=part.scan().collect_schema()).select(condition)
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).partition("\n")[0]
+        raise LogError(
+            f"{part.label}: where ({column.label}) does not fit the types of its columns "
+            f"({cause}). Put 'single quotes' around text, or CAST the column."
+        ) from None
 
 
 def _is_spared(part: Part, column: Column) -> bool:
