@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from numbers import Integral
 from typing import Literal
 
 import numpy as np
@@ -84,10 +85,12 @@ def sides(
     """`split`, with the clusters' columns in a role that says which rules they keep."""
     if not 0 < holdout < 1:
         raise OptionError(f"holdout must be between 0 and 1, such as 0.3, not {holdout}.")
+    if not isinstance(seed, Integral):
+        raise OptionError(f"seed must be a whole number, not {seed!r}.")
     # A split must neither share the columns of a question or an earlier split, nor repeat its draw.
     first = 1000 * (len(logs.filters) + 1)
     columns = [replace(column, index=first + column.index) for column in clusters]
-    seed += len(logs.filters) << 32
+    seed = int(seed) + (len(logs.filters) << 32)
     whole = LogPart(**{field.name: getattr(logs, field.name) for field in fields(logs)})
     train, test = (
         replace(whole, filters=(*logs.filters, Side(columns, holdout, seed, held_out)))

@@ -199,4 +199,6 @@ def how_to_name(role: str, name: str) -> str:
 
 def none_selected(logs: Logs, why: str = "is selected") -> LogError:
     where = "" if logs.where is None else f" where {logs.where.meta.output_name()}"
-    return LogError(f"{logs.label}: none of its episodes{where} {why}. Select more.")
+    split = " A side of a split is empty if there are too few episodes, or clusters such as users."
+    fix = "Select more." + split * bool(logs.filters)
+    return LogError(f"{logs.label}: none of its episodes{where} {why}. {fix}")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Literal, TypeAlias
 
 import polars as pl
@@ -191,5 +191,5 @@ def _check_roles(
         raise OptionError("Give either --propensity or --log-propensity, not both.")
     for role in ("action", "reward", "propensity", "log_propensity"):
         refuse_as_feature(roles.get("features", []), roles.get(role, [role])[0], f"the {role}")
-    if batch_rows < 1:
-        raise OptionError(f"batch_rows must be at least 1, not {batch_rows}.")
+    if not isinstance(batch_rows, Integral) or batch_rows < 1:
+        raise OptionError(f"batch_rows must be at least 1 and an integer, not {batch_rows!r}.")

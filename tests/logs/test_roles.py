@@ -39,3 +39,13 @@ def test_a_feature_that_is_an_outcome_is_refused(feature):
 def test_columns_named_features_and_available_play_no_role_unasked():
     rows = pl.DataFrame({"reward": [1.0, 3.0], "features": [{"a": 1}] * 2, "available": "yes"})
     assert op.check(op.scan_logs(rows, bandit=True)).ok
+
+
+def test_counts_that_are_no_integers_and_an_empty_side_are_explained():
+    logs = op.scan_logs(rows := pl.DataFrame({"user": 1, "reward": [0.0, 1.0]}), bandit=True)
+    with pytest.raises(op.OptionError, match="an integer, not 1000"):
+        op.scan_logs(rows, batch_rows=1e3)
+    with pytest.raises(op.OptionError, match="seed must be a whole number"):
+        op.split(logs, seed=None)
+    with pytest.raises(op.LogError, match="clusters such as users"):
+        [side.collect() for side in op.split(logs, cluster="user")]
