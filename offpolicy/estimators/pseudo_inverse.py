@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from offpolicy.estimators.base import OVERFLOW, Estimator, Forms
-from offpolicy.estimators.wdr import WDR, wdr_parts
+from offpolicy.estimators.wdr import WDR, wdr_forms, wdr_parts
 from offpolicy.estimators.wpdis import per_decision
 from offpolicy.inference.estimate import mean_of
 from offpolicy.inference.trust import STEP_WEIGHTS
@@ -27,8 +27,8 @@ def pi_terms(rows: Rows, policy: str, metric: Metric) -> UnitSums:
 
 
 def _forms(sums: Sums, case: Case) -> Forms:
-    if case.one_step and WDR.beside_logger:
-        return WDR.beside_logger(sums, case)
+    if case.one_step:
+        return wdr_forms(sums, case)
     own = wdr_parts(sums, case).total()
     return Forms(per_decision(sums, case.logged), own, own, own)
 

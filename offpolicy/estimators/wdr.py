@@ -69,7 +69,7 @@ def _statistics(case: Case) -> list[Statistic[Any]]:
     return [weight_powers(case.policy), step_errors(*own), step_advantages(*own)]
 
 
-def _forms(sums: Sums, case: Case) -> Forms:
+def wdr_forms(sums: Sums, case: Case) -> Forms:
     if case.one_step:
         wanted = one_step_forms(case.policy, case.metric)
         logged, start, by_pair, by_state, sampled = ratio_estimates(sums, wanted, case.clustered)
@@ -105,7 +105,7 @@ def misfit(sums: Sums, case: Case) -> Floats:
     Their imbalance in Q̂ can: it is the gap between `wis` and `wdr`. The one is taken to be as
     many standard errors as the other.
     """
-    forms = _forms(sums, case)
+    forms = wdr_forms(sums, case)
     seen, error = forms.sampled.minus(forms.robust), forms.robust.std_error
     return divide(np.abs(seen.value), np.maximum(seen.std_error, 0.01 * error)) * error
 
@@ -116,5 +116,5 @@ WDR = Estimator(
     estimate=lambda sums, case: wdr_parts(sums, case).total(),
     trust=STEP_WEIGHTS,
     needs_model=True,
-    beside_logger=_forms,
+    beside_logger=wdr_forms,
 )

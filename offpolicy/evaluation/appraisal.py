@@ -12,10 +12,11 @@ from offpolicy.audits.fitted_logger import fit_objections
 from offpolicy.estimators import MEAN, WDR, WIS, WPDIS, Estimator
 from offpolicy.estimators.wdr import misfit
 from offpolicy.evaluation.leading import ByWeights, Lead
+from offpolicy.evaluation.model_faults import model_fault
 from offpolicy.evaluation.plan import Plan
 from offpolicy.inference import calibration
 from offpolicy.inference.choices import choice_statistics, mass_unseen
-from offpolicy.inference.estimate import Estimate, z_limit
+from offpolicy.inference.estimate import Estimate
 from offpolicy.inference.interval import Interval, normal_width
 from offpolicy.inference.ranges import allowed_range, plausible_range
 from offpolicy.inference.sequential import error_rate_of_one_look
@@ -305,35 +306,11 @@ class Appraisal:
         return may_help & applies & (self.name != LOGGED)
 
     def _model_fault(self) -> str | None:
-        leads = self.name != LOGGED and WDR in self.plan.estimators(self.case)
-        if not (leads and self.name in self.case.modelled and WDR.beside_logger):
+        is_wanted = self.name != LOGGED and WDR in self.plan.estimators(self.case)
+        if not (is_wanted and self.name in self.case.modelled):
             return None
-        sums, case, learner = self.sums, self.case, self.plan.learners[self.name]
-        if learner.contradicted(sums, case).any():
-            return None
-        forms, matters = WDR.beside_logger(sums, case), self.trust(WDR).ess >= calibration.LEAST_ESS
-        if (matters & np.isfinite(forms.robust.value) & ~self.is_allowed(forms.robust.value)).any():
-            return "its model's estimate lies outside what the rewards allow"
-        if self.plan.has_fitted_logger or not matters.any():
-            return None
-        is_noisy = forms.robust.std_error > calibration.MOST_NOISE * forms.sampled.std_error
-        if learner.is_cross_fitted and not (case.one_step or self.plan.options.slate):
-            has_diverged = learner.may_diverge and is_noisy[matters].all()
-            return "its fitted Q adds more noise than it removes" if has_diverged else None
-        if not learner.is_cross_fitted and is_noisy[matters].all():
-            return "its predictions add more noise than they remove. Check their units"
-        gap = forms.robust.minus(forms.sampled)
-        chance = z_limit(len(sums)) * gap.std_error + 1e-9 * np.ptp(self.returns, axis=0)
-        # So small a gap is harmless, and that of a model which predicts little is skewed.
-        chance += 0.25 * forms.robust.std_error
-        if not ((matters & (np.abs(gap.value) > chance)).any() or learner.is_suspect(sums, case)):
-            return None
-        if learner.is_cross_fitted:
-            return f"it does not look as if {learner.known_before} known before the action"
-        return (
-            "its predictions fail their tests. Check that q_hat and v_hat are not swapped, and "
-            "were fitted on other rows"
-        )
+        ess, span = self.trust(WDR).ess, np.ptp(self.returns, axis=0)
+        return model_fault(self.sums, self.case, self.plan, ess, span, self.is_allowed)
 
     def _route(self) -> tuple[list[Estimator], Estimator, Estimator]:
         """The estimators to show, the headline, and the best one that needs no model."""

@@ -33,16 +33,9 @@ _ATOM = 0.25
 
 
 def appraisal_of(sums: Sums, case: Case, plan: Plan, unseen: Unseen | None) -> Appraisal:
-    metric = case.metric
-    kind = (
-        Appraisal
-        if metric.is_mean
-        else _Ratio
-        if metric.per
-        else _TailMean
-        if metric.tail
-        else _Quantile
-    )
+    if (metric := case.metric).is_mean:
+        return Appraisal(sums, case, plan, unseen)
+    kind = _Ratio if metric.per else _TailMean if metric.tail else _Quantile
     return kind(sums, case, plan, unseen)
 
 

@@ -1,13 +1,11 @@
-"""The options resolved against a log: which columns are read, and which statistics are wanted."""
+"""The plan of an evaluation: its cases, and the estimators and statistics that each needs."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from offpolicy.audits import AUDITS, CUTS, Objection, Setting
 from offpolicy.audits.propensities import for_the_whole_log
-from offpolicy.errors import OptionError
 from offpolicy.estimators import ESTIMATORS, WDR, WIS, WPDIS, Estimator
 from offpolicy.estimators.distribution import QUANTILE, TAIL_MEAN
 from offpolicy.estimators.dr import DR
@@ -15,13 +13,9 @@ from offpolicy.estimators.pdis import PDIS
 from offpolicy.estimators.pseudo_inverse import PI, WPI
 from offpolicy.estimators.ratio import RATIO
 from offpolicy.evaluation.assumption import Assumption
-from offpolicy.evaluation.combinations import refuse_meaningless
-from offpolicy.evaluation.learners import action_coding, learners_for, wants_q
-from offpolicy.evaluation.metrics import bound_metrics
 from offpolicy.evaluation.open_episodes import activity
-from offpolicy.evaluation.options import Bandwidth, Options
+from offpolicy.evaluation.options import Options
 from offpolicy.evaluation.users import weight_spread
-from offpolicy.features.sample import feature_columns
 from offpolicy.inference.choices import choice_statistics
 from offpolicy.inference.leftover import leftover
 from offpolicy.inference.overlap import overlap
@@ -29,15 +23,11 @@ from offpolicy.inference.ranges import range_statistics
 from offpolicy.inference.smoothing import smoothing_statistics
 from offpolicy.inference.support import support_statistics
 from offpolicy.learners.base import Learner
-from offpolicy.learners.tabular import MOST_STATES
-from offpolicy.logs import Column, Logs
-from offpolicy.logs.elapsed import Elapsed, Timing
-from offpolicy.logs.hints import Hints
-from offpolicy.policy.deterministic import Chosen
+from offpolicy.logs import Column
+from offpolicy.logs.elapsed import Timing
 from offpolicy.policy.fitted_logger import FittedLogger
-from offpolicy.policy.kernel import Smoothed
 from offpolicy.policy.kinds import LOGGED
-from offpolicy.policy.weighting import TargetSource, Weighting
+from offpolicy.policy.weighting import Weighting
 from offpolicy.sums.common import episode_counts, log_statistics, step_counts, time_discounts
 from offpolicy.sums.heaviest import heaviest
 from offpolicy.sums.rows import Metric
@@ -76,93 +66,6 @@ class Plan:
     assumption: Assumption | None
     segmented: bool = True
     inherited: Mapping[str, Sequence[Objection]] = field(default_factory=dict)
-
-    @classmethod
-    def of(
-        cls,
-        logs: Logs,
-        targets: Mapping[str, TargetSource],
-        options: Options,
-        executor: Executor | None,
-    ) -> "Plan":
-        logs.structure()
-        refuse_meaningless(logs, targets, options)
-        metrics, columns = bound_metrics(logs, options.metrics, options.reward_range)
-        targets = _smoothed(targets, options.bandwidth, columns)
-        clusters = logs.assign("cluster", options.cluster or ())
-        columns += logs.present("sample_weight") + logs.assign("by", options.by) + clusters
-        _refuse_outcomes_as_segments(logs, columns)
-        flags = [] if logs.bandit else logs.present("terminated", "truncated")
-        timing = (
-            None
-            if options.gamma_per is None
-            else Timing(Elapsed.of(logs, options.gamma_per), options.gamma)
-        )
-        columns += [timing.elapsed.column] if timing else []
-        known = [*logs.structure(), *columns, *flags, *(logs.window.columns if logs.window else ())]
-        tying = options.cluster
-        if tying is None and logs.has("features"):
-            tying = (
-                [user.source]
-                if (user := Hints.of(logs, known + logs.present("action")).user)
-                else []
-            )
-        states = MOST_STATES * (
-            (wants_q(options) or options.wants_markov) and not logs.has("features")
-        )
-        weighting = Weighting.of(logs, targets, executor, states, tying or (), options.by)
-        columns += [*flags, *weighting.columns]
-        if any(target.training for target in weighting.everyone):
-            columns += logs.present("reward")
-        hints = Hints.of(logs, known + weighting.columns)
-        if options.cluster is None and hints.user:
-            clusters = [hints.user]
-        coding, assumption = action_coding(logs, options, weighting, executor), None
-        learners = learners_for(logs, options, weighting, hints.state, clusters, coding)
-        if options.wants_markov:
-            clock = hints.time if flags or options.is_average else None
-            assumption = Assumption.of(logs, options, weighting, coding, clock, executor)
-            columns += assumption.columns
-        needs_time = logs.estimated or not (logs.bandit or flags)
-        audited = (
-            [hints.action, hints.time if needs_time else None, *hints.state]
-            if targets or options.horizon or assumption
-            else []
-        )
-        is_testable = targets and logs.has("action") and not (logs.estimated or logs.density)
-        tested = feature_columns(logs) if is_testable else []
-        columns += [
-            *clusters,
-            *filter(None, audited),
-            *tested,
-            *logs.present(*["action"] * bool(tested)),
-        ]
-        columns += [column for learner in learners.values() for column in learner.columns]
-        return cls(
-            options=options,
-            weighting=weighting,
-            columns=columns,
-            metrics=metrics,
-            learners=learners,
-            setting=Setting(
-                weighting,
-                hints,
-                logs.density,
-                options.horizon,
-                bool(flags),
-                logs.has("sample_weight"),
-                slate=options.slate,
-                features=tuple(column.label for column in tested),
-                clusters=tuple(column.name for column in clusters),
-            ),
-            clusters=clusters,
-            bandit=logs.bandit,
-            estimated=logs.estimated and bool(targets),
-            has_window=logs.window is not None,
-            has_features=logs.has("features"),
-            timing=timing,
-            assumption=assumption,
-        )
 
     @property
     def guesses_users(self) -> bool:
@@ -300,25 +203,3 @@ class Plan:
             yield from [overlap(case.policy)] * (self.has_features and not setting.density)
             yield from choice_statistics(self.weighting, case)
             yield from (wanted for audit in AUDITS for wanted in audit.statistics(setting, case))
-
-
-def _smoothed(
-    targets: Mapping[str, TargetSource], bandwidth: Bandwidth | None, rewards: list[Column]
-) -> Mapping[str, TargetSource]:
-    if bandwidth is None:
-        return targets
-    width = None if isinstance(bandwidth, str) else float(bandwidth)
-    return {
-        n: Smoothed(t.column, width, tuple(rewards)) if isinstance(t, Chosen) else t
-        for n, t in targets.items()
-    }
-
-
-def _refuse_outcomes_as_segments(logs: Logs, columns: list[Column]) -> None:
-    segments = {c.source for c in columns if c.role == "by" and isinstance(c.source, str)}
-    for outcome in [*logs.present("action", "reward"), *(c for c in columns if c.role == "metric")]:
-        if isinstance(outcome.source, str) and outcome.source in segments:
-            raise OptionError(
-                f"--by {outcome.label} names the {outcome.role}, which a new policy would change. "
-                "A segment must be known before the first action."
-            )

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import offpolicy as op
-from offpolicy.evaluation import passes, work
+from offpolicy.evaluation import fitting, work
 from offpolicy.logs.shuffle import tasks
 from tests.samples import assert_same_result, example, row, shuffled
 
@@ -126,7 +126,7 @@ def test_many_policies_in_little_memory_change_nothing(monkeypatch):
     policies = {str(n): example(seed=n)[1] for n in range(5)}
     expected = op.evaluate(log, policies)
     monkeypatch.setattr(work, "_MOST_WEIGHTS", 1000)
-    monkeypatch.setattr(passes, "_MOST_PREDICTOR_SIZE", 1000)
+    monkeypatch.setattr(fitting, "_MOST_PREDICTOR_SIZE", 1000)
     assert_same_result(op.evaluate(log, policies), expected)
 
 
