@@ -99,19 +99,33 @@ def _buckets(rows: Rows) -> Ints:
     return (rows.episodes.unit % _BUCKETS).view(np.int64)
 
 
+def _outcomes(setting: Setting, case: Case) -> list[Metric]:
+    """A ratio rests on the click model for its denominator too."""
+    return [each for each in (case.metric, case.metric.per) if each and setting.slate]
+
+
 def _statistics(setting: Setting, case: Case) -> list[Statistic[Any]]:
-    if not setting.slate:
-        return []
+    outcomes = _outcomes(setting, case)
+    return [each for metric in outcomes for each in _wanted(setting, case.policy, metric)]
+
+
+def _wanted(setting: Setting, policy: str, metric: Metric) -> list[Statistic[Any]]:
+    assert setting.slate
     action = setting.hints.action.name if setting.hints.action else None
-    own: list[Statistic[Any]] = [interference(case.policy, case.metric, setting.slate, action)]
+    own: list[Statistic[Any]] = [interference(policy, metric, setting.slate, action)]
     if setting.slate == "independent":
-        return [*own, crowding(case.metric)]
+        return [*own, crowding(metric)]
     return [*own, neighbours(action)] if action and setting.slate == "additive" else own
 
 
 def _objections(sums: Sums, setting: Setting, case: Case) -> Iterator[Objection]:
-    if not (wanted := _statistics(setting, case)):
-        return
+    for metric in _outcomes(setting, case):
+        yield from _contradictions(sums, setting, _wanted(setting, case.policy, metric))
+
+
+def _contradictions(
+    sums: Sums, setting: Setting, wanted: list[Statistic[Any]]
+) -> Iterator[Objection]:
     sides, found = sums[wanted[0]].values, []
     if setting.slate == "additive":
         is_tied = _is_plain(sides[0, 2].sum(axis=0), 0.0) or _lacks_repeats(sums, wanted)

@@ -197,3 +197,22 @@ def test_the_heaviest_list_goes_by_all_its_slots():
 def test_an_option_of_the_wrong_type_is_named(name, value):
     with pytest.raises(op.OptionError, match=name):
         op.evaluate(*example()[:2], **{name: value})
+
+
+@pytest.mark.parametrize("stops", [True, False])
+def test_a_ratios_denominator_is_held_to_the_click_model(stops):
+    """The cost of a slot is its own, but users may stop at their first click."""
+    rng = np.random.default_rng(0)
+    item = rng.integers(2, size=(4000, 2))
+    click = rng.random((4000, 2)) < 0.1 + 0.6 * item
+    click[:, 1] &= ~(click[:, 0] & stops)
+    log = constant_log(4000, 2, propensity=0.5, action=pl.Series(item.ravel()))
+    log = log.with_columns(cost=1 + pl.col("action"), click=click.ravel())
+    metrics = op.Metric("cost", per="click")
+    result = op.evaluate(
+        log, {"target": op.policies.always(1)}, slate="independent", metrics=metrics
+    )
+    if stops:
+        assert "contradicts slate" in (row(result)["reason"] or "")
+    else:
+        assert row(result)["lower"] < 2 / 0.7 < row(result)["upper"]
