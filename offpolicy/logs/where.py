@@ -8,9 +8,10 @@ import polars as pl
 
 from offpolicy.errors import OptionError
 from offpolicy.logs.columns import ColumnSource, read_by
+from offpolicy.logs.fitting import fitted
 from offpolicy.logs.log import Logs, none_selected
 from offpolicy.logs.sources.bounds import Bounds
-from offpolicy.logs.sql import fitted, sql_condition
+from offpolicy.logs.sql import sql_condition
 
 
 def condition_of(

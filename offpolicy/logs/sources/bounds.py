@@ -8,8 +8,9 @@ import polars as pl
 
 from offpolicy.arrays import Flags
 from offpolicy.logs.columns import ColumnSource
+from offpolicy.logs.fitting import fitted
 from offpolicy.logs.sources.parts import Part, Source
-from offpolicy.logs.sql import Tree, comparison, expression_of, fitted, tree_of, values_of
+from offpolicy.logs.trees import Tree, comparison, expression_of, tree_of, values_of
 
 LOW, HIGH, HAS_NULLS = pl.col("low"), pl.col("high"), pl.col("has_nulls")
 IS_CONSTANT = (~HAS_NULLS & LOW.eq(HIGH)).fill_null(False) | pl.col("is_null")

@@ -25,7 +25,7 @@ from offpolicy.logs.missing import lacked_by_some
 from offpolicy.logs.scratch import Scratch
 from offpolicy.logs.sources.parts import Part, changed_while_read
 from offpolicy.logs.sources.staging import in_part, staged, stored_names, with_whole_log_expressions
-from offpolicy.logs.sql import tree_of
+from offpolicy.logs.trees import tree_of
 from offpolicy.logs.window import Window
 from offpolicy.parallel import ordered_map
 from offpolicy.roles import CLOCK, WHERE
@@ -268,35 +268,33 @@ def _stored(part: Part, column: Column, window: Window | None) -> tuple[pl.Expr,
         value = column_expr(name)
         if name in part.schema:
             return value, part.schema[name]
-    try:
-        (dtype,) = part.scan().select(value).collect_schema().dtypes()
-    except (pl.exceptions.PolarsError, ValueError) as error:
-        cause = str(error).partition("\n")[0]
-        raise LogError(
-            f"{part.label}: the expression for {column.role} does not give one column ({cause})."
-        ) from None
+    dtype = _type_of(value, part, column)
     if column.role == WHERE and dtype not in (pl.Boolean, pl.Null):
         raise LogError(
             f"{part.label}: where ({column.label}) gives {dtype}, not true or false. Write a "
             "comparison, such as country = 'DE'."
         )
-    if column.role == WHERE:
-        _require_comparable(part, column, value)
     return value, dtype
 
 
-def _require_comparable(part: Part, column: Column, condition: pl.Expr) -> None:
-    """Polars finds that text is compared with a number only when it runs, if on no rows."""
-    if tree_of(condition) is None:
-        return
+def _type_of(value: pl.Expr, part: Part, column: Column) -> pl.DataType:
+    is_where = column.role == WHERE
+    what = f"where ({column.label})" if is_where else f"the expression for {column.role}"
+    rows = part.scan()
     try:
-        pl.DataFrame(schema=part.scan().collect_schema()).select(condition)
-    except pl.exceptions.PolarsError as error:
+        dtypes = rows.select(value).collect_schema().dtypes()
+        # Polars finds some mistakes, such as text compared with a number, only when it runs.
+        if tree_of(value) is not None:
+            pl.DataFrame(schema=rows.collect_schema()).select(value)
+    except (pl.exceptions.PolarsError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise LogError(
-            f"{part.label}: where ({column.label}) does not fit the types of its columns "
-            f"({cause}). Put 'single quotes' around text, or CAST the column."
+            f"{part.label}: {what} does not fit the types of its columns ({cause}). Put 'single "
+            "quotes' around text, write a date as '2025-01-31', or CAST the column."
         ) from None
+    if len(dtypes) != 1:
+        raise LogError(f"{part.label}: {what} does not give one column, but {len(dtypes)}.")
+    return dtypes[0]
 
 
 def _is_spared(part: Part, column: Column) -> bool:

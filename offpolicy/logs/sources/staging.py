@@ -17,10 +17,11 @@ from offpolicy.files.lazy_rows import FrameRows, LazyRows
 from offpolicy.files.names import find_column
 from offpolicy.files.storage import is_url
 from offpolicy.logs.columns import Column
+from offpolicy.logs.fitting import fitted
 from offpolicy.logs.log import Logs
 from offpolicy.logs.scratch import Scratch, require_shared
 from offpolicy.logs.sources.parts import Part, changed_while_read
-from offpolicy.logs.sql import compared_with_text, fitted
+from offpolicy.logs.trees import compared_with_text
 from offpolicy.parallel import ordered_map
 from offpolicy.roles import KEPT, WHERE
 
@@ -162,9 +163,9 @@ def _spellings(names: Collection[str], part: Part) -> list[str]:
 
 
 def in_part(column: Column, part: Part) -> pl.Expr:
-    """The column's expression. That of `where` depends on the types of the part's columns."""
+    """The column's expression, fitted to the types of the part's columns."""
     assert isinstance(column.source, pl.Expr)
-    if column.role != WHERE:
+    if column.source.meta.is_literal(allow_aliasing=True):
         return column.source
     with reading(part.label):
         return fitted(column.source, part.scan().collect_schema())
