@@ -9,11 +9,13 @@ import polars as pl
 from offpolicy.errors import OptionError
 from offpolicy.files.cells import any_time
 from offpolicy.files.names import find_column
+from offpolicy.keys import plain_type
 from offpolicy.logs.trees import Tree, comparison, expression_of, nodes, tree_of, values_of
 
 Schema: TypeAlias = Mapping[str, pl.DataType]
 _Casts: TypeAlias = Mapping[pl.DataType, pl.DataType]
 
+_ORDERINGS = ("Lt", "LtEq", "Gt", "GtEq", "IsBetween")
 _WIDER: _Casts = {
     **dict.fromkeys((pl.Int8(), pl.Int16(), pl.Int32()), pl.Int64()),
     **dict.fromkeys((pl.UInt8(), pl.UInt16(), pl.UInt32()), pl.Int64()),
@@ -25,25 +27,52 @@ def fitted(expression: pl.Expr, schema: Schema) -> pl.Expr:
     """The expression as its writer means it, whichever types the file stores.
 
     Columns are found as loosely as those of roles. Text that is compared with a column of times or
-    numbers is a time or a number, and a time without a zone is in UTC. Arithmetic on small or
-    unsigned integers does not wrap around.
+    numbers is a time or a number, and a time without a zone is in UTC. A column of text that is
+    ordered against a date must hold dates. Arithmetic on small or unsigned integers does not wrap
+    around.
     """
     if (tree := tree_of(expression)) is None:
         return expression
     for node in nodes(tree):
         if isinstance(name := node.get("Column"), str):
             node["Column"] = find_column(name, schema) or name
-        test, name, literals = comparison(node) or ("", "", [])
-        for literal in literals:
-            values, dtype = values_of(literal), schema.get(name, pl.Null())
-            _require_no_number_for_time(name, dtype, values)
-            if (typed := _typed(values, dtype)) is not None:
-                value = typed.implode() if test == "IsIn" else typed
-                literal |= tree_of(pl.lit(value.to_list()[0], value.dtype))
+        if (compared := comparison(node)) and compared[1] in schema:
+            _fit_comparison(node, *compared, schema[compared[1]])
         operands, wider = _overflowing(node)
         for operand in operands:
             _widen(operand, schema, wider)
     return expression_of(tree)
+
+
+def _fit_comparison(
+    node: Tree, test: str, name: str, literals: list[Tree], dtype: pl.DataType
+) -> None:
+    given = list(map(values_of, literals))
+    if plain_type(dtype) == pl.String and test in _ORDERINGS and all(map(_is_time, given)):
+        _replace(node, expression_of(node) & _sorts_by_time(name))
+        return
+    for literal, values in zip(literals, given, strict=True):
+        _require_no_number_for_time(name, dtype, values)
+        if (typed := _typed(values, dtype)) is not None:
+            value = typed.implode() if test == "IsIn" else typed
+            _replace(literal, pl.lit(value.to_list()[0], value.dtype))
+
+
+def _is_time(values: pl.Series) -> bool:
+    return values.dtype == pl.String and _typed(values, pl.Datetime()) is not None
+
+
+def _sorts_by_time(name: str) -> pl.Expr:
+    """True, but it fails on text such as 31/01/2025, which does not begin with year and month."""
+    text = pl.col(name).cast(pl.String)
+    unsortable = pl.when(~text.str.contains(r"^\d{4}-\d\d|^$")).then(text)
+    return unsortable.str.to_datetime("%+").is_null()
+
+
+def _replace(node: Tree, expression: pl.Expr) -> None:
+    if (tree := tree_of(expression)) is not None:
+        node.clear()
+        node |= tree
 
 
 def _require_no_number_for_time(name: str, dtype: pl.DataType, values: pl.Series) -> None:
@@ -76,9 +105,7 @@ def _widen(operand: Tree, schema: Schema, casts: _Casts) -> None:
     with suppress(pl.exceptions.PolarsError):
         dtypes = pl.LazyFrame(schema=schema).select(value).collect_schema().dtypes()
         if len(dtypes) == 1 and (wider := casts.get(dtypes[0])):
-            cast = tree_of(value.cast(wider)) or dict(operand)
-            operand.clear()
-            operand |= cast
+            _replace(operand, value.cast(wider))
 
 
 def _typed(values: pl.Series, column: pl.DataType) -> pl.Series | None:

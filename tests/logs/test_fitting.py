@@ -72,3 +72,18 @@ def test_a_word_after_an_expression_is_its_name_only_after_as():
 def test_an_expression_that_does_not_fit_is_blamed_and_not_the_file():
     with pytest.raises(op.LogError, match="expression for reward does not fit the types"):
         rewards(DATED, reward=pl.col("note") > 3)
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%Y/%m/%d", "%b %d, %Y", "%Y%m%d", "%y-%m-%d"])
+def test_text_that_does_not_sort_by_time_is_not_ordered_against_a_date(spelling):
+    rows = DATED.with_columns(pl.col("day").dt.strftime(spelling))
+    with pytest.raises(op.LogError, match="Dates must be written as 2025-01-31"):
+        rewards(rows, where="day >= '2025-01-10'")
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+def test_text_that_begins_with_a_date_is_ordered_against_one(dtype):
+    times = ["2025-01-10 10:00", "2025-01-09_23", "2025-01-11_01", "", None]
+    rows = pl.DataFrame({"at": pl.Series(times, dtype=dtype), "reward": range(5)})
+    assert rewards(rows, where="at >= '2025-01-10'") == [0, 2]
+    assert rewards(rows, where="not at < '2025-01-10'") == [0, 2]

@@ -200,7 +200,14 @@ def _read(
 
     def alone(part: Part) -> pl.DataFrame:
         with reading(part.label):
-            frame = collected(part.scan())
+            try:
+                frame = collected(part.scan())
+            except pl.exceptions.InvalidOperationError as error:
+                cause = str(error).partition("\n")[0]
+                raise LogError(
+                    f"{part.label}: an expression or where fails on its values ({cause}). Correct "
+                    "the values or the expression. Dates must be written as 2025-01-31."
+                ) from None
         if frame.height != part.rows:
             raise changed_while_read(part.label)
         return frame
