@@ -13,12 +13,7 @@ import polars as pl
 
 from offpolicy.arrays import Floats
 from offpolicy.commands.evaluate import evaluate
-from offpolicy.commands.held_out import (
-    CANDIDATE,
-    Clusters,
-    judged,
-)
-from offpolicy.commands.split import split
+from offpolicy.commands.held_out import CANDIDATE, Clusters, judged, split_by_user
 from offpolicy.evaluation.options import Options
 from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.logs import Logs
@@ -46,7 +41,7 @@ def safe(
 ) -> Learned:
     """The candidate, if its lower bound on the held-out episodes is above the logger."""
     Options(confidence=confidence)  # refuses a bad level before the work, and if no test is made
-    train, test = split(logs, holdout, seed=seed, cluster=cluster)
+    train, test = split_by_user(logs, holdout, seed, cluster)
     judge = partial(evaluate, gamma=settings.discount, confidence=confidence, cluster=cluster)
     with training_log(train, propensities=True) as training:
         logger, tally = training.logger, training.tally

@@ -159,3 +159,10 @@ def test_the_guess_for_an_unexplored_state_honours_sample_weights():
     guess = 0.5 / (1 - 0.5 * 0.1)
     values = op.learn(log, method="model", gamma=0.5).action_values
     assert values["value"].to_list() == approx([5 / 9, 0.5 * guess])
+
+
+def test_safe_holds_out_whole_users_unasked():
+    log = bandit((0, 0, 0.5, clicks(100, 1000)), (0, 1, 0.5, clicks(500, 1000)))
+    log = log.with_columns(user_id=pl.int_range(pl.len()) % 20)
+    assert op.learn(log, method="safe").episodes % 100 == 0
+    assert op.learn(log, method="safe", cluster=False).episodes % 100 != 0
