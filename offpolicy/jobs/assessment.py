@@ -16,7 +16,7 @@ from offpolicy.jobs.coverage import Coverage
 from offpolicy.jobs.forms import column_of, target_of
 from offpolicy.jobs.period import Period, microseconds
 from offpolicy.jobs.spec import Job
-from offpolicy.jobs.survey import surveyed, within
+from offpolicy.jobs.survey import DAY, surveyed, within
 from offpolicy.logs import Logs
 from offpolicy.logs.missing import Need, naming_all_missing
 from offpolicy.logs.rules.format import LATE_START
@@ -29,6 +29,10 @@ from offpolicy.roles import CLOCK
 # Intervals that are tightest at 4 times the first run stay narrow both on it and long after.
 _FIRST_PLAN = TimesTheLog(4)
 _UNDATED = "newest_within_days needs a [window] that names the date column, or dates in time."
+_ALL_IN_THE_FUTURE = (
+    "all its rows are dated in the future, so newest_within_days cannot tell how fresh it is. "
+    "Check the date column, and the unit under [window]."
+)
 _AFTER_DELETION = (
     "If old files were deleted, give the job a [window] that starts well after the oldest file."
 )
@@ -84,6 +88,8 @@ def _dated(
         if needs_dates:
             raise OptionError(_UNDATED)
         return Dated(found, None, None)
+    if needs_dates and min(survey.rows_by_day) * DAY > microseconds(period.now):
+        raise LogError(f"{logs.label}: {_ALL_IN_THE_FUTURE}")
     is_asked = bool(spec.window and spec.window.select)
     coverage = Coverage.of(survey, window, microseconds(period.now), is_asked)
     notes += [*coverage.notes(), *([] if window.cuts else _running(found))]

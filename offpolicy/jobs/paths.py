@@ -40,7 +40,10 @@ def job_pattern(text: str, info: ValidationInfo) -> str:
 def local_folder(text: str, info: ValidationInfo) -> str:
     if is_url(text):
         raise ValueError("Give a local or mounted folder: temporary files cannot be in a bucket.")
-    return job_path(text, info)
+    path = Path(job_path(text, info))
+    for file in filter(os.path.isfile, (path, *path.parents)):
+        raise ValueError(f"{file} is a file. Give a folder.")
+    return str(path)
 
 
 def existing_path(text: str, info: ValidationInfo) -> str:
@@ -52,7 +55,7 @@ def existing_path(text: str, info: ValidationInfo) -> str:
 
 def folder_or_bucket(text: str, info: ValidationInfo) -> str:
     if not is_url(text):
-        return job_path(text, info)
+        return local_folder(text, info)
     url = plain_url(text).rstrip("/")
     if not is_url(url) or {"", ".", ".."} & set(url.partition("://")[2].split("/")):
         raise ValueError("Write a bucket's folder as s3://bucket/folder, with single slashes.")

@@ -10,6 +10,7 @@ from offpolicy.jobs.forms import column_of
 from offpolicy.jobs.sections import Dates, Table
 from offpolicy.jobs.spec import Job
 from offpolicy.logs import ColumnSource, Logs
+from offpolicy.logs.sql import reads_the_clock
 from offpolicy.logs.window import EARLIEST, LATEST, Window
 from offpolicy.roles import CLOCK
 
@@ -47,6 +48,11 @@ class Period:
 
     def window(self, spec: Job, logs: Logs) -> Window | None:
         """The job's window, or else one that holds everything; None if the rows have no times."""
+        if self.is_past and reads_the_clock(spec.where or ""):
+            raise OptionError(
+                "--as-of cannot move the current date that where reads. Select the dates under "
+                "[window], as with days = 28."
+            )
         dates = spec.window or Dates()
         is_pinned = isinstance(spec.logs, Table) and spec.logs.version is not None
         if not (spec.window or logs.has("time")):

@@ -37,7 +37,7 @@ def as_moment(value: object) -> datetime:
             value = datetime.fromisoformat(value)
         except ValueError:
             value = None
-    if not isinstance(value, date):
+    if not isinstance(value, date) or value.year < 1000:
         raise ValueError("Give a date such as 2025-01-31, or a time such as 2025-01-31T06:00:00Z.")
     moment = value if isinstance(value, datetime) else datetime.combine(value, time())
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

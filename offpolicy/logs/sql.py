@@ -8,6 +8,7 @@ from offpolicy.errors import OptionError
 
 _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|--.*""")
 _BARE_DATE = re.compile(r"(?<![\w.])(\d{4}([-/])\d\d?\2\d\d?|\d\d?([-/])\d\d?\3\d{4})(?![\w.])")
+_TODAY = re.compile(r"\b(current_date|current_timestamp|localtimestamp|now\s*\()", re.IGNORECASE)
 _ENDS_WITH_AS = re.compile(r"\bas\s+\S+\s*$", re.IGNORECASE)
 
 
@@ -29,6 +30,11 @@ def sql_condition(text: str) -> pl.Expr:
             f"where: {text!r} goes on after its condition. Join conditions with AND or OR."
         )
     return condition
+
+
+def reads_the_clock(text: str) -> bool:
+    """Whether it calls a function such as `now()`."""
+    return bool(_TODAY.search(_code(text)))
 
 
 def _parsed(text: str, option: str) -> pl.Expr:

@@ -160,3 +160,10 @@ def test_a_segment_may_be_called_as_a_date_of_the_history(site):
     site.write(site.log.with_columns(as_of="shop"))
     history = [site.run(by="as_of") for _ in range(2)][-1].history
     assert (history["by_as_of"].to_list(), history["as_of"].dtype) == ([0, 0, 1, 1] * 2, pl.Date)
+
+
+def test_a_backfill_refuses_a_condition_that_counts_from_today(site):
+    job = site.job(where="at >= current_date - 100000", window={"column": "at"})
+    assert op.run(job).episodes == 240
+    with pytest.raises(op.OptionError, match="cannot move the current date"):
+        op.run(job, as_of="2025-01-08")

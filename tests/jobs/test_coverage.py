@@ -135,5 +135,13 @@ def test_text_with_its_date_in_its_folders_name(site):
 
 def test_a_log_with_no_date_that_can_be_read_is_told_so(site):
     site.write(site.log.with_columns(when=pl.lit("yesterday")))
-    with pytest.raises(op.LogError, match="'when' is null"):
+    with pytest.raises(op.LogError, match="'when' is null or no ISO 8601 date"):
         site.run(window=WINDOW | {"column": "when"})
+
+
+def test_a_log_that_a_wrong_unit_dates_in_the_future_is_not_fresh(site):
+    log = feed(daily(400, 403)).with_columns(pl.col("day").dt.epoch("ms"))
+    gate = {"newest_within_days": 1}
+    assert failures(site, log, {"unit": "ms"}, gate, bandit=True) == ["newest_within_days = 1"]
+    with pytest.raises(op.LogError, match="dated in the future"):
+        failures(site, log, {"unit": "s"}, gate, bandit=True)

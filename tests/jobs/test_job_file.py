@@ -77,6 +77,9 @@ def test_freshness_is_that_of_the_kept_episodes(site):
         ({"logs": {"path": "logs"}}, "logs: Write it as"),
         ({"logs": "${NOT_SET}", "gamma": "${NOR_THIS}"}, "2 mistakes:\n  logs: .* NOT_SET is not"),
         ({"out": "${HOME:-x}"}, r"Write a variable as \$\{NAME\}"),
+        ({"cache": "policy.csv"}, "policy.csv is a file"),
+        ({"scratch": "policy.csv/inner"}, "policy.csv is a file"),
+        ({"window": {"before": "0001-02-01", "days": 90}}, "Give a date such as"),
         ({"window": {"select": "open"}}, "'started' or 'active'"),
     ],
 )

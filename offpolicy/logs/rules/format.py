@@ -46,6 +46,12 @@ NOT_A_TIME = Rule(
     "offset or all without.",
     rank=0,
 )
+NOT_A_DATE = Rule(
+    "not_a_date",
+    "is null or no ISO 8601 date",
+    f"Text such as 31/01/2025 counts as null: write 2025-01-31. {_DROP}",
+    rank=0,
+)
 TOO_LARGE = Rule(
     "too_large",
     f"is larger than {_LARGEST:g}",
@@ -112,7 +118,7 @@ PARTLY_MATCHED = Rule(
     "min(day) over (partition by episode) >= date '2025-01-01'. To cut them short, use --horizon.",
     rank=-1,
 )
-_IF_NULL = {"counter": NOT_A_STEP, "time": NOT_A_TIME, "flag": NOT_A_FLAG}
+_IF_NULL = {"counter": NOT_A_STEP, "time": NOT_A_TIME, "date": NOT_A_DATE, "flag": NOT_A_FLAG}
 
 
 def inspect(batch: Batch, density: bool, window: Window | None = None) -> Findings:

@@ -285,8 +285,8 @@ def _stored(part: Part, column: Column, window: Window | None) -> tuple[pl.Expr,
 
 
 def _type_of(value: pl.Expr, part: Part, column: Column) -> pl.DataType:
-    is_where = column.role == WHERE
-    what = f"where ({column.label})" if is_where else f"the expression for {column.role}"
+    named = {WHERE: f"where ({column.label})", CLOCK: "the window's column"}
+    what = named.get(column.role, f"the expression for {column.role}")
     rows = part.scan()
     try:
         dtypes = rows.select(value).collect_schema().dtypes()
