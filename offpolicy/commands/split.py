@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Literal
 
 import numpy as np
@@ -83,8 +83,8 @@ def sides(
     logs: Logs, clusters: Sequence[Column], holdout: float, seed: int
 ) -> tuple[LogPart, LogPart]:
     """`split`, with the clusters' columns in a role that says which rules they keep."""
-    if not 0 < holdout < 1:
-        raise OptionError(f"holdout must be between 0 and 1, such as 0.3, not {holdout}.")
+    if not (isinstance(holdout, Real) and 0 < holdout < 1):
+        raise OptionError(f"holdout must be between 0 and 1, such as 0.3, not {holdout!r}.")
     if not isinstance(seed, Integral):
         raise OptionError(f"seed must be a whole number, not {seed!r}.")
     # A split must neither share the columns of a question or an earlier split, nor repeat its draw.

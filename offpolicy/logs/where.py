@@ -23,11 +23,12 @@ def condition_of(
     if not isinstance(where, str | pl.Expr):
         raise OptionError(f"where takes SQL text or an expression, not {type(where).__name__}.")
     condition = sql_condition(where) if isinstance(where, str) else where
-    for role in ("action", "reward"):
+    for role in ("action", "reward", "terminated"):
         if len(own := read_by(roles.get(role, [role])[0])) == 1 and own <= read_by(condition):
             raise OptionError(
-                f"where reads the {role}, which a new policy would change, so the episodes that it "
-                "keeps would be no fair sample. Select by what was known before the first action."
+                f"where reads the {role.replace('terminated', 'end flag')}, which a new policy "
+                "would change, so the episodes that it keeps would be no fair sample. Select by "
+                "what was known before the first action."
             )
     return condition.alias(" ".join(str(where).split()))
 

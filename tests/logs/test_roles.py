@@ -47,5 +47,7 @@ def test_counts_that_are_no_integers_and_an_empty_side_are_explained():
         op.scan_logs(rows, batch_rows=1e3)
     with pytest.raises(op.OptionError, match="seed must be a whole number"):
         op.split(logs, seed=None)
+    with pytest.raises(op.OptionError, match="holdout must be between 0 and 1"):
+        op.split(logs, "0.5")
     with pytest.raises(op.LogError, match="clusters such as users"):
         [side.collect() for side in op.split(logs, cluster="user")]

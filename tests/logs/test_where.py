@@ -222,3 +222,11 @@ def test_a_comparison_of_text_with_a_number_is_blamed_on_the_condition():
     log = pl.DataFrame({"country": ["DE", "FR"], "reward": 1.0})
     with pytest.raises(op.LogError, match=r"where \(country > 3\) does not fit the types"):
         op.check(op.scan_logs(log, bandit=True, where="country > 3"))
+
+
+def test_episodes_may_not_be_chosen_by_whether_they_ended():
+    log = pl.DataFrame({"episode": [1, 2], "churned": [True, False], "reward": 1.0})
+    with pytest.raises(op.OptionError, match="where reads the end flag"):
+        op.scan_logs(
+            log, terminated="churned", where="not bool_or(churned) over (partition by episode)"
+        )
