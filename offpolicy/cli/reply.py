@@ -23,7 +23,7 @@ def log_facts(**facts: object) -> None:
 
 
 class Reply:
-    """The format is taken from the words themselves, since they may be what is at fault."""
+    """Reports a command's end. It finds `--format` itself, since the parser may have failed."""
 
     def __init__(self, arguments: Sequence[str]) -> None:
         self._arguments, self._began = arguments, time.monotonic()

@@ -33,7 +33,7 @@ def cluster_sources(logs: Logs, cluster: Clusters) -> list[ColumnSource]:
 def split_by_user(
     logs: Logs, holdout: float, seed: int, cluster: Clusters
 ) -> tuple[LogPart, LogPart]:
-    """`split`, which also keeps together the users of a column that nobody named or vouched for."""
+    """`split`, but by default by a column with a name like `user_id`, which may have nulls."""
     if cluster is not None:
         return split(logs, holdout, seed=seed, cluster=cluster)
     return sides(logs, logs.assign("unit", cluster_sources(logs, None)), holdout, seed)

@@ -68,7 +68,11 @@ def safe(
 def _candidate(
     logger: Logger, bold: Floats, judge: Callable[[dict[str, pl.DataFrame]], Evaluation]
 ) -> pl.DataFrame:
-    """The longest stride toward `bold` whose lift is clear, or else the clearest or shortest."""
+    """A mixture of the logger and `bold`, with as much of `bold` as still shows a clear lift.
+
+    If none is clear, the one whose lower bound is the largest share of its lift; among equals, the
+    nearest to the logger.
+    """
     tried: list[tuple[float, pl.DataFrame]] = []
     for stride in _STRIDES:
         table = logger.table(logger.probability + stride * (bold - logger.probability))

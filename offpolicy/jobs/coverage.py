@@ -1,4 +1,4 @@
-"""Whether a window holds the data that its user meant, without which no gate passes."""
+"""Checks that fail every gate: the feed has stopped, or the window leaves out most rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -77,7 +77,7 @@ def _usual_pause(days: Sequence[int]) -> int:
 
 
 def _busy_days(rows_by_day: Mapping[int, int]) -> list[int]:
-    """The days with more than a trickle, by the measure of the day that the median row is in."""
+    """The days with over 1% of the rows of a typical day, which is that of the median row."""
     sizes = np.array(list(rows_by_day.values()))
     usual = np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf")
     return sorted(day for day, rows in rows_by_day.items() if rows > _TRICKLE * usual)

@@ -1,4 +1,4 @@
-"""Holding an evaluation to a job's gates."""
+"""Testing an evaluation against a job's gates, the conditions that set its exit code."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _IS_WITHHELD, _NO_ANSWER = pl.col("verdict") == "insufficient", "too little evid
 
 @dataclass(frozen=True)
 class _Check:
-    """One that the job has not `asked` for gets a row only where it fails."""
+    """One condition. If the job has not `asked` for it, it is listed only where it fails."""
 
     policies: Collection[str]
     metric: str

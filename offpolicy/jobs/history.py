@@ -1,4 +1,4 @@
-"""The headlines of every run, which each set holds and the store holds once more."""
+"""The history: the main estimates of every run. Each run's folder has a copy, as has `out`."""
 
 import json
 from collections.abc import Iterable, Mapping

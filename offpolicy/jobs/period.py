@@ -1,4 +1,4 @@
-"""The time that a run speaks of: the date that it runs as on, and the ends of its window."""
+"""A run's dates: the day that it runs as of, and the ends of its window."""
 
 from contextlib import suppress
 from dataclasses import dataclass

@@ -84,7 +84,7 @@ def run(
 
 
 def _cache(store: Store, spec: Job, logs: Logs) -> Cache | None:
-    """None also for a log whose parts could not be known again, such as frames."""
+    """None if it is turned off, or if the parts cannot be recognised later, as with frames."""
     if not (spec.cache and any(part.stamp or part.contents for part in logs.parts)):
         return None
     return Cache(own_place(store, "cache", None if spec.cache is True else spec.cache))

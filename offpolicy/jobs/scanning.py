@@ -1,4 +1,4 @@
-"""The log that a job reads: its files, table or query, or what Python has brought."""
+"""The log that a job reads: its files, table or query, or the source given to `run`."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""Where a job keeps what outlasts a run: its sets of results, its history and its cache."""
+"""Where a job keeps what outlasts a run: its results, its history and its cache.
+
+A set is all the files that one run publishes: its tables, history, manifest and report.
+"""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""`${NAME}` in a job file. Any value may be a secret, so what a run says has the names."""
+"""`${NAME}` in a job file. Any value may be a secret, so messages and outputs show the name."""
 
 import os
 import re

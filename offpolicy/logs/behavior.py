@@ -1,4 +1,4 @@
-"""What a log may be told of its logger. It only carries that; `policy` binds it to the log."""
+"""The forms in which the behaviour policy may be given. The package `policy` interprets them."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeAlias

@@ -1,6 +1,6 @@
-"""Columns that a question does not need, but that may hold evidence against its answer.
+"""Optional columns for the tests of a log's assumptions: action, state, time and user id.
 
-They are read as they are and held to no rule, so their faults cannot stop an evaluation.
+They are read as they are and not validated, so their faults cannot stop an evaluation.
 """
 
 import re
@@ -32,9 +32,10 @@ _TIME_NAMES = ["(event)?(time|timestamp|datetime|date)", "ts", "createdat", "dt"
 
 @dataclass(frozen=True)
 class Hints:
-    """Each is None or empty if the log lacks it. `user` goes by the usual names of a user's id.
+    """The optional columns that a log has; each is None or empty if it is missing.
 
-    `unusable_user` names such a column if the files do not agree on it.
+    `user` is found by the usual names of a user's id. `unusable_user` names such a column if some
+    files lack it, or store it in types that do not match.
     """
 
     action: Column | None

@@ -95,7 +95,7 @@ class Window:
         return span[1] >= self.since and span[0] < self._end
 
     def as_felt_by(self, span: Span) -> tuple[int, int, int, bool]:
-        """All that it does to rows of this span: an end that lies beyond them could be anywhere."""
+        """The window as a cache key for rows of this span, without the ends that miss them."""
         before, until = (end if span[1] >= end else LATEST for end in (self.before, self.until))
         return self.since if span[0] < self.since else EARLIEST, before, until, self.cuts
 

@@ -1,4 +1,4 @@
-"""One task's visit: what a worker does with it, and the form in which a cache keeps the outcome."""
+"""A worker's processing of one task, called a visit, and the form in which it is cached."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace

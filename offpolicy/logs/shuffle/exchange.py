@@ -73,7 +73,7 @@ class Sender:
 
 @dataclass(frozen=True)
 class Gatherer:
-    """Whole episodes: the rows that stayed in a piece, if any, and those that were sent to it."""
+    """Reads a task's episodes: the rows that stayed in its piece, and those sent from others."""
 
     piece: Piece | None
     stayed: NDArray[np.uint8] | None

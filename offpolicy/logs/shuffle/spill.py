@@ -1,4 +1,4 @@
-"""Repartitioning rows: each piece deals its rows into a bundle, and each partition collects."""
+"""Repartitioning: each piece sorts its rows by partition, and each partition reads its share."""
 
 import uuid
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""The one rule of learning from a log: leave the logger only for an advantage beyond its error.
+"""Improving on a log: depart from the logging policy only for a significant advantage.
 
 The advantage of always taking a in s, A = Q(s, a) − Σ μ(b|s) Q(s, b), is a weighted sum of means,
 which gives its standard error. Two things that the log has not shown count against it:
