@@ -76,6 +76,7 @@ def main(rows: int = 10_000_000) -> None:
         log, policy = Path(folder, "log.parquet"), Path(folder, "policy.parquet")
         shape.frame().write_parquet(log)
         shape.policy().write_parquet(policy)
+        many = {str(seed): shape.policy(seed) for seed in range(20)}
         for query in (polars_query, duckdb_query):
             np.testing.assert_allclose(ours(log, policy, THREE), query(log, policy), rtol=1e-9)
         times = race(
@@ -85,11 +86,17 @@ def main(rows: int = 10_000_000) -> None:
                 "The same in DuckDB": lambda: duckdb_query(log, policy),
                 "offpolicy: the same three, checks and intervals": lambda: ours(log, policy, THREE),
                 "offpolicy: defaults, with a fitted Q": lambda: ours(log, policy, None),
+                "offpolicy: defaults, 20 policies": lambda: op.evaluate(log, many, gamma=GAMMA),
+                "offpolicy: `learn`": lambda: op.learn(log, gamma=GAMMA),
+                "offpolicy: `values --method batch-td`": lambda: op.values(
+                    log, method="batch-td", gamma=GAMMA
+                ),
             }
         )
     peer = min(times["The analyst's Polars query"], times["The same in DuckDB"])
-    header = [f"{rows:,} steps", "Seconds", "Times as fast as the faster query"]
-    print_table(header, [(name, seconds, peer / seconds) for name, seconds in times.items()])
+    default = times["offpolicy: defaults, with a fitted Q"]
+    header = [f"{rows:,} steps", "Seconds", "Times as fast as the faster query", "Over defaults"]
+    print_table(header, [(name, own, peer / own, own / default) for name, own in times.items()])
 
 
 if __name__ == "__main__":
