@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from scipy.optimize import brentq
 
 import offpolicy as op
 from benchmarks.study.cells import PUBLIC_DATA
@@ -21,7 +22,7 @@ CANDIDATES = 20
 def equal_candidates(problem: Problem, rng: np.random.Generator) -> dict[str, pl.DataFrame]:
     """Policies that differ from the logger but are worth the same: the hardest ones to reject.
 
-    Each blends a better policy with a worse one, in the proportion that bisection finds.
+    Each blends a better policy with a worse one.
     """
 
     def gain(policy: pl.DataFrame) -> float:
@@ -32,15 +33,16 @@ def equal_candidates(problem: Problem, rng: np.random.Generator) -> dict[str, pl
         problem.logger["probability"].to_numpy().reshape(problem.logger["state"].n_unique(), -1)
     )
     pool = [table(mixture(rng, logger, 0.4)) for _ in range(6 * CANDIDATES)]
-    better, worse = ([p for p in pool if sign * gain(p) > 0][:CANDIDATES] for sign in (1, -1))
-    candidates = {}
-    for number, (good, bad) in enumerate(zip(better, worse, strict=True)):
-        low, high = 0.0, 1.0
-        for _ in range(20):
-            middle = (low + high) / 2
-            low, high = (low, middle) if gain(blend(bad, good, middle)) > 0 else (middle, high)
-        candidates[f"candidate {number}"] = blend(bad, good, low)
-    return candidates
+    gains = [(policy, gain(policy)) for policy in pool]
+    better, worse = ([p for p, g in gains if sign * g > 0][:CANDIDATES] for sign in (1, -1))
+
+    def balanced(good: pl.DataFrame, bad: pl.DataFrame) -> pl.DataFrame:
+        return blend(
+            bad, good, brentq(lambda share: gain(blend(bad, good, share)), 0, 1, xtol=1e-7)
+        )
+
+    pairs = zip(better, worse, strict=True)
+    return {f"candidate {number}": balanced(*pair) for number, pair in enumerate(pairs)}
 
 
 def false_winners(problem: Problem, episodes: int, runs: int, rng: np.random.Generator) -> int:
