@@ -1,8 +1,9 @@
 """The chance that a policy meets an action which the log cannot speak for, found row by row.
 
 Those are the actions to which the logger gives probability 0 in that row or, if only its
-propensities are known, those that never occur in the log. `support` does the same by state, for
-a table whose logger is a table or is known by its propensities.
+propensities are known, those that never occur in the log and those that `eligibility` rules out.
+`support` does the same by state, for a table whose logger is a table or is known by its
+propensities.
 """
 
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from offpolicy.arrays import Floats, sum_by
+from offpolicy.inference.eligibility import ineligible_mass
 from offpolicy.inference.trust import step_stakes
 from offpolicy.policy.unsupported import differs_by_row, unsupported
 from offpolicy.policy.weighting import Weighting
@@ -42,11 +44,14 @@ def choice_statistics(weighting: Weighting, case: Case) -> list[Statistic[Any]]:
 def mass_unseen(sums: Sums, case: Case, weighting: Weighting) -> Floats | None:
     """By segment, Σₜ stakeₜ · Σ wₜ₋₁ · massₜ / n, which is at most 1.
 
-    None for a policy that does not give every action's probability, and for a table unless the
-    logger is given row by row.
+    None if rows tell nothing: for a policy that does not give every action's probability, and
+    for a table unless the logger is given row by row or the propensities rule actions out.
     """
-    if not choice_statistics(weighting, case):
+    met = ineligible_mass(sums, case.policy)
+    if choice_statistics(weighting, case):
+        by_step = sums[unseen_by_step(case.policy)].values
+        met += (by_step * step_stakes(sums, case.logged)).sum(axis=1)
+    elif not met.any():
         return None
-    met = (sums[unseen_by_step(case.policy)].values * step_stakes(sums, case.logged)).sum(axis=1)
     chance: Floats = np.minimum(met / sample_size(sums, case), 1.0)
     return chance

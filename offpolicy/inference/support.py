@@ -13,6 +13,7 @@ from scipy.special import ndtri
 
 from offpolicy.arrays import Flags, Floats, Ints, divide, max_by, sum_by
 from offpolicy.inference import calibration
+from offpolicy.inference.eligibility import eligibility_statistics
 from offpolicy.inference.trust import step_stakes
 from offpolicy.policy.kinds import LOGGED
 from offpolicy.policy.weighting import Weighting
@@ -117,7 +118,7 @@ def support_statistics(
 ) -> list[Statistic[Any]]:
     wanted: list[Statistic[Any]] = [] if cap is None else [lost_by_clipping(policy)]
     if not density:
-        wanted.append(forgone(policy))
+        wanted += [forgone(policy), *eligibility_statistics(weighting, policy)]
     if policy in weighting.tables:
         wanted += [largest_ratio(policy), pair_counts(weighting.place_of(policy))]
     return wanted

@@ -147,7 +147,8 @@ def _doubts(e: Evidence) -> list[str]:
 
 def _unseen(e: Evidence) -> str:
     return (
-        f"{_percent(e.unseen)} of the policy's probability is on actions that the log does not show"
+        f"{_percent(e.unseen)} of the policy's probability is on actions that the log does not "
+        "show where the policy takes them"
     )
 
 

@@ -1,9 +1,11 @@
 """What needs a policy's probability of every action: of given ones, and a mean over all."""
 
 import numpy as np
+import polars as pl
 
-from offpolicy.arrays import Flags, Floats
+from offpolicy.arrays import Flags, Floats, Ints, sum_by
 from offpolicy.features.encoding import ActionCodes
+from offpolicy.keys import KeyIndex
 from offpolicy.logs import Batch
 from offpolicy.policy.actions import Actions
 from offpolicy.policy.by_row import ByRow, Entries
@@ -45,6 +47,40 @@ def expected(batch: Batch, target: Target, values: Floats, actions: ActionCodes)
         explored = actions.codes(target.explored.keys.to_series())
         mean += target.even * (values @ np.bincount(explored, minlength=actions.size))
     return mean
+
+
+def totals_by_action(
+    batch: Batch, target: Target, group: Ints, groups: int, weight: Floats, most: int
+) -> tuple[pl.Series, Floats] | None:
+    """A full policy's actions, and Σ weight · π by group and action; None for over `most` actions.
+
+    Rows in which it follows the logger add nothing.
+    """
+    if isinstance(target, Table):
+        actions = target.index.actions.keys.to_series()
+        is_few = len(actions) <= most
+        return (actions, _table_totals(batch, target, group, groups, weight)) if is_few else None
+    assert isinstance(target, ByRow)
+    entries, explored = target.entries(batch), target.explored.keys.to_series()
+    known = KeyIndex.of(pl.concat([entries.actions, *[explored] * bool(target.even)]).to_frame())
+    if len(known) > most:
+        return None
+    actions, place = known.keys.to_series(), known.codes(entries.actions.to_frame())
+    cell = group.take(entries.rows) * len(known) + place.take(entries.codes)
+    listed = sum_by(cell, entries.each(weight) * np.fmax(entries.numbers, 0), groups * len(known))
+    even = np.outer(sum_by(group, weight, groups), target.even * target.explored.holds(actions))
+    return actions, listed.reshape(groups, -1) + even
+
+
+def _table_totals(batch: Batch, table: Table, group: Ints, groups: int, weight: Floats) -> Floats:
+    index = table.index
+    cell = pl.DataFrame({"cell": batch.once(index.codes_of).states * groups + group})
+    cells = KeyIndex.of(cell)
+    weight = sum_by(cells.codes(cell), weight, len(cells))
+    states, group = np.divmod(cells.keys["cell"].to_numpy(), groups)
+    pairs = (index.pairs_of(states, np.full_like(states, a)) for a in range(len(index.actions)))
+    chances = (np.fmax(table.probabilities.take(each), 0) for each in pairs)
+    return np.column_stack([sum_by(group, weight * each, groups) for each in chances])
 
 
 def _table_rows(batch: Batch, table: Table, actions: ActionCodes) -> Floats:

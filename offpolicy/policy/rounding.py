@@ -46,6 +46,11 @@ def unexplained(probability: Floats, state: Ints, totals: Floats, noise: float =
     return off
 
 
+def rounding_errors(probabilities: Floats) -> Floats:
+    """How far each may be from what was meant: half a unit of its last digit."""
+    return 0.5 * 10.0 ** -np.maximum(_decimals(probabilities), _FEWEST_DIGITS)
+
+
 def _decimals(numbers: Floats) -> Ints:
     """The decimals that each number was typed with, even if it was then stored in 32 bits."""
     decimals = np.full(len(numbers), _MOST_DIGITS)
