@@ -61,7 +61,36 @@ def values_of(literal: Tree) -> pl.Series:
     return values.explode() if isinstance(values.dtype, pl.List) else values
 
 
-def compared_with_text(expression: Any) -> list[str]:
-    """The columns that it treats as labels, so that a text file's "1.10" must not become 1.1."""
-    found = filter(None, map(comparison, nodes(tree_of(expression))))
-    return [name for _, name, literals in found if values_of(literals[0]).dtype == pl.String]
+def labels_in(expression: pl.Expr, gives_labels: bool) -> list[str]:
+    """The columns that it treats as labels, so that a text file's "1.10" must not become 1.1.
+
+    These are the ones that it works on as text, and those that it passes on if it `gives_labels`.
+    """
+    tree = tree_of(expression)
+    uses = [tree] * gives_labels + [use for node in nodes(tree) for use in _used_as_text(node)]
+    return [name for use in uses for name in _passed_on(use)]
+
+
+def _used_as_text(tree: Tree) -> list[Tree]:
+    if (compared := comparison(tree)) and values_of(compared[2][0]).dtype == pl.String:
+        return [{"Column": compared[1]}]
+    match tree:
+        case {"Function": {"function": {"StringExpr": _}, "input": [*inputs]}}:
+            return inputs
+        case {"Cast": {"expr": inner, "dtype": {"Literal": "String"}}}:
+            return [inner]
+    return []
+
+
+def _passed_on(tree: Tree) -> list[str]:
+    """The columns whose values it may give unchanged."""
+    match tree:
+        case {"Column": str(name)}:
+            return [name]
+        case {"Alias": [inner, _]}:
+            return _passed_on(inner)
+        case {"Ternary": {"truthy": first, "falsy": second}}:
+            return _passed_on(first) + _passed_on(second)
+        case {"Function": {"function": "Coalesce" | "FillNull", "input": inputs}}:
+            return [name for inner in inputs for name in _passed_on(inner)]
+    return []

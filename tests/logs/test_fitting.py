@@ -87,3 +87,33 @@ def test_text_that_begins_with_a_date_is_ordered_against_one(dtype):
     rows = pl.DataFrame({"at": pl.Series(times, dtype=dtype), "reward": range(5)})
     assert rewards(rows, where="at >= '2025-01-10'") == [0, 2]
     assert rewards(rows, where="not at < '2025-01-10'") == [0, 2]
+
+
+@pytest.fixture
+def versions(tmp_path):
+    (path := tmp_path / "log.csv").write_text("v,price,reward\n1.1,2.50,1\n1.10,0.50,3\n")
+    return path
+
+
+@pytest.mark.parametrize(
+    "by",
+    [
+        "v",
+        "v as version",
+        "v = '1.10'",
+        "concat(v, '-x')",
+        "coalesce(v, 'none')",
+        "case when price > 0.1 then v end",
+        "v like '%0'",
+    ],
+)
+def test_an_expression_keeps_apart_the_labels_of_a_text_file(versions, by):
+    found = op.evaluate(op.scan_logs(versions, bandit=True), by=pl.sql_expr(by))
+    assert found.diagnostics["episodes"].to_list() == [1, 1]
+
+
+def test_a_policy_in_an_expression_names_the_actions_of_a_text_file(versions):
+    pl.read_csv(versions, infer_schema=False).with_columns(pick=pl.lit("1.10")).write_csv(versions)
+    logs = op.scan_logs(versions, bandit=True, action="v", propensity=0.5)
+    ratios = op.annotate(logs, op.policies.chosen(pl.col("pick"))).collect()["ratio"]
+    assert ratios.to_list() == [0, 2]

@@ -21,7 +21,7 @@ from offpolicy.logs.fitting import fitted
 from offpolicy.logs.log import Logs
 from offpolicy.logs.scratch import Scratch, require_shared
 from offpolicy.logs.sources.parts import Part, changed_while_read
-from offpolicy.logs.trees import compared_with_text
+from offpolicy.logs.trees import labels_in
 from offpolicy.parallel import ordered_map
 from offpolicy.roles import KEPT, WHERE
 
@@ -93,10 +93,7 @@ def _key(cache: Cache, part: Part, columns: Sequence[Column]) -> str:
 def _staged(part: Part, columns: Sequence[Column], folder: Path | None) -> Part:
     if folder:
         require_shared(folder)
-    labels = (column.source for column in columns if column.kind in ("key", "anything"))
-    keys = [source for source in labels if isinstance(source, str)]
-    conditions = (column.source for column in columns if column.role == WHERE)
-    keys += [name for each in conditions for name in compared_with_text(each)]
+    keys = [name for column in columns for name in _label_names(column)]
     names = stored_names(part, columns)
     with reading(part.label):
         rows = part.scan(names, _spellings(keys, part)).select(pl.selectors.by_name(names))
@@ -107,6 +104,14 @@ def _staged(part: Part, columns: Sequence[Column], folder: Path | None) -> Part:
                 only_kept.as_expr().map_batches(objects_as_text, pl.String, is_elementwise=True)
             )
         return _copy(part.label, rows, folder and folder / uuid.uuid4().hex)
+
+
+def _label_names(column: Column) -> list[str]:
+    """The log's columns that it reads as labels, and not as amounts."""
+    is_label = column.kind in ("key", "anything")
+    if isinstance(column.source, str):
+        return [column.source] * is_label
+    return labels_in(column.source, is_label)
 
 
 def with_whole_log_expressions(
