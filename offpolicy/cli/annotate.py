@@ -33,7 +33,7 @@ def annotate(
     from offpolicy.cli.written import write_logs
     from offpolicy.commands.annotate import annotated_rows
     from offpolicy.evaluation.options import discount_of
-    from offpolicy.tabular.options import require_output
+    from offpolicy.files.writing import require_output
 
     scanned = columns.scan(logs)
     source = one_policy(scanned, vars(policies))

@@ -31,7 +31,7 @@ def split(
     """
     from offpolicy.cli.written import write_logs
     from offpolicy.commands.log_rows import rows_with
-    from offpolicy.tabular.options import require_output
+    from offpolicy.files.writing import require_output
 
     scanned = columns.scan(logs)
     for out in (train, test):

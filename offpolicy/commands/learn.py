@@ -8,7 +8,7 @@ import polars as pl
 
 from offpolicy.errors import LogError, OptionError, listed
 from offpolicy.files.tables import FilePath
-from offpolicy.files.writing import require_writable, write_table
+from offpolicy.files.writing import require_output, require_writable, write_table
 from offpolicy.logs import Batches, Logs, LogSource, as_logs
 from offpolicy.logs.missing import Need, naming_all_missing, needs_of_roles
 from offpolicy.logs.scan import Sources, as_list
@@ -17,12 +17,7 @@ from offpolicy.tabular.learning.control.result import Learned
 from offpolicy.tabular.learning.control.settings import FIGURES, Settings
 from offpolicy.tabular.learning.step_sizes import Alpha
 from offpolicy.tabular.learning.wording import FEW
-from offpolicy.tabular.options import (
-    require_distinct,
-    require_fitting,
-    require_output,
-    without_names,
-)
+from offpolicy.tabular.options import require_distinct, require_fitting, without_names
 
 if TYPE_CHECKING:
     from offpolicy.tabular.sampling.simulators import Actions

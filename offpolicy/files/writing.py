@@ -27,6 +27,13 @@ from offpolicy.urls import STORE_SCHEMES, shown_path
 _PIECE_BYTES, _GROUP_BYTES, _GROUP_ROWS = 4 << 20, 32 << 20, 1 << 17
 
 
+def require_output(out: FilePath | None, inputs: Iterable[object]) -> None:
+    """Refuse, before the work, a table that cannot be written or would land on or among inputs."""
+    if out is not None:
+        require_writable(out, inputs)
+        require_table_name(out)
+
+
 def require_writable(out: FilePath, inputs: Iterable[object] = ()) -> None:
     """Refuse an output that cannot be written, or that `refuse_overlap` finds among `inputs`."""
     name, path = os.fspath(out), Path(out)

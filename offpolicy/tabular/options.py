@@ -1,15 +1,13 @@
 """Checks of the options that solving, sampling and learning share."""
 
 import secrets
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral
 
 import numpy as np
 
 from offpolicy.errors import InputError, OptionError, listed
 from offpolicy.files.formats import known_format
-from offpolicy.files.tables import FilePath
-from offpolicy.files.writing import require_table_name, require_writable
 
 
 def require_count(option: str, value: object, most: int | None = None) -> None:
@@ -39,13 +37,6 @@ def require_distinct(names: Sequence[str], error: type[InputError]) -> None:
                 f"A state or action column is called {name!r}, which the result needs for a "
                 "column of its own. Rename it."
             )
-
-
-def require_output(out: FilePath | None, inputs: Iterable[object]) -> None:
-    """Refuse, before the work, a table that cannot be written or would land on or among inputs."""
-    if out is not None:
-        require_writable(out, inputs)
-        require_table_name(out)
 
 
 def without_names(*sources: object) -> list[object]:

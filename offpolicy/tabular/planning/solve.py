@@ -8,7 +8,7 @@ import polars as pl
 from offpolicy.arrays import Flags, Floats, sum_by
 from offpolicy.errors import ModelError, OptionError
 from offpolicy.files.tables import FilePath
-from offpolicy.files.writing import write_table
+from offpolicy.files.writing import require_output, write_table
 from offpolicy.policy import PolicySource
 from offpolicy.tabular.learning.prediction.given_values import ValueSource
 from offpolicy.tabular.models.dynamics import (
@@ -27,13 +27,7 @@ from offpolicy.tabular.models.pair_policy import (
     stepwise_table,
 )
 from offpolicy.tabular.models.starts import Start
-from offpolicy.tabular.options import (
-    require_count,
-    require_distinct,
-    require_output,
-    seeded,
-    without_names,
-)
+from offpolicy.tabular.options import require_count, require_distinct, seeded, without_names
 from offpolicy.tabular.planning.arguments import (
     backup_order,
     chosen_horizon,

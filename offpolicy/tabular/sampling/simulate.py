@@ -8,11 +8,12 @@ import polars as pl
 
 from offpolicy.errors import OptionError, require_unit_interval
 from offpolicy.files.tables import FilePath
+from offpolicy.files.writing import require_output
 from offpolicy.logs.simulated import GAMMA
 from offpolicy.policy import PolicySource
 from offpolicy.tabular.models.model import as_model, is_environment
 from offpolicy.tabular.models.pair_policy import UNIFORM
-from offpolicy.tabular.options import require_count, require_output, seeded, without_names
+from offpolicy.tabular.options import require_count, seeded, without_names
 from offpolicy.tabular.sampling.model_episodes import DEFAULT_MAX_STEPS, sample_model
 from offpolicy.tabular.sampling.simulator_episodes import PolicyFunction, sample_simulator
 from offpolicy.tabular.sampling.simulators import Actions, Environment, Function, Simulator

@@ -8,7 +8,7 @@ import polars as pl
 
 from offpolicy.errors import LogError, OptionError, require_choice, require_unit_interval
 from offpolicy.files.tables import FilePath
-from offpolicy.files.writing import write_table
+from offpolicy.files.writing import require_output, write_table
 from offpolicy.logs import Logs, LogSource, as_logs
 from offpolicy.logs.missing import Need, naming_all_missing, needs_of_roles
 from offpolicy.logs.simulated import GAMMA
@@ -31,12 +31,7 @@ from offpolicy.tabular.learning.prediction.question import (
 from offpolicy.tabular.learning.prediction.result import Values, value_doubts
 from offpolicy.tabular.learning.step_sizes import AVERAGING, Alpha, for_traces, step_size
 from offpolicy.tabular.learning.wording import bootstrapping
-from offpolicy.tabular.options import (
-    require_count,
-    require_distinct,
-    require_fitting,
-    require_output,
-)
+from offpolicy.tabular.options import require_count, require_distinct, require_fitting
 
 _MONTE_CARLO = ("mc", "batch-mc", "mc-incremental")
 _ONLINE = ("mc-incremental", "td", "n-step", "td-lambda")
