@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 
 from offpolicy.arrays import Floats, Ints, divide
 from offpolicy.errors import LogError
-from offpolicy.features.values import MOST_WIDTH, as_labels, as_numbers, holds_labels, width_of
+from offpolicy.features.values import (
+    MOST_WIDTH,
+    as_labels,
+    as_numbers,
+    holds_codes,
+    holds_labels,
+    look_like_amounts,
+    unparsed,
+    width_of,
+)
 from offpolicy.keys import KeyIndex
 
 Bins: TypeAlias = NDArray[np.uint8]
@@ -18,6 +27,7 @@ Bins: TypeAlias = NDArray[np.uint8]
 MOST_LABELS, EDGES = 254, 63
 _INDICATED_LABELS = 64
 _FIT_ROWS = 50_000
+_MOST_LOST = 0.1
 # A linear fit sees a number within these quantiles, so that no outlier has much leverage.
 _TAILS = 0.001, 0.999
 
@@ -73,7 +83,10 @@ class Labels:
     def of(cls, column: pl.Series) -> Self:
         counts = as_labels(column).drop_nulls().alias("label").value_counts()
         ranked = counts.filter(pl.col("count") > 1).sort("count", "label", descending=[True, False])
-        return cls(ranked["label"].head(MOST_LABELS).to_list())
+        known = ranked["label"].head(MOST_LABELS).to_list()
+        if column.dtype == pl.String and column.null_count() < len(column):
+            _refuse_lost_amounts(column, known)
+        return cls(known)
 
     @property
     def sizes(self) -> list[int]:
@@ -157,6 +170,18 @@ class ActionCodes:
     @cached_property
     def _index(self) -> KeyIndex:
         return KeyIndex(self.keys)
+
+
+def _refuse_lost_amounts(text: pl.Series, known: list[str]) -> None:
+    """As labels, amounts that seldom repeat would all count as one, and no model could use them."""
+    rare = text.filter(~text.is_in(known))
+    most = _MOST_LOST * len(text)
+    if len(rare) > most and look_like_amounts(rare).sum() > most and not holds_codes(text):
+        raise LogError(
+            f"A feature holds amounts or dates, but its text {unparsed(text).first()!r} cannot be "
+            "read as one. Write plain numbers or ISO dates, and leave a missing one empty. If "
+            "the values are labels, cast the column to a category, or leave it out."
+        )
 
 
 def _edges(numbers: Floats) -> Floats:

@@ -12,6 +12,8 @@ from offpolicy.keys import plain_type
 MOST_WIDTH = 4096
 """The limit on the numbers in one row's features, lists included."""
 _NO_VALUE = ["", "-", "?", "#n/a", "n/a", "na", "nan", "none", "null"]
+_CODE = r"^0\d+$"
+_AMOUNT = r"^[-+($€£¥ ]*\d[\d,.]* ?[%$€£¥)]?$|^\d\d?[-/.]\d\d?[-/.]\d{2,4}( |$)"
 
 
 def is_text(column: pl.Series) -> bool:
@@ -24,7 +26,7 @@ def unparsed(column: pl.Series) -> pl.Series:
     A zero in front of a digit marks a code.
     """
     text = _tidied(column)
-    is_code = text.str.contains(r"^0\d+$")
+    is_code = text.str.contains(_CODE)
     return text.filter((_parsed(text).is_null() | is_code) & ~text.is_in(_NO_VALUE))
 
 
@@ -34,6 +36,17 @@ def holds_labels(column: pl.Series) -> bool:
         return is_text(column)
     distinct = column.unique()
     return len(unparsed(distinct)) > 0 or bool(_tidied(distinct).is_in(_NO_VALUE).all())
+
+
+def look_like_amounts(column: pl.Series) -> pl.Series:
+    """Which texts are numbers or dates, even if written as $1,200, 12% or 31/01/2025."""
+    text = _tidied(column)
+    return _parsed(text).is_not_null() | text.str.contains(_AMOUNT)
+
+
+def holds_codes(column: pl.Series) -> bool:
+    """Whether a zero in front of a digit marks its numbers as codes."""
+    return _tidied(column).str.contains(_CODE).any()
 
 
 def text_as_lists(text: pl.Series) -> pl.Series:

@@ -127,3 +127,34 @@ def test_nhefs_agrees_with_the_published_effect(public_data):
     lift = result.lifts.row(0, named=True)
     assert (lift["difference"], lift["std_error"]) == pytest.approx((3.44, 0.53), abs=0.2)
     assert lift["decision"] == "better"
+
+
+def treated_by_income(spelling):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    action = (rng.random(2000) < 1 / (1 + np.exp(-x))).astype(int)
+    income = [spelling(row, value) for row, value in enumerate(1000 * (x + 5))]
+    log = pl.DataFrame({"income": income, "action": action, "reward": x + rng.normal(size=2000)})
+    return observed(log, features="income")
+
+
+@pytest.mark.parametrize(
+    ("spelling", "quoted"),
+    [
+        (lambda row, x: f"{x:.2f}" if row else "#DIV/0!", "#div/0!"),
+        (lambda row, x: f"{x:.0f}" if row % 20 else "unknown", "unknown"),
+        (lambda row, x: f"${x:,.2f}", r"\$"),
+        (lambda row, x: f"{x:.2f}".replace(".", ","), ","),
+        (lambda row, x: f"{x / 100:.2f}%", "%"),
+        (lambda row, x: f"{row % 28 + 1:02}/{row % 11 + 1:02}/{1950 + x // 150:.0f}", "/19"),
+    ],
+)
+def test_amounts_that_cannot_be_read_are_not_dropped_as_rare_labels(spelling, quoted):
+    with pytest.raises(op.LogError, match=f"amounts or dates.*{quoted}"):
+        op.evaluate(treated_by_income(spelling), always(1))
+
+
+def test_a_few_numbers_beside_a_word_are_labels():
+    logs = treated_by_income(lambda row, x: f"{x // 250:.0f}" if x < 7000 else "more")
+    lift = op.evaluate(logs, always(1)).lifts.row(0, named=True)
+    assert lift["lower"] < 0 < lift["upper"]
