@@ -135,6 +135,12 @@ def _loggers(binding: Binding, clusters: Sequence[ColumnSource]) -> dict[str, Ta
         refuse_densities(logs, "a logger that is estimated from the log")
         if logs.has("features"):
             return {LOGGED: FittedLogger.of(binding, clusters)}
+        if logs.has("available"):
+            raise OptionError(
+                "Counting each state's actions cannot estimate a logger whose choice was limited "
+                "by --available. Name the state's columns with --feature (features=), and a model "
+                "is fitted that sees which actions were available."
+            )
         return {LOGGED: estimated_logger(logs, binding.executor)}
     given: dict[str, Any] = {} if logs.behavior is None else {LOGGED: logs.behavior}
     if isinstance(logs.behavior, Mapping):

@@ -158,3 +158,24 @@ def test_a_few_numbers_beside_a_word_are_labels():
     logs = treated_by_income(lambda row, x: f"{x // 250:.0f}" if x < 7000 else "more")
     lift = op.evaluate(logs, always(1)).lifts.row(0, named=True)
     assert lift["lower"] < 0 < lift["upper"]
+
+
+def test_available_actions_need_a_fitted_logger():
+    """The third offer is in stock in the slack season only, and no offer has any effect."""
+    rng = np.random.default_rng(0)
+    is_slack = rng.random(4000) < 0.2
+    log = pl.DataFrame(
+        {
+            "state": 0,
+            "stock": np.where(is_slack, "0|1|2", "0|1"),
+            "action": rng.integers(2 + is_slack),
+            "reward": rng.normal(10, 1, 4000) - 5 * is_slack,
+        }
+    )
+    with pytest.raises(op.OptionError, match=r"--available.*--feature"):
+        op.evaluate(
+            op.scan_logs(log, bandit=True, behavior="estimate", available="stock"), always(0)
+        )
+    logs = observed(log, features="state", available="stock")
+    lift = op.evaluate(logs, always(0)).lifts.row(0, named=True)
+    assert lift["lower"] < 0 < lift["upper"]
