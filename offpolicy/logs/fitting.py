@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from offpolicy.errors import OptionError
+from offpolicy.errors import OptionError, listed
 from offpolicy.files.cells import any_time
 from offpolicy.files.names import find_column
 from offpolicy.keys import plain_type
@@ -36,8 +36,9 @@ def fitted(expression: pl.Expr, schema: Schema) -> pl.Expr:
     for node in nodes(tree):
         if isinstance(name := node.get("Column"), str):
             node["Column"] = find_column(name, schema) or name
-        if (compared := comparison(node)) and compared[1] in schema:
-            _fit_comparison(node, *compared, schema[compared[1]])
+        if compared := comparison(node):
+            test, subject, literals = compared
+            _fit_comparison(node, test, expression_of(subject), literals, schema)
         operands, wider = _overflowing(node)
         for operand in operands:
             _widen(operand, schema, wider)
@@ -45,14 +46,14 @@ def fitted(expression: pl.Expr, schema: Schema) -> pl.Expr:
 
 
 def _fit_comparison(
-    node: Tree, test: str, name: str, literals: list[Tree], dtype: pl.DataType
+    node: Tree, test: str, subject: pl.Expr, literals: list[Tree], schema: Schema
 ) -> None:
-    given = list(map(values_of, literals))
+    dtype, given = _type_of(subject, schema), list(map(values_of, literals))
     if plain_type(dtype) == pl.String and test in _ORDERINGS and all(map(_is_time, given)):
-        _replace(node, expression_of(node) & _sorts_by_time(name))
+        _replace(node, expression_of(node) & _sorts_by_time(subject))
         return
     for literal, values in zip(literals, given, strict=True):
-        _require_no_number_for_time(name, dtype, values)
+        _require_no_number_for_time(subject, dtype, values)
         if (typed := _typed(values, dtype)) is not None:
             value = typed.implode() if test == "IsIn" else typed
             _replace(literal, pl.lit(value.to_list()[0], value.dtype))
@@ -62,9 +63,9 @@ def _is_time(values: pl.Series) -> bool:
     return values.dtype == pl.String and _typed(values, pl.Datetime()) is not None
 
 
-def _sorts_by_time(name: str) -> pl.Expr:
+def _sorts_by_time(subject: pl.Expr) -> pl.Expr:
     """True, but it fails on text such as 31/01/2025, which does not begin with year and month."""
-    text = pl.col(name).cast(pl.String)
+    text = subject.cast(pl.String)
     unsortable = pl.when(~text.str.contains(r"^\d{4}-\d\d|^$")).then(text)
     return unsortable.str.to_datetime("%+").is_null()
 
@@ -75,12 +76,12 @@ def _replace(node: Tree, expression: pl.Expr) -> None:
         node |= tree
 
 
-def _require_no_number_for_time(name: str, dtype: pl.DataType, values: pl.Series) -> None:
+def _require_no_number_for_time(subject: pl.Expr, dtype: pl.DataType, values: pl.Series) -> None:
     """Polars would compare the number with the days or microseconds that it stores."""
     if dtype in (pl.Date, pl.Datetime) and values.dtype.is_numeric():
         raise OptionError(
-            f"The column {name!r} holds dates or times, but is compared with the number "
-            f"{values[0]}. Write a date in single quotes, as in '2025-01-31'."
+            f"The dates or times of {listed(subject.meta.root_names())} are compared with the "
+            f"number {values[0]}. Write a date in single quotes, as in '2025-01-31'."
         )
 
 
@@ -98,14 +99,19 @@ def _overflowing(tree: Tree) -> tuple[list[Tree], _Casts]:
 
 
 def _widen(operand: Tree, schema: Schema, casts: _Casts) -> None:
-    if "Literal" in operand:
-        return
     value = expression_of(operand)
-    # The reader tells what is wrong with an expression that has no type.
-    with suppress(pl.exceptions.PolarsError):
-        dtypes = pl.LazyFrame(schema=schema).select(value).collect_schema().dtypes()
-        if len(dtypes) == 1 and (wider := casts.get(dtypes[0])):
-            _replace(operand, value.cast(wider))
+    if "Literal" not in operand and (wider := casts.get(_type_of(value, schema))):
+        _replace(operand, value.cast(wider))
+
+
+def _type_of(value: pl.Expr, schema: Schema) -> pl.DataType:
+    """Null if it has none, or several. The reader then tells what is wrong."""
+    names = value.meta.root_names()
+    known = {name: schema[name] for name in names if schema.get(name, pl.Unknown) != pl.Unknown}
+    with suppress(pl.exceptions.PolarsError, ValueError):
+        (dtype,) = pl.LazyFrame(schema=known).select(value).collect_schema().dtypes()
+        return dtype
+    return pl.Null()
 
 
 def _typed(values: pl.Series, column: pl.DataType) -> pl.Series | None:

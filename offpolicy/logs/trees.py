@@ -41,8 +41,8 @@ def nodes(tree: Tree) -> Iterator[dict[str, Any]]:
         yield tree
 
 
-def comparison(tree: Tree) -> tuple[str, str, list[Tree]] | None:
-    """The test, the column and the literals, if the tree compares a column with literals."""
+def comparison(tree: Tree) -> tuple[str, Tree, list[Tree]] | None:
+    """The test, its subject and the literals, if the tree compares something with literals."""
     match tree:
         case {"BinaryExpr": {"op": test, "left": left, "right": right}} if test in _COMPARISONS:
             sides = [right, left] if "Literal" in left else [left, right]
@@ -50,9 +50,9 @@ def comparison(tree: Tree) -> tuple[str, str, list[Tree]] | None:
             test = next(iter(kind))
         case _:
             return None
-    is_known = test in (*_COMPARISONS, "IsIn", "IsBetween") and "Column" in sides[0]
+    is_known = test in (*_COMPARISONS, "IsIn", "IsBetween") and "Literal" not in sides[0]
     is_plain = is_known and len(sides) > 1 and all("Literal" in side for side in sides[1:])
-    return (test, sides[0]["Column"], sides[1:]) if is_plain else None
+    return (test, sides[0], sides[1:]) if is_plain else None
 
 
 def values_of(literal: Tree) -> pl.Series:
@@ -73,7 +73,7 @@ def labels_in(expression: pl.Expr, gives_labels: bool) -> list[str]:
 
 def _used_as_text(tree: Tree) -> list[Tree]:
     if (compared := comparison(tree)) and values_of(compared[2][0]).dtype == pl.String:
-        return [{"Column": compared[1]}]
+        return [compared[1]]
     match tree:
         case {"Function": {"function": {"StringExpr": _}, "input": [*inputs]}}:
             return inputs

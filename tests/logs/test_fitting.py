@@ -117,3 +117,10 @@ def test_a_policy_in_an_expression_names_the_actions_of_a_text_file(versions):
     logs = op.scan_logs(versions, bandit=True, action="v", propensity=0.5)
     ratios = op.annotate(logs, op.policies.chosen(pl.col("pick"))).collect()["ratio"]
     assert ratios.to_list() == [0, 2]
+
+
+def test_what_is_worked_out_from_dates_is_compared_as_dates():
+    first = "min(day) over (partition by note)"
+    assert rewards(DATED, where=f"{first} >= '2025-01-10'") == [3]
+    with pytest.raises(op.OptionError, match="of 'day', 'note' are compared with the number"):
+        rewards(DATED, where=f"{first} < 20250110")

@@ -81,10 +81,10 @@ class Bounds:
         return may
 
     def _by_range(self, tree: Tree) -> Flags:
-        found = comparison(tree)
-        if found is None or (bounds := self.of(found[1])) is None or found[0] == "NotEq":
+        test, subject, literals = comparison(tree) or ("", {}, [])
+        name = subject.get("Column")
+        if name is None or (bounds := self.of(name)) is None or test == "NotEq":
             return self._everywhere
-        test, name, literals = found
         values = list(map(values_of, literals))
         if test == "IsBetween":
             return _flags(bounds, LOW.le(values[1]) & HIGH.ge(values[0]))
