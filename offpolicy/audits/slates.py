@@ -2,7 +2,8 @@
 
 A slot's ratio ρ has a mean of 1. So if a reward does not depend on slot u, weighing it by ρᵤ − 1
 gives a mean of 0, and anything else estimates the bias that the model brings. Rewards are taken
-about the mean of their slot and item, since lists without repeats tie the slots together.
+about the mean of their slot and item, since lists without repeats tie the slots together. If a
+list is logged only as far as it was scrolled, its length must not depend on its items either.
 """
 
 from collections.abc import Iterator
@@ -50,7 +51,22 @@ def interference(rows: Rows, policy: str, metric: Metric, slate: str, action: st
             episodes.each_row(rows.returns(metric)),
         )
         sides = [above * gaps]
-    slot = cell * _BUCKETS + episodes.each_row(_buckets(rows))
+    return _cross_sums(rows, cell, cells, weights, rewards, sides)
+
+
+@pooled_statistic
+def scrolling(rows: Rows, policy: str) -> Total:
+    """The same sums, with x = ρ − 1 of the slot itself, and the number of slots below it for r."""
+    episodes = rows.episodes
+    below = episodes.each_row(episodes.lengths - 1.0) - episodes.steps
+    counts, gaps = episodes.each_row(episodes.counts), rows.ratios(policy) - 1
+    return _cross_sums(rows, *_cells(rows, None), counts, below, [gaps])
+
+
+def _cross_sums(
+    rows: Rows, cell: Ints, cells: int, weights: Floats, rewards: Floats, sides: list[Floats]
+) -> Total:
+    slot = cell * _BUCKETS + rows.episodes.each_row(_buckets(rows))
 
     def summed(factor: Floats) -> list[Floats]:
         return [
@@ -140,8 +156,12 @@ def _contradictions(
     ):
         found.append("a slot's reward depends on the other slots")
     if found:
-        words = f"The log contradicts slate={setting.slate!r}: {found[0]}. {way_out}"
-        yield Objection("click_model", None, words, "suit")
+        yield _objection(setting, found[0], way_out)
+
+
+def _objection(setting: Setting, evidence: str, way_out: str) -> Objection:
+    words = f"The log contradicts slate={setting.slate!r}: {evidence}. {way_out}"
+    return Objection("click_model", None, words, "suit")
 
 
 def _is_biased(side: Floats, limit: float | None = None) -> bool:
@@ -178,4 +198,16 @@ def _lacks_repeats(sums: Sums, wanted: list[Statistic[Any]]) -> bool:
     return bool(not repeats.any() and expected - 4 * by_chance > _MISSING_REPEATS)
 
 
+def _length_statistics(setting: Setting, case: Case) -> list[Statistic[Any]]:
+    return [scrolling(case.policy)] * (setting.slate in ("independent", "additive"))
+
+
+def _length_objections(sums: Sums, setting: Setting, case: Case) -> Iterator[Objection]:
+    for wanted in _length_statistics(setting, case):
+        if _is_biased(sums[wanted].values[0]):
+            yield _objection(setting, "where a list ends depends on its items", _USE_CASCADE)
+
+
 SLATES = Audit(_statistics, _objections)
+SCROLLING = Audit(_length_statistics, _length_objections)
+"""Its fault also moves the mean weight, so it is told before the propensities are blamed."""

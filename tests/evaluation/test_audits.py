@@ -249,3 +249,30 @@ def test_a_column_that_the_question_does_not_need_may_hold_anything(name, values
     assert odd["decision"] == "better"
     assert odd["difference"] == pytest.approx(clean["difference"])
     assert odd["std_error"] == pytest.approx(clean["std_error"], rel=0.1)
+
+
+@pytest.mark.parametrize("slate", ["independent", "additive", "cascade"])
+@pytest.mark.parametrize("leaving", [(0.02, 0.12), (0.1, 0.1)])
+def test_a_list_that_is_logged_only_as_far_as_it_was_scrolled(slate, leaving):
+    """Item 1 earns a little more than item 0, and may make the user leave."""
+    rng = np.random.default_rng(0)
+    item = rng.integers(2, size=(ROWS, 3))
+    stays = rng.random(item.shape) >= np.take(leaving, item)
+    is_seen = np.column_stack([np.ones(ROWS, bool), stays[:, :-1]]).cumprod(axis=1) > 0
+    reward = is_seen * rng.normal(1 + 0.05 * item, 0.2)
+    if slate == "additive":
+        reward = reward.sum(axis=1, keepdims=True) * [1, 0, 0]
+    episode, step = is_seen.nonzero()
+    frame = pl.DataFrame(
+        {"episode": episode, "step": step, "action": item[is_seen], "reward": reward[is_seen]}
+    )
+    target = {"target": op.policies.probabilities({1: 0.8}, rest=0)}
+    result = op.evaluate(op.scan_logs(frame, propensity=0.5), target, slate=slate)
+
+    def value(share):
+        return (1 + 0.05 * share) * sum((1 - np.dot(leaving, [1 - share, share])) ** np.arange(3))
+
+    if slate == "cascade" or leaving[0] == leaving[1]:
+        assert_covers(result, value(0.8) - value(0.5))
+    else:
+        assert_withheld(result, "where a list ends depends on its items", "cascade")
