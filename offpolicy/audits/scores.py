@@ -26,7 +26,7 @@ _SIZE, _TOTAL, _SQUARES, _MIXED, _SIZE_SQUARES = range(5)
 
 @dataclass(frozen=True)
 class Scores:
-    """With sample weights s and scores x: Σs, Σsx, Σ(sx)², Σs²x and Σs².
+    """For a score test, with sample weights s and scores x: Σs, Σsx, Σ(sx)², Σs²x and Σs².
 
     `sums` is by action, stratum, bucket and those five. Independent rows have one bucket.
     It is None if a score did not apply to some batch, as with too many actions.

@@ -17,9 +17,9 @@ class Forms:
     """The logger's mean and three estimates of a policy's value, with all their covariances.
 
     Attributes:
-        robust: The model's own estimate.
+        robust: The doubly robust estimate.
         by_state: The same with V̂ for Q̂, whose noise from the logged actions is the logger's too.
-        sampled: The same with no model.
+        sampled: The importance sampling estimate, with no model.
     """
 
     logged: Estimate

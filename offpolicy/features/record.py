@@ -1,4 +1,4 @@
-"""A record of some training rows, which knows them again in any order and among any others."""
+"""Hashes of some training rows, to recognise them later in any order and among other rows."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -1,4 +1,4 @@
-"""Allowing for the longer episodes that a log without a horizon has not shown yet.
+"""Widening intervals for episodes longer than any logged, where lengths have no fixed limit.
 
 If weight and return both grow with length, those episodes would move the estimate more than any
 logged one.

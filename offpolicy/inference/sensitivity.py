@@ -15,7 +15,7 @@ from offpolicy.sums.statistic import statistic
 from offpolicy.sums.totals import Total
 
 PROPENSITY = "propensity"
-"""The name under which rows keep their propensities for this."""
+"""The key of the propensities in `Rows.numbers`."""
 
 
 @statistic

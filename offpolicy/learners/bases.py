@@ -67,7 +67,7 @@ class LeafBasis:
 
 @dataclass(frozen=True)
 class BentBasis:
-    """The leaves, and hinges of the first few numbers, which follow a curve better than steps do.
+    """The leaves, and linear splines of the first few features, which follow a curve better.
 
     Attributes:
         axes: What takes the design to those numbers, and `knots` where each of them bends.

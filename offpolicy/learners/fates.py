@@ -1,4 +1,4 @@
-"""What a log tells of what followed each row."""
+"""The *fate* of each row: whether the log shows its next state, its episode's end, or neither."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from offpolicy.sums.statistic import Sums, pooled_statistic
 from offpolicy.sums.totals import Total
 
 MOVED, ENDED, CUT, UNHEARD = range(4)
-"""Its next row is logged; it ended its episode; the episode went on unlogged; nothing is told."""
+"""Its next row is logged; it was terminal; it was censored; it is too near the log's end to say."""
 FATES, WEIGHTS = "fates", "sample weights"
 """The names of inputs, by row."""
 

@@ -63,7 +63,7 @@ class Experience:
 
     @cached_property
     def pooled_weight(self) -> Floats:
-        """The rows that moved on stand in for those that went on unlogged."""
+        """Weights by which rows with a logged next state stand in for censored ones."""
         fate, weight = self.sample.numbers["fate"], self.weight * ~self.is_last
         moved, cut = (weight[fate == each].sum() for each in (MOVED, CUT))
         pooled: Floats = weight * np.select(

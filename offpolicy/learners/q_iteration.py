@@ -65,7 +65,7 @@ def _iterated(
 
 
 def last_step(sample: EpisodeSample) -> int:
-    """The step of a limit at which many episodes stop, if there is one, or else -1."""
+    """The step at which a time limit stops many episodes, or -1 if there is none."""
     at_the_limit = np.count_nonzero(sample.lengths == sample.longest)
     is_limit = sample.longest > 1 and at_the_limit >= min(
         calibration.AT_A_HORIZON, len(sample.starts)

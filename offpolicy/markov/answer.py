@@ -16,14 +16,14 @@ from offpolicy.sums.statistic import Statistic, Sums
 
 @dataclass(frozen=True, eq=False)
 class ModelAnswer:
-    """By segment.
+    """A Markov model's estimate of one policy's value. Every array is by segment.
 
     Attributes:
         forms: The model's estimate, and then others that would be as good if it were right.
             The interval holds them all, each with its own error.
         logged: The mean of the logged returns, over the same buckets.
         ess: The effective number of independent units, under the model's weights.
-        thin: The chance that the policy meets what the log shows too seldom.
+        thin: The chance that the policy meets a state and action with too few rows.
         reach: How far the outcomes of one step can lie apart, with all that follows from them.
         leverage: The share of that by which one more row could move the estimate.
         faults: What withholds it. The first is told.
@@ -42,7 +42,7 @@ class ModelAnswer:
         return self.forms[0]
 
     def intervals(self, alpha: float) -> list[Interval]:
-        """For each form its error, with one more row and all that is thin at an extreme."""
+        """Each form's normal interval, widened for one more extreme row and for the `thin` mass."""
         pull, found = self.leverage * self.reach, []
         for form in self.forms:
             unit = Estimate(form.value, np.ones((len(pull), 1)), form.freedom)

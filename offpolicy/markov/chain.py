@@ -29,7 +29,7 @@ _NOTHING_LEFT = 1e-12
 
 
 class Course(NamedTuple):
-    """A policy's way through the model, by state.
+    """A policy's values and discounted state occupancies dₜ in the model, by state.
 
     Attributes:
         value: V₀.

@@ -29,7 +29,7 @@ Form = tuple[float, Floats]
 
 
 class LinearFit:
-    """One map's fit. Arrays are by row.
+    """Linear fitted Q evaluation on one basis, with each row's influence. Arrays are by row.
 
     Attributes:
         plain: The model's value.
@@ -97,7 +97,7 @@ class LinearFit:
         return terms, np.array([term - self._taken(self._model.pooled(term)) for term in terms])
 
     def _with(self, expected: float, term: Floats, centred: Floats) -> Form:
-        """A term that the features all but give has no effect of its own."""
+        """A term that is nearly collinear with the features is given no effect."""
         weights, is_new = self.weights, centred.var() > _LEAST_NEW * term.var()
         spread = np.abs(weights) @ centred**2 * divide(weights.sum(), np.abs(weights).sum())
         factor = divide(expected - weights @ term, spread * is_new)

@@ -1,7 +1,7 @@
 """A policy's model on feature states, which may answer only if two unrelated ones agree.
 
-A linear model's error leaves out that of its form, which a second map of the features is there to
-show. All is worked out on the sample of episodes, in each segment by itself.
+A linear model's standard error leaves out the bias from a wrong basis, so it is fitted on two: tree
+leaves, and random Fourier features. Both use the sample of episodes, in each segment by itself.
 """
 
 from dataclasses import dataclass
@@ -66,7 +66,8 @@ class FeatureFit(MarkovFit):
 class Findings:
     """What the segments' fits have given so far. One that is too small to fit has no value.
 
-    The values are those of the trees' three forms, of the waves, and of the logger.
+    The values are: the tree basis's, the same corrected for the drift and for the step (see
+    `history`), the Fourier basis's, and the logger's mean return.
     """
 
     def __init__(self, segments: int, buckets: int) -> None:

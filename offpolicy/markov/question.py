@@ -14,7 +14,7 @@ from offpolicy.sums.statistic import Case, Sums
 
 @dataclass(frozen=True)
 class Question:
-    """The same in every segment.
+    """The horizon and the discount that the model answers for, in every segment alike.
 
     Attributes:
         step_discount: What discounts a move, beyond the time that it takes if that is `timed`.

@@ -1,4 +1,4 @@
-"""How much of a policy's course the log shows too seldom for a model to speak for it."""
+"""How often a policy meets states and actions that have too few rows for a model of them."""
 
 from dataclasses import replace
 

@@ -92,6 +92,7 @@ def ending_streams(where: Flags) -> Fault:
 def maps_disagree(where: Flags) -> Fault:
     return Fault(
         where,
-        "Two models of the features, on trees and on waves, disagree. So the answer depends on "
-        "the model's form, and neither can be trusted. Try fewer features, or a discrete state.",
+        "Two models of the features, one on trees and one on random Fourier features, disagree. "
+        "So the answer depends on the model's form, and neither can be trusted. Try fewer "
+        "features, or a discrete state.",
     )

@@ -111,7 +111,7 @@ def test_all_mistakes_are_told_at_once(site, cli):
     [
         ({"out": "logs/out"}, "among the logs"),
         ({"logs": "**/*.parquet"}, "among the logs"),
-        ({"out": "policy.csv"}, "a file is in the way"),
+        ({"out": "policy.csv"}, "is a file. Give a folder"),
         ({"scratch": "s3://bucket/tmp"}, "local or mounted"),
         ({"out": "s3://bucket//out"}, "single slashes"),
         ({"out": "C:\new"}, "with / and not"),

@@ -77,7 +77,7 @@ def test_on_a_pole_it_has_under_half_the_error_of_wpdis_and_does_not_lead():
     plain, robust = np.sqrt(np.mean(np.square(errors), axis=0))
     assert robust < plain / 2
     assert (
-        "on trees and on waves, disagree"
+        "on random Fourier features, disagree"
         in model_row(evaluated(world.log(300, 0), CHANCES))["reason"]
     )
 
