@@ -9,8 +9,8 @@ from typing import TypeAlias
 import polars as pl
 
 from offpolicy.errors import OptionError
-from offpolicy.files.names import folded
 from offpolicy.logs import Column, ColumnSource, Logs
+from offpolicy.logs.columns import names_in, reveals
 from offpolicy.logs.scan import refuse_as_feature
 from offpolicy.policy.arguments import name_of
 from offpolicy.sums import rows
@@ -96,14 +96,11 @@ def bound_metrics(
     sources = [s for m in metrics.values() for s in (m.column, m.per) if s is not None]
     for source in sources:
         refuse_as_feature(logs.roles.get("features", []), source, "a metric")
-        if (
-            logs.where is not None
-            and isinstance(source, str)
-            and folded(source) in map(folded, logs.where.meta.root_names())
-        ):
+        if logs.where is not None and reveals(logs.where, source):
             raise OptionError(
-                f"where reads the metric {source!r}, which a new policy would change, so the "
-                "episodes that it keeps would not be the same. Filter on what was known before."
+                f"where reads the metric {names_in(source)[0]!r}, which a new policy would change, "
+                "so the episodes that it keeps would not be the same. Filter on what was known "
+                "before."
             )
     columns = logs.assign("metric", sources)
     names, bound = (column.name for column in columns), list[rows.Metric]()

@@ -14,6 +14,7 @@ from offpolicy.evaluation.plan import Plan
 from offpolicy.features.sample import feature_columns
 from offpolicy.learners.tabular import MOST_STATES
 from offpolicy.logs import Column, Logs
+from offpolicy.logs.columns import names_in, reveals
 from offpolicy.logs.elapsed import Elapsed, Timing
 from offpolicy.logs.hints import Hints
 from offpolicy.policy.deterministic import Chosen
@@ -117,10 +118,10 @@ def _smoothed(
 
 
 def _refuse_outcomes_as_segments(logs: Logs, columns: list[Column]) -> None:
-    segments = {c.source for c in columns if c.role == "by" and isinstance(c.source, str)}
+    segments = [c.source for c in columns if c.role == "by"]
     for outcome in [*logs.present("action", "reward"), *(c for c in columns if c.role == "metric")]:
-        if isinstance(outcome.source, str) and outcome.source in segments:
+        if any(reveals(segment, outcome.source) for segment in segments):
             raise OptionError(
-                f"--by {outcome.label} names the {outcome.role}, which a new policy would change. "
-                "A segment must be known before the first action."
+                f"--by {names_in(outcome.source)[0]} names the {outcome.role}, which a new policy "
+                "would change. A segment must be known before the first action."
             )

@@ -1,5 +1,6 @@
 """The columns that a question needs, and the type in which each role is worked on."""
 
+import re
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -12,6 +13,9 @@ from offpolicy.keys import plain_type, widened
 from offpolicy.roles import KEPT, ROLES, ValueKind
 
 ColumnSource: TypeAlias = str | pl.Expr
+
+_PART = re.compile(r"\.(?:field_by_name|get|json_path_match|extract|slice)\([^()]*\)")
+"""How Polars prints the taking of a field, an item or a piece of text."""
 
 ROW = "row"
 """A batch's column of row numbers, counted over the whole log in file order."""
@@ -62,9 +66,14 @@ def names_in(source: ColumnSource) -> list[str]:
     return [source] if isinstance(source, str) else source.meta.root_names()
 
 
-def read_by(source: ColumnSource) -> set[str]:
-    """`names_in`, folded so that they compare however they are spelled."""
-    return set(map(folded, names_in(source)))
+def reveals(source: ColumnSource, outcome: ColumnSource) -> bool:
+    """Whether `source` reads the one column which `outcome` is made from, and not another part.
+
+    An outcome of several columns, such as price × sold, does not say which of them came later.
+    """
+    read, own = (set(map(folded, names_in(each))) for each in (source, outcome))
+    parts, own_parts = (set(_PART.findall(str(each))) for each in (source, outcome))
+    return len(own) == 1 and own <= read and (not parts or own_parts <= parts)
 
 
 def working_type(column: Column, stored: dict[pl.DataType, str]) -> pl.DataType:

@@ -12,7 +12,7 @@ from offpolicy.errors import LogError, OptionError
 from offpolicy.files.tables import FilePath, TableSource
 from offpolicy.forking import require_running_polars
 from offpolicy.logs.behavior import BehaviorSource
-from offpolicy.logs.columns import ColumnSource, as_flag, column_expr, read_by
+from offpolicy.logs.columns import ColumnSource, as_flag, column_expr, names_in, reveals
 from offpolicy.logs.log import END_FLAGS, Logs
 from offpolicy.logs.simulated import simulated_roles
 from offpolicy.logs.sources.builtin import as_source
@@ -168,10 +168,10 @@ def as_list(sources: Sources | Literal[False] | None) -> list[ColumnSource]:
 
 def refuse_as_feature(features: Sequence[ColumnSource], outcome: ColumnSource, what: str) -> None:
     """Refuse a feature that reads the one column which an outcome is made from."""
-    if len(own := read_by(outcome)) == 1 and any(own <= read_by(each) for each in features):
+    if any(reveals(each, outcome) for each in features):
         raise OptionError(
-            f"The features include {own.pop()!r}, which is {what.replace('_', ' ')}. A feature "
-            "must be known before the action is chosen: leave it out."
+            f"The features include {names_in(outcome)[0]!r}, which is {what.replace('_', ' ')}. "
+            "A feature must be known before the action is chosen: leave it out."
         )
 
 

@@ -7,7 +7,7 @@ from itertools import compress
 import polars as pl
 
 from offpolicy.errors import OptionError
-from offpolicy.logs.columns import ColumnSource, read_by
+from offpolicy.logs.columns import ColumnSource, reveals
 from offpolicy.logs.fitting import fitted
 from offpolicy.logs.log import Logs, none_selected
 from offpolicy.logs.sources.bounds import Bounds
@@ -24,7 +24,7 @@ def condition_of(
         raise OptionError(f"where takes SQL text or an expression, not {type(where).__name__}.")
     condition = sql_condition(where) if isinstance(where, str) else where
     for role in ("action", "reward", "terminated"):
-        if len(own := read_by(roles.get(role, [role])[0])) == 1 and own <= read_by(condition):
+        if reveals(condition, roles.get(role, [role])[0]):
             raise OptionError(
                 f"where reads the {role.replace('terminated', 'end flag')}, which a new policy "
                 "would change, so the episodes that it keeps would be no fair sample. Select by "

@@ -225,6 +225,9 @@ def test_a_ranking_shows_the_decision_over_all_metrics():
         (lambda: {"metrics": ["spend", Metric("spend", cvar=0.1)]}, "one name"),
         (lambda: {"metrics": "spent"}, "no column 'spent'"),
         (lambda: {"metrics": "click", "by": "click"}, "names the metric"),
+        (lambda: {"metrics": "spend", "by": pl.col("spend") > 1}, "names the metric"),
+        (lambda: {"metrics": {"m": pl.col("spend") > 1}, "by": "Spend"}, "names the metric"),
+        (lambda: {"metrics": "spend", "by": pl.col("action") == 1}, "names the action"),
         (lambda: {"metrics": Metric("spend", reward_range=(0, 1))}, "outside the reward_range"),
         (lambda: {"metrics": ["spend", "calm"], "q_hat": "calm", "v_hat": "calm"}, "one outcome"),
         (lambda: {"metrics": "spend", "baseline": "olde"}, "baseline"),
@@ -235,9 +238,31 @@ def test_what_has_no_meaning_is_refused(options, words):
         op.evaluate(scan(), LEAN, **options())
 
 
-def test_where_may_not_select_by_a_metric():
+@pytest.mark.parametrize("metric", ["spend", pl.sql_expr("spend / 100")])
+def test_where_may_not_select_by_a_metric(metric):
     with pytest.raises(op.OptionError, match="where reads the metric 'spend'"):
-        op.evaluate(scan(where="spend > 1"), LEAN, metrics="spend")
+        op.evaluate(scan(where="spend > 1"), LEAN, metrics={"m": metric})
+
+
+@pytest.mark.parametrize(
+    ("packed", "part"),
+    [
+        (pl.struct("spend", "shop"), lambda name, _: pl.col("event").struct.field(name)),
+        (pl.concat_list("spend", "shop"), lambda _, place: pl.col("event").list.get(place)),
+        (
+            pl.struct("spend", "shop").struct.json_encode(),
+            lambda name, _: pl.col("event").str.json_path_match(f"$.{name}").cast(float),
+        ),
+    ],
+)
+def test_another_part_of_the_outcomes_column_may_select(packed, part):
+    log, spend, shop = LOG.select("action", event=packed), part("spend", 0), part("shop", 1)
+    logs = scan(log, reward=spend, where=shop == 1)
+    found = op.evaluate(logs, LEAN, by=shop.alias("shop"), estimators="wis").headlines["value"]
+    kept = LOG["shop"].to_numpy() == 1
+    assert found[-1] == pytest.approx(np.average(LOG["spend"], weights=WEIGHTS * kept))
+    with pytest.raises(op.OptionError, match="names the reward"):
+        op.evaluate(logs, LEAN, by=spend > 1)
 
 
 def test_the_command_takes_metrics(cli, tmp_path):
