@@ -37,21 +37,16 @@ _WHOLE_LISTS = (
 def interference(rows: Rows, policy: str, metric: Metric, slate: str, action: str | None) -> Total:
     """By side, cell and bucket: Σw, Σwr, Σwx and Σwxr, where x is Σ(ρ − 1) above or below."""
     episodes, rewards = rows.episodes, rows.rewards(metric)
-    gaps = rows.ratios(policy) - 1
+    gaps = _gaps(rows, policy)
     above = episodes.running_sum(gaps) - gaps
-    weights = rows.weights(policy).by_row.capped(_LARGEST_WEIGHT).bounded
-    sides = [
-        episodes.each_row(episodes.total(gaps)) - above - gaps,
-        *[above] * (slate != "cascade"),
-    ]
-    cell, cells = _cells(rows, action if slate == "independent" else None)
     if slate == "additive":
-        weights, rewards = (
-            episodes.each_row(episodes.counts),
-            episodes.each_row(rows.returns(metric)),
-        )
-        sides = [above * gaps]
-    return _cross_sums(rows, cell, cells, weights, rewards, sides)
+        pages = episodes.each_row(rows.returns(metric))
+        return _cross_sums(rows, None, _counts(rows), pages, [above * gaps])
+    below = episodes.each_row(episodes.total(gaps)) - above - gaps
+    weights = rows.weights(policy).by_row.capped(_LARGEST_WEIGHT).bounded
+    if slate == "cascade":
+        return _cross_sums(rows, None, weights, rewards, [below])
+    return _cross_sums(rows, action, weights, rewards, [below, above])
 
 
 @pooled_statistic
@@ -59,14 +54,21 @@ def scrolling(rows: Rows, policy: str) -> Total:
     """The same sums, with x = ρ − 1 of the slot itself, and the number of slots below it for r."""
     episodes = rows.episodes
     below = episodes.each_row(episodes.lengths - 1.0) - episodes.steps
-    counts, gaps = episodes.each_row(episodes.counts), rows.ratios(policy) - 1
-    return _cross_sums(rows, *_cells(rows, None), counts, below, [gaps])
+    return _cross_sums(rows, None, _counts(rows), below, [_gaps(rows, policy)])
+
+
+def _gaps(rows: Rows, policy: str) -> Floats:
+    return rows.own(policy, "gaps", lambda: rows.ratios(policy) - 1)
+
+
+def _counts(rows: Rows) -> Floats:
+    return rows.shared("row counts", lambda: rows.episodes.each_row(rows.episodes.counts))
 
 
 def _cross_sums(
-    rows: Rows, cell: Ints, cells: int, weights: Floats, rewards: Floats, sides: list[Floats]
+    rows: Rows, action: str | None, weights: Floats, rewards: Floats, sides: list[Floats]
 ) -> Total:
-    slot = cell * _BUCKETS + rows.episodes.each_row(_buckets(rows))
+    slot, cells = _bucketed_cells(rows, action)
 
     def summed(factor: Floats) -> list[Floats]:
         return [
@@ -97,15 +99,24 @@ def _cells(rows: Rows, action: str | None) -> tuple[Ints, int]:
     return slot * _ITEMS + (items % _ITEMS).view(np.int64), _SLOTS * _ITEMS
 
 
+def _bucketed_cells(rows: Rows, action: str | None) -> tuple[Ints, int]:
+    """Each row's cell and its list's bucket, as one code, and the number of cells."""
+
+    def coded() -> tuple[Ints, int]:
+        cell, cells = _cells(rows, action)
+        return cell * _BUCKETS + rows.episodes.each_row(_buckets(rows)), cells
+
+    return rows.shared(("bucketed cells", action), coded)
+
+
 @pooled_statistic
 def crowding(rows: Rows, metric: Metric) -> Total:
     """By bucket: the lists, Σ rₜrᵤ over their pairs of different slots, and Σr of each slot."""
     episodes = rows.episodes
     rewards = rows.rewards(metric) * (episodes.steps < _SLOTS)
     pairs = episodes.total(rewards) ** 2 - episodes.total(rewards * rewards)
-    bucket = _buckets(rows)
-    cell = np.minimum(episodes.steps, _SLOTS - 1) * _BUCKETS + episodes.each_row(bucket)
-    by_slot = sum_by(cell, episodes.each_row(episodes.counts) * rewards, _SLOTS * _BUCKETS)
+    bucket, (cell, _) = _buckets(rows), _bucketed_cells(rows, None)
+    by_slot = sum_by(cell, _counts(rows) * rewards, _SLOTS * _BUCKETS)
     lists = [sum_by(bucket, x, _BUCKETS) for x in (episodes.counts, episodes.counted(pairs))]
     return Total(np.vstack([*lists, by_slot.reshape(_SLOTS, -1)]))
 

@@ -138,15 +138,8 @@ class Rows:
 
     def episode_weights(self, policy: str) -> Weights:
         """Each episode's last weight, or the mean of its slots'."""
-        episodes, own = self.episodes, self.weights(policy)
-        if not self.by_slot:
-            return own.last
-
-        def means() -> Weights:
-            totals = np.logaddexp.reduceat(own.by_row.logarithms, episodes.starts)
-            return Weights(totals - np.log(episodes.lengths), True)
-
-        return self.own(policy, "mean weights", means)
+        own = self.weights(policy)
+        return own.mean if self.by_slot else own.last
 
     def final_weights(self, policy: str) -> tuple[Floats, Floats]:
         """A shift for each segment, and the `episode_weights` relative to their shift."""

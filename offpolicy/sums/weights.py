@@ -98,6 +98,15 @@ class PolicyWeights:
         return self.by_row.picked(self._episodes.last)
 
     @cached_property
+    def mean(self) -> Weights:
+        """The mean of each episode's weights."""
+        episodes, own = self._episodes, self.by_row
+        if not own.are_logarithms:
+            return Weights(episodes.total(own.values) / episodes.lengths, False)
+        totals = np.logaddexp.reduceat(own.values, episodes.starts)
+        return Weights(totals - np.log(episodes.lengths), True)
+
+    @cached_property
     def by_step(self) -> tuple[Floats, Floats]:
         """A shift for each segment and step, and each row's weight relative to its shift."""
         return self.by_row.shifted(self._episodes.by_step)
