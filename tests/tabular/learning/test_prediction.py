@@ -39,12 +39,13 @@ def test_monte_carlo_is_its_loop(log, of, gamma, every, off, ordinary):
     options = {"of": of, "gamma": gamma, "drop_truncated": True}
     options["visit"] = "every" if every else "first"
     options["weighting"] = "ordinary" if ordinary else "weighted"
-    values, errors, sizes = textbook.monte_carlo(log, of, gamma, every, off, ordinary)
+    case = log, of, gamma, every, off, ordinary
+    values, errors, sizes = textbook.monte_carlo(*case, inverse=off and of == "action")
     ours = table(log, off, **options)
     assert agrees(ours, values)
     assert agrees(ours, errors, "std_error", 1e-6)
     assert not off or found(ours.filter(pl.col("visits") > 0), "ess") == close(sizes)
-    assert agrees(table(log, off, alpha="1/n", **options), values)
+    assert agrees(table(log, off, alpha="1/n", **options), textbook.monte_carlo(*case)[0])
 
 
 @given(episodes(), OF, GAMMA, FLAG)

@@ -121,3 +121,63 @@ def test_default_steps_stay_stable_under_heavy_ratios():
     ours = op.values(log, pl.col("target"), method="td", lambda_=1).values["value"].to_numpy()
     truth = process.values(target)
     assert np.abs(ours - truth).max() < 0.5 * np.abs(truth - process.values(process.logger)).max()
+
+
+@pytest.fixture
+def clinic():
+    """Half are sick, which costs 2. The drug gains 0.5, and goes mostly to the sick."""
+    rows = [
+        ("ward", action, count / 100, 1 - 2 * sick + 0.5 * (action == "drug"))
+        for sick in (0, 1)
+        for action, count in (("drug", 10 + 80 * sick), ("none", 90 - 80 * sick))
+        for _ in range(count)
+    ]
+    return pl.DataFrame(rows * 5, ["state", "action", "propensity", "reward"], orient="row")
+
+
+@pytest.mark.parametrize("weighting", ["weighted", "ordinary"])
+@pytest.mark.parametrize("logarithms", [False, True])
+def test_action_values_allow_for_a_logger_that_knows_more(clinic, weighting, logarithms):
+    if logarithms:
+        clinic = clinic.with_columns(log_propensity=pl.col("propensity").log()).drop("propensity")
+    log = op.scan_logs(clinic, bandit=True)
+    table = op.values(log, op.policies.always("drug"), of="action", weighting=weighting).values
+    assert table["value"].to_list() == approx([0.5, 0.0])
+    assert (table["upper"] - table["lower"]).max() < 0.5
+
+
+@pytest.mark.parametrize("weighting", ["weighted", "ordinary"])
+def test_every_visit_counts_by_its_inverse_propensity(weighting):
+    rng = np.random.default_rng(0)
+    chance, reward = rng.uniform(0.2, 0.9, (20, 3)), rng.normal(size=(20, 3))
+    kept = rng.integers(1, 4, 20)
+    total = weights = visits = 0.0
+    for episode, t in np.ndindex(20, 3):
+        count = kept[episode] / chance[episode, t]
+        weight = count / chance[episode, t + 1 :].prod()
+        total += weight * reward[episode, t:].sum()
+        weights, visits = weights + weight, visits + count
+    log = pl.DataFrame(
+        {
+            "episode": np.arange(60) // 3,
+            "propensity": chance.ravel(),
+            "reward": reward.ravel(),
+            "sample_weight": kept.repeat(3),
+        }
+    ).with_columns(state=0, action=0)
+    result = op.values(log, pl.lit(1.0), of="action", visit="every", weighting=weighting)
+    expected = total / (weights if weighting == "weighted" else visits)
+    assert result.values["value"].item() == approx(expected)
+
+
+def test_values_that_take_the_logger_to_know_only_the_state_say_so(clinic):
+    log, drug = op.scan_logs(clinic, bandit=True), op.policies.always("drug")
+    assert "state alone" in op.values(log, of="action").summary()
+    assert "state alone" in op.values(log, drug, method="batch-td").summary()
+    assert "state alone" not in op.values(log, drug, of="action").summary()
+
+
+def test_batch_td_refuses_actions_that_are_on_offer_by_row(clinic):
+    log = op.scan_logs(clinic.with_columns(on=["drug", "none"]), bandit=True, available="on")
+    with pytest.raises(op.InputError, match="cannot follow --available"):
+        op.values(log, op.policies.always("drug"), method="batch-td")

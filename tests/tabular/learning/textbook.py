@@ -62,22 +62,25 @@ def ratio(step, off):
 
 
 def visits_of(log, of, gamma, every, off):
-    """(episode, key, G, W) for each visit that counts, in time order."""
+    """(episode, key, G, W, μ) for each visit that counts, in time order."""
     for number, (steps, cut, _) in enumerate(log):
         keys = [key_of(step, of) for step in steps]
         for t, key in enumerate(keys):
             if not cut and (every or key not in keys[:t]):
                 total = sum(gamma**k * step.reward for k, step in enumerate(steps[t:]))
                 weight = math.prod(ratio(step, off) for step in steps[t + (of == "action") :])
-                yield number, key, total, weight
+                yield number, key, total, weight, steps[t].propensity
 
 
-def monte_carlo(log, of, gamma, every, off, ordinary):
-    """By key: the value, its standard error over episodes, and the ESS."""
+def monte_carlo(log, of, gamma, every, off, ordinary, inverse=False):
+    """By key: the value, its standard error over episodes, and the ESS.
+
+    With `inverse`, each visit counts by 1 / μ of its own action.
+    """
     sums = defaultdict(lambda: defaultdict(lambda: [0.0, 0.0, 0]))
-    for number, key, total, weight in visits_of(log, of, gamma, every, off):
-        own = sums[key][number]
-        own[:] = own[0] + weight * total, own[1] + weight, own[2] + 1
+    for number, key, total, weight, chance in visits_of(log, of, gamma, every, off):
+        own, count = sums[key][number], 1 / chance if inverse else 1
+        own[:] = own[0] + count * weight * total, own[1] + count * weight, own[2] + count
     values, errors, sizes = {}, {}, {}
     for key, by_episode in sums.items():
         weights = [own[1] for own in by_episode.values()]
@@ -94,7 +97,7 @@ def monte_carlo(log, of, gamma, every, off, ordinary):
 
 def constant_alpha(log, of, gamma, every, alpha):
     values = defaultdict(float)
-    for _, key, total, _ in visits_of(log, of, gamma, every, False):
+    for _, key, total, *_ in visits_of(log, of, gamma, every, False):
         values[key] += alpha * (total - values[key])
     return dict(values)
 

@@ -4,6 +4,9 @@
 
 The visits of one episode to a state share their rewards, so they are pooled into one observation
 before any standard error or effective sample size is taken.
+
+For another policy's action values, a visit counts by 1 / μ of its own action, in both sums. That
+cancels unless the logger knew more than the state, and then undoes its choice of rows.
 """
 
 from functools import partial
@@ -28,8 +31,8 @@ class _Pooled(NamedTuple):
 
     Attributes:
         log_weight: The logarithm of Σ W, times the sample weight; None if it is just `visits`.
-        log_visits: Likewise of the number of visits. Only ordinary sampling has it.
-        mass: The sample weight of the visits, which is what Σ W comes to on average.
+        log_visits: The logarithm of `mass`. Only ordinary sampling has it.
+        mass: What the visits count for, which is what Σ W comes to on average.
         unfinished: The keys of the returns that were cut off.
         lowest, highest: The range of the returns.
     """
@@ -99,6 +102,10 @@ def monte_carlo(logs: Logs, question: Question) -> tuple[pl.DataFrame, Tally]:
 def _pool(batch: Batch, question: Question, numbering: Numbering) -> tuple[_Pooled, Tally]:
     returns = question.returns(batch)
     log_weights = question.log_weights(batch) if question.off_policy else None
+    log_counts = None
+    if log_weights is not None and question.actions:
+        log_counts = -question.log_propensities(batch)
+        log_weights = log_weights + log_counts
     code, rows, is_first = batch.visits(numbering.codes(keys_of(batch, question.actions)))
     unfinished = code[:0]
     if batch.truncated.any():
@@ -115,11 +122,14 @@ def _pool(batch: Batch, question: Question, numbering: Numbering) -> tuple[_Pool
         leading = rows.take(firsts)
         mean = returns.take(leading)
         log_weight = None if log_weights is None else log_weights.take(leading)
-    log_visits = np.log(visits) + np.zeros(len(mean)) if question.ordinary else None
     mass: Floats | Ints | int = visits
+    if log_counts is not None:
+        counts = np.exp(log_counts.take(rows))
+        mass = np.add.reduceat(counts, firsts) if question.every_visit else counts.take(firsts)
+    log_visits = np.log(mass) + np.zeros(len(mean)) if question.ordinary else None
     if batch.has("sample_weight"):
         sample_weight = batch.numbers("sample_weight").take(rows.take(firsts))
-        mass, kept = sample_weight * visits, np.log(sample_weight)
+        mass, kept = sample_weight * mass, np.log(sample_weight)
         log_weight = kept + (np.log(visits) if log_weight is None else log_weight)
         log_visits = None if log_visits is None else log_visits + kept
     span = np.fmin.reduce(returns, initial=np.inf), np.fmax.reduce(returns, initial=-np.inf)

@@ -45,6 +45,11 @@ class Question:
         """log ρₜ."""
         return Probabilities(batch, self.weighting).log_ratio(TARGET)
 
+    def log_propensities(self, batch: Batch) -> Floats:
+        """log μₜ."""
+        found = Probabilities(batch, self.weighting)
+        return batch.numbers("log_propensity") if found.has_logarithms else np.log(found.propensity)
+
     def log_weights(self, batch: Batch) -> Floats:
         """The log-weight of each return: from step t, or from t + 1 if the action is given."""
         to_go = batch.running_sum(self.log_ratios(batch), reverse=True)

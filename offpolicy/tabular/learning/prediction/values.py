@@ -53,6 +53,10 @@ _FIGURES = (
     "unsupported",
 )
 _COVERAGE = "Assumes that the logger could take every action of the policy."
+_STATE_ALONE = (
+    "Assumes that the logger chose its actions by the state alone. If it knew more, give a "
+    "policy and use the method 'mc'."
+)
 _DEFAULT_N, _DEFAULT_LAMBDA, _MOST_N = 4, 0.8, 1_000_000_000
 
 
@@ -180,12 +184,21 @@ def values(
     sizes = tally.episodes, tally.steps, tally.truncated, tally.cut_off
     notes = dropping(tally) if method in _MONTE_CARLO else bootstrapping(tally, question.gamma)
     notes += value_doubts(table, of) + [_COVERAGE] * question.off_policy
+    pools_by_action = actions or (method == "batch-td" and policy is not None)
+    is_adjusted = question.off_policy and method in ("mc", "batch-mc")
+    notes += [_STATE_ALONE] * (pools_by_action and not is_adjusted)
     return Values(
         table, points, method, of, question.gamma, policy is not None, *sizes, tuple(notes)
     )
 
 
 def _require_columns(logs: Logs, policy: TargetSource | None, method: str, actions: bool) -> None:
+    is_counted = method == "batch-td" and not _has_features(logs)
+    if is_counted and policy is not None and logs.has("available"):
+        raise OptionError(
+            "The method 'batch-td' cannot follow --available, which differs by row. Use 'mc' or "
+            "'td', or put what limits the actions into the state."
+        )
     roles = ["reward", *["state"] * (not _has_features(logs)), *["action"] * actions]
 
     def needs() -> list[Need]:
