@@ -13,6 +13,7 @@ from offpolicy.tabular.options import require_distinct
 
 ACTION, REWARD, START = "action", "reward", "start_probability"
 EXPECTED = ("state", ACTION, "next_state", PROBABILITY, REWARD)
+_ENDINGS = ("terminated", "done")
 
 
 class ModelColumns(NamedTuple):
@@ -46,6 +47,7 @@ def split_columns(raw: pl.DataFrame, action: str, label: str) -> ModelColumns:
         raise ModelError(f"{label} has no rows. Give one row for each transition.")
     names = _state_names(raw.columns, action)
     require_distinct([*names, action, "value"], ModelError)
+    raw = _with_endings(raw, names, action, label)
     sides = [
         _one_type(
             required(raw, name, label), required(raw, next_name(name), label).alias(name), label
@@ -85,6 +87,23 @@ def _state_names(columns: Sequence[str], action: str) -> list[str]:
         if name not in roles and find_column(next_name(name.strip()), columns)
     ]
     return paired or ["state"]
+
+
+def _with_endings(raw: pl.DataFrame, state: Sequence[str], action: str, label: str) -> pl.DataFrame:
+    """The table without the next states of the rows that a flag marks as ending the episode."""
+    keys = {find_column(name, raw.columns) for name in (*state, action)}
+    after = [found for name in state if (found := find_column(next_name(name), raw.columns))]
+    for name in _ENDINGS:
+        if (found := find_column(name, raw.columns)) and found not in keys:
+            words = raw[found].cast(pl.String).str.to_lowercase()
+            ends = words.is_in(["true", "1", "1.0"]).fill_null(False)
+            if (wrong := ~ends & ~words.is_in(["false", "0", "0.0"])).any():
+                raise ModelError(
+                    f"{label}: column {found!r} holds {raw[found].filter(wrong)[0]!r}. Give true "
+                    "where the episode ends and false elsewhere, or drop the column."
+                )
+            raw = raw.with_columns(plain(raw[column]).set(ends, None) for column in after)
+    return raw
 
 
 def _one_type(state: pl.Series, successor: pl.Series, label: str) -> tuple[pl.Series, pl.Series]:

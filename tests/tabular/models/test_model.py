@@ -108,3 +108,19 @@ def test_gymnasium_tables():
     assert op.solve(gymnasium.make("Taxi-v4")).start_value == approx(7.93)
     with pytest.raises(op.ModelError, match="no transition table"):
         op.Model.from_gymnasium(gymnasium.make("Blackjack-v1"))
+
+
+@pytest.mark.parametrize(
+    "flags", [{"terminated": [False, True, None]}, {"Done": [0, 1, 0]}, {"done": [0.0, 1.0, 0.0]}]
+)
+def test_a_flag_ends_the_episode_though_the_next_state_has_rows(flags):
+    table = table_of((0, "x", 1, 1, -1), (1, "x", 2, 1, 10), (2, "x", 0, 1, -1))
+    flagged = table.hstack(pl.DataFrame(flags))
+    assert values(flagged, gamma=0.5) == approx({0: -1 + 10 / 2, 1: 10, 2: -1 - 1 / 2 + 10 / 4})
+
+
+def test_a_flag_must_be_one_unless_it_is_part_of_the_state():
+    table = table_of((0, "x", 1, 1, 1), (1, "x", 2, 1, 1))
+    with pytest.raises(op.InputError, match="'done' holds 2"):
+        op.Model(table.with_columns(done=2))
+    assert values(table.rename({"state": "done", "next_state": "next_done"})) == {0: 2, 1: 1, 2: 0}
