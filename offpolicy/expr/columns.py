@@ -7,6 +7,7 @@ from offpolicy.expr.time_spans import SpanSource, in_spans, time_span
 from offpolicy.expr.windows import (
     IntoColumn,
     IntoColumns,
+    IntoNumber,
     as_expr,
     as_exprs,
     as_number,
@@ -69,7 +70,7 @@ def first_visit_pair(
 
 def log_ratio(
     target: IntoColumn,
-    propensity: IntoColumn = "propensity",
+    propensity: IntoNumber = "propensity",
     *,
     log_propensity: IntoColumn | None = None,
 ) -> pl.Expr:
@@ -78,7 +79,7 @@ def log_ratio(
     return (as_number(target).log() - logger).alias("log_ratio")
 
 
-def ratio(target: IntoColumn, propensity: IntoColumn = "propensity") -> pl.Expr:
+def ratio(target: IntoColumn, propensity: IntoNumber = "propensity") -> pl.Expr:
     """The importance ratio of each row: ρₜ = target / propensity.
 
     `target` is the new policy's probability of the logged action.
@@ -88,7 +89,7 @@ def ratio(target: IntoColumn, propensity: IntoColumn = "propensity") -> pl.Expr:
 
 def log_weight(
     target: IntoColumn,
-    propensity: IntoColumn = "propensity",
+    propensity: IntoNumber = "propensity",
     *,
     log_propensity: IntoColumn | None = None,
     episode: IntoColumns = "episode",
@@ -101,7 +102,7 @@ def log_weight(
 
 def log_weight_to_go(
     target: IntoColumn,
-    propensity: IntoColumn = "propensity",
+    propensity: IntoNumber = "propensity",
     *,
     log_propensity: IntoColumn | None = None,
     episode: IntoColumns = "episode",
@@ -114,7 +115,7 @@ def log_weight_to_go(
 
 def weight(
     target: IntoColumn,
-    propensity: IntoColumn = "propensity",
+    propensity: IntoNumber = "propensity",
     *,
     episode: IntoColumns = "episode",
     step: IntoColumn | None = "step",
@@ -128,7 +129,7 @@ def weight(
 
 def weight_to_go(
     target: IntoColumn,
-    propensity: IntoColumn = "propensity",
+    propensity: IntoNumber = "propensity",
     *,
     episode: IntoColumns = "episode",
     step: IntoColumn | None = "step",

@@ -15,7 +15,9 @@ from offpolicy.expr.time_spans import SpanSource
 from offpolicy.expr.windows import (
     IntoColumn,
     IntoColumns,
+    IntoNumber,
     as_number,
+    by_row,
     running_sum,
     spans_elapsed,
     within_episodes,
@@ -48,12 +50,12 @@ class _Episodes:
     def count(self) -> pl.Expr:
         """n: the number of episodes, or the sum of their sample weights."""
         if self.sample_weight is None:
-            return self.last(self.log_ratio).len()
-        return self.last(as_number(self.sample_weight)).sum()
+            return self.last(by_row(self.log_ratio)).len()
+        return self.last(by_row(self.sample_weight)).sum()
 
     def running(self, value: pl.Expr) -> pl.Expr:
         if self.episode is None:
-            return value
+            return by_row(value)
         return running_sum(value, episode=self.episode, step=self.step)
 
     def log_discount(self, gamma: float, per: SpanSource | None, time: IntoColumn) -> pl.Expr:
@@ -88,7 +90,7 @@ def _defined(estimate: pl.Expr, name: str) -> pl.Expr:
 
 def ois(
     target: IntoColumn,
-    propensity: IntoColumn = "propensity",
+    propensity: IntoNumber = "propensity",
     reward: IntoColumn = "reward",
     *,
     gamma: float = 1.0,
@@ -108,7 +110,7 @@ def ois(
 
 def wis(
     target: IntoColumn,
-    propensity: IntoColumn = "propensity",
+    propensity: IntoNumber = "propensity",
     reward: IntoColumn = "reward",
     *,
     gamma: float = 1.0,
@@ -123,12 +125,12 @@ def wis(
     ratios = log_ratio(target, propensity, log_propensity=log_propensity)
     rows = _Episodes(ratios, episode, step, sample_weight)
     returns = rows.returns(reward, rows.log_discount(gamma, gamma_per, time))
-    return _defined((rows.shares * returns).sum(), "wis")
+    return _defined(pl.when(rows.count > 0).then((rows.shares * returns).sum()), "wis")
 
 
 def pdis(
     target: IntoColumn,
-    propensity: IntoColumn = "propensity",
+    propensity: IntoNumber = "propensity",
     reward: IntoColumn = "reward",
     *,
     gamma: float = 1.0,
@@ -148,7 +150,7 @@ def pdis(
 
 def ess(
     target: IntoColumn,
-    propensity: IntoColumn = "propensity",
+    propensity: IntoNumber = "propensity",
     *,
     log_propensity: IntoColumn | None = None,
     sample_weight: IntoColumn | None = None,

@@ -11,6 +11,7 @@ from offpolicy.errors import require_unit_interval
 from offpolicy.expr.time_spans import SpanSource, in_spans, time_span
 
 IntoColumn: TypeAlias = str | pl.Expr
+IntoNumber: TypeAlias = IntoColumn | float
 IntoColumns: TypeAlias = IntoColumn | Sequence[IntoColumn]
 
 _ROWS_WORTH_DOUBLING = 5_000
@@ -20,8 +21,10 @@ _EPISODE = (_STEP == 0).cum_sum()
 _TICKS_PER_HALF_LIFE, _MOST_HALF_LIVES = 1 << 36, 1_100
 
 
-def as_expr(column: IntoColumn) -> pl.Expr:
-    return pl.col(column) if isinstance(column, str) else column
+def as_expr(column: IntoNumber) -> pl.Expr:
+    if isinstance(column, pl.Expr):
+        return column
+    return pl.col(column) if isinstance(column, str) else pl.lit(column)
 
 
 def as_exprs(columns: IntoColumns) -> list[pl.Expr]:
@@ -29,7 +32,7 @@ def as_exprs(columns: IntoColumns) -> list[pl.Expr]:
     return [as_expr(column) for column in several]
 
 
-def as_number(column: IntoColumn) -> pl.Expr:
+def as_number(column: IntoNumber) -> pl.Expr:
     """A 64-bit float in which null is NaN, so that a gap spoils a sum and is not skipped."""
     return as_expr(column).cast(pl.Float64).fill_null(float("nan"))
 
@@ -51,7 +54,7 @@ def running_sum(
     It is a true recurrence: dividing a cumulative sum by decayᵗ fails on long episodes.
     """
     require_unit_interval("decay", decay)
-    number = _by_row(value)
+    number = by_row(value)
     if decay == 0:
         return number
     if decay == 1:
@@ -84,12 +87,12 @@ def timed_sum_to_go(
     rate = -math.log2(decay) if decay else 1e300
     half_lives = pl.when(is_known).then(gap * rate).otherwise(0.0).clip(0, _MOST_HALF_LIVES)
     ticks = (half_lives * _TICKS_PER_HALF_LIFE).round().cast(pl.Int64).cum_sum()
-    number = pl.when(is_known).then(_by_row(value).reverse()).otherwise(math.nan)
+    number = pl.when(is_known).then(by_row(value).reverse()).otherwise(math.nan)
     total = number.ewm_sum_by(ticks, half_life=f"{_TICKS_PER_HALF_LIFE}i").reverse()
     return within_episodes(total, episode, step)
 
 
-def _by_row(value: IntoColumn) -> pl.Expr:
+def by_row(value: IntoColumn) -> pl.Expr:
     """A literal is one value until it is spread over the rows."""
     is_constant = not as_expr(value).meta.root_names()
     return as_number(value) + pl.repeat(0.0, pl.len()) if is_constant else as_number(value)

@@ -57,3 +57,17 @@ def test_they_equal_evaluate_by_segment(log, gamma, roles, lazy):
 def test_a_missing_value_gives_no_estimate():
     log = example()[0].with_columns(pl.col("target").shift(1))
     assert log.select(aggregates(1.0)).row(0) == (None,) * 4
+
+
+def test_constants_count_for_every_row():
+    log = pl.DataFrame({"target": [0.2, 0.5, 0.8], "propensity": 0.5, "reward": [1.0, 2.0, 6.0]})
+    mean = (0.4 * 1 + 1 * 2 + 1.6 * 6) / 3
+    expected = [mean, mean, mean, 9 / (0.4**2 + 1 + 1.6**2)]
+    for roles in ({"sample_weight": pl.lit(2)}, {"propensity": 0.5}):
+        assert list(log.select(aggregates(1.0, episode=None, **roles)).row(0)) == close(expected)
+    same = (getattr(op.expr, name)(pl.lit(0.5), 0.5, episode=None) for name in [*THREE, "ess"])
+    assert list(log.select(same).row(0)) == close([3.0] * 4)
+
+
+def test_no_rows_give_no_estimate():
+    assert example()[0].clear().select(aggregates(1.0)).row(0) == (None, None, None, 0)
