@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -113,13 +114,18 @@ class Function:
 
     def step(self, state: Any, action: Any) -> Outcome:
         answer = self._sample(state, action)
-        if not isinstance(answer, tuple | list) or len(answer) not in (2, 3):
+        if not isinstance(answer, tuple | list) or len(answer) not in (2, 3) or _has_info(answer):
             raise ModelError(
                 f"sample({state!r}, {action!r}) returned {answer!r}. It must return (next_state, "
                 "reward) or (next_state, reward, terminated)."
             )
         ended = answer[0] is None or (len(answer) == 3 and answer[2])
         return _outcome(state, action, answer[0], answer[1], ended, False)
+
+
+def _has_info(answer: Sequence[Any]) -> bool:
+    """A dictionary in the place of `terminated` would end the episode unless it is empty."""
+    return len(answer) == 3 and isinstance(answer[2], dict)
 
 
 def _outcome(state: Any, action: Any, successor: Any, reward: Any, ended: Any, cut: Any) -> Outcome:
@@ -149,12 +155,13 @@ def _by_state(actions: Actions) -> Callable[..., Sequence[Any]]:
 
 def _distinct(actions: Sequence[Any]) -> list[Any]:
     """An action that is listed twice would be drawn more often than its propensity says."""
-    try:
-        return list(dict.fromkeys(actions))
-    except TypeError:
-        raise OptionError(
-            f"actions must be a list of labels, such as [0, 1], not {actions!r}."
-        ) from None
+    if isinstance(actions, set | frozenset):
+        # The order of a set of text differs between processes, and a seed must give one log.
+        return sorted(actions, key=repr)
+    if not isinstance(actions, str):
+        with suppress(TypeError):
+            return list(dict.fromkeys(actions))
+    raise OptionError(f"actions must be a list of labels, such as [0, 1], not {actions!r}.")
 
 
 def _with_rng(function: Callable[..., Any], rng: np.random.Generator) -> Callable[..., Any]:

@@ -102,3 +102,17 @@ def test_an_action_listed_twice_is_one_action(actions):
 def test_a_number_is_no_list_of_actions():
     with pytest.raises(op.OptionError, match="a list of labels"):
         op.simulate(lambda s, a: (None, a), actions=2, start=0, episodes=1)
+
+
+def test_a_set_of_actions_is_taken_in_sorted_order():
+    def log(actions):
+        return op.simulate(walk, actions=actions, start=3, episodes=5, seed=0)
+
+    assert_frame_equal(log(set("hgfedcba")), log(list("abcdefgh")))
+
+
+def test_what_would_be_misread_is_refused():
+    with pytest.raises(op.InputError, match="list of labels"):
+        op.simulate(walk, actions="left", start=3, episodes=1)
+    with pytest.raises(op.InputError, match="must return"):
+        op.simulate(lambda s, a: (s, 1.0, {"day": 1}), actions=[0], start=0, episodes=1)
