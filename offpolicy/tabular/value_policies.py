@@ -32,7 +32,8 @@ def uniform(model: "ModelSource | Result", action: str = "action") -> pl.DataFra
         source = read_table(source, ["state", action])
     if isinstance(source, Result) or (is_table(source) and find_column("value", source.columns)):
         return _policy(source, action, 1 / pl.len())
-    known: Model = as_model(source)
+    given: Any = model
+    known = Model(given, action=action) if is_table(given) else as_model(given)
     return _policy(known.pairs.with_columns(value=0.0), known.action, 1 / pl.len())
 
 
@@ -89,7 +90,11 @@ def _policy(source: TableSource | Result, action: str, probability: pl.Expr) -> 
 def _action_values(source: TableSource | Result, action: str) -> pl.DataFrame:
     """The state columns, the action and `value`. Columns after both, like `visits`, are dropped."""
     label = label_of(source, "The table of action values")
-    source = action_values_of(source) if isinstance(source, Result) else source
+    if isinstance(source, Result):
+        holds_actions = hasattr(source, "action_values") or getattr(source, "of", "") == "action"
+        source = action_values_of(source)
+        if holds_actions and action not in source.columns and "value" in source.columns[1:]:
+            action = source.columns[source.columns.index("value") - 1]
     raw = read_table(source, ["state", action, "value"])
     found = [find_column(name, raw.columns) for name in (action, "value")]
     roles = [name for name in found if name]

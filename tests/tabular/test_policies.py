@@ -95,3 +95,14 @@ def test_the_greedy_policy_of_a_solution_is_optimal():
 def test_bad_input(call, message):
     with pytest.raises(op.InputError, match=message):
         call()
+
+
+def test_results_and_saved_models_know_their_action_column(tmp_path):
+    rows = [("new", "mail", None, 1.0, 2.0), ("new", "call", None, 1.0, 1.0)]
+    table = pl.DataFrame(rows, COLUMNS, orient="row").rename({"action": "offer"})
+    op.Model(table, action="offer").save(path := tmp_path / "model.parquet")
+    assert op.policies.greedy(op.solve(path)).rows() == [("new", "mail", 1.0)]
+    for policy in (op.policies.uniform(path), op.policies.uniform(table, action="offer")):
+        assert policy.rows() == [("new", "call", 0.5), ("new", "mail", 0.5)]
+    with pytest.raises(op.InputError, match="no column 'action'"):
+        op.policies.greedy(op.values(op.scan_logs(table.drop("next_state"), bandit=True)))
