@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from scipy.special import softmax
 
-from offpolicy.arrays import Floats, Hashes, Ints, divide, sum_by
+from offpolicy.arrays import Flags, Floats, Hashes, Ints, divide, sum_by
 from offpolicy.cache.memo import Reuse
 from offpolicy.errors import listed
 from offpolicy.hashing import stable_hash
@@ -21,6 +21,11 @@ from offpolicy.logs import Batch, Batches, Column, ColumnSource
 from offpolicy.logs.rules.findings import Violation, violations
 from offpolicy.policy.kinds import Binding, Target
 from offpolicy.policy.lookup import policy_rule
+
+# A probability of 0 counts as this, so that its logarithm is finite.
+_FLOOR = 1e-300
+# A chance below this is what the floor leaves of 0.
+_RULED_OUT = 1e-200
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +76,8 @@ class Pooled(Target):
         chances = np.array([logger.probability(batch) for logger in self.loggers.values()])
         shares = self.shares[self.groups.searchsorted(_groups(batch, self.strata))]
         logarithms, prior = (
-            np.log(np.maximum(chances, 1e-300)),
-            np.log(np.maximum(shares.T, 1e-300)),
+            np.log(np.maximum(chances, _FLOOR)),
+            np.log(np.maximum(shares.T, _FLOOR)),
         )
         after = np.array(
             [
@@ -81,6 +86,14 @@ class Pooled(Target):
             ]
         )
         return chances, softmax(after - logarithms, axis=0), softmax(after[:, batch.ends], axis=0)
+
+    def possible(self, batch: Batch) -> list[tuple[Target, Flags]]:
+        """Each logger, and the rows in which it is a part of the mixture.
+
+        It is none in a segment in which it wrote nothing, or after an action that it cannot take.
+        """
+        before = batch.once(self.posterior)[1]
+        return list(zip(self.loggers.values(), before > _RULED_OUT, strict=True))
 
     def authors(self, batch: Batch) -> Ints:
         """The place of each row's logger, or MISSING."""
