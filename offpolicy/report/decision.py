@@ -60,7 +60,13 @@ def decision(result: EvaluationTables) -> Decision:
 
 
 def doubts_by_kind(result: EvaluationTables) -> list[Doubt]:
-    """The reasons behind every verdict but ok. Those that differ only in figures count once."""
+    """The reasons behind every verdict but ok, those for the whole log before the segments'."""
+    doubts = [doubt for own in (result.overall, result) if own for doubt in _doubts(own)]
+    return sorted(doubts, key=lambda doubt: doubt.verdict != INSUFFICIENT)
+
+
+def _doubts(result: EvaluationTables) -> list[Doubt]:
+    """Reasons that differ only in their figures count once."""
     kinds: dict[tuple[str, str, str], Doubt] = {}
     for row in result.headlines.filter(pl.col("verdict") != "ok").iter_rows(named=True):
         subject = row["policy"] + f", {row['metric']}" * (result.metrics.height > 1)
@@ -68,4 +74,4 @@ def doubts_by_kind(result: EvaluationTables) -> list[Doubt]:
         doubt = kinds.setdefault(kind, Doubt(subject, row["verdict"], row["reason"], []))
         if result.by:
             doubt.segments.append(described({key: row[key] for key in result.by}))
-    return sorted(kinds.values(), key=lambda doubt: doubt.verdict != INSUFFICIENT)
+    return list(kinds.values())

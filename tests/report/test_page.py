@@ -5,6 +5,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -216,3 +217,18 @@ def test_a_failed_gate_stands_beside_the_decision(least):
     )
     page = op.render_report(Gated(**vars(result), gates=gates))
     assert ("did not pass" in words(page, "header")) == (least == 0)
+
+
+def test_a_doubt_that_only_the_whole_log_raises_is_told():
+    # In each shop 52% of the rows took the action, which is within chance only for so few.
+    rng = np.random.default_rng(0)
+    action = np.concatenate([rng.permutation(500) < 260 for _ in range(20)])
+    log = pl.DataFrame({"shop": np.arange(10_000) // 500, "action": action, "propensity": 0.5})
+    log = log.with_columns(reward=rng.random(10_000))
+    result = op.evaluate(op.scan_logs(log, bandit=True), op.policies.always(True), by="shop")
+    whole = result.overall.headlines.row(1, named=True)
+    assert set(result.headlines["verdict"]) == {"ok"}
+    assert whole["verdict"] != "ok"
+    text = words(op.render_report(result))
+    assert f"over the whole log: {whole['reason']}" in text
+    assert "Every estimate passed" not in text
