@@ -58,18 +58,23 @@ def baseline_of(comparisons: pl.DataFrame) -> str:
 
 
 def lifts_of(comparisons: pl.DataFrame, estimates: pl.DataFrame | None = None) -> pl.DataFrame:
-    """The first metric's comparisons with the baseline; given the estimates, with their caution."""
+    """The first metric's comparisons with the baseline.
+
+    Given the estimates, a lift needs caution if the policy's value or the baseline's does.
+    """
     lifts = judged(leading(comparisons).filter(baseline=baseline_of(comparisons)))
     if estimates is None:
         return lifts
     keys = [*segment_columns(lifts), "policy"]
     verdicts = leading(estimates).filter("headline").select(pl.selectors.by_name(keys), "verdict")
-    found = lifts.select(pl.selectors.by_name(keys)).join(
-        verdicts, keys, "left", nulls_equal=True, maintain_order="left"
-    )
-    return lifts.with_columns(
-        (pl.col(POINT).is_not_null() & (found["verdict"] == "caution")).alias(CAUTION)
-    )
+
+    def is_doubted(side: str) -> pl.Series:
+        rows = lifts.with_columns(policy=side).select(pl.selectors.by_name(keys))
+        found = rows.join(verdicts, keys, "left", nulls_equal=True, maintain_order="left")
+        return found["verdict"].eq_missing("caution")
+
+    needs_caution = is_doubted("policy") | is_doubted("baseline")
+    return lifts.with_columns((pl.col(POINT).is_not_null() & needs_caution).alias(CAUTION))
 
 
 def passed_though_worse(gates: pl.DataFrame, decisions: pl.DataFrame) -> list[str]:

@@ -232,3 +232,13 @@ def test_a_doubt_that_only_the_whole_log_raises_is_told():
     text = words(op.render_report(result))
     assert f"over the whole log: {whole['reason']}" in text
     assert "Every estimate passed" not in text
+
+
+def test_a_lift_over_a_doubted_baseline_is_marked():
+    untried = pl.when(pl.col("episode") % 50 == 0).then(2).otherwise(0)
+    policies = {"new": op.policies.always(1), "old": op.policies.chosen(untried)}
+    result = op.evaluate(coin_log(), policies, baseline="old")
+    verdicts = dict(result.headlines["policy", "verdict"].rows())
+    assert (verdicts["new"], verdicts["old"]) == ("ok", "caution")
+    (bar,) = evidence.scorecard(result, "new")
+    assert (bar.outcome, bar.caution) == ("better", True)
