@@ -94,7 +94,7 @@ def render_report(
         # The weights of lists and of kernels are not those of whole episodes.
         is_smoothed = logs.density and any(isinstance(p, Chosen) for p in targets.values())
         if drawn and result.unit != "list" and not is_smoothed:
-            weights = episode_weights(logs, drawn, executor)
+            weights = episode_weights(logs, drawn, executor, result.horizon)
     elif targets:
         raise OptionError("The weights of policies come from the log. Give logs= too.")
     if history is None:

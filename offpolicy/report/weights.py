@@ -29,13 +29,17 @@ def binned(rows: pl.LazyFrame, count: pl.Expr) -> pl.DataFrame:
 
 
 def episode_weights(
-    logs: Logs, policies: Mapping[str, TargetSource], executor: Executor | None = None
+    logs: Logs,
+    policies: Mapping[str, TargetSource],
+    executor: Executor | None = None,
+    horizon: int | None = None,
 ) -> dict[str, pl.DataFrame]:
-    """Each policy's binned weights of whole episodes, from one pass over the log."""
+    """Each policy's binned weights of episodes, up to any horizon, from one pass over the log."""
     weighting = Weighting.of(logs, policies, executor)
     totals: dict[str, pl.DataFrame] = {}
     with Batches(logs, weighting.columns + logs.present("sample_weight"), executor) as batches:
-        for bins in batches.map(partial(_batch_bins, weighting=weighting), "Binning weights"):
+        work = partial(_batch_bins, weighting=weighting, horizon=horizon)
+        for bins in batches.map(work, "Binning weights"):
             totals = {
                 name: _summed(pl.concat([own, totals.get(name, own.clear())]).lazy())
                 for name, own in bins.items()
@@ -43,7 +47,8 @@ def episode_weights(
     return totals
 
 
-def _batch_bins(batch: Batch, weighting: Weighting) -> dict[str, pl.DataFrame]:
+def _batch_bins(batch: Batch, weighting: Weighting, horizon: int | None) -> dict[str, pl.DataFrame]:
+    batch = batch if horizon is None else batch.head(horizon)
     probabilities = Probabilities(batch, weighting)
     count = np.ones(len(batch.starts))
     if batch.has("sample_weight"):

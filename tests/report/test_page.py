@@ -242,3 +242,14 @@ def test_a_lift_over_a_doubted_baseline_is_marked():
     assert (verdicts["new"], verdicts["old"]) == ("ok", "caution")
     (bar,) = evidence.scorecard(result, "new")
     assert (bar.outcome, bar.caution) == ("better", True)
+
+
+@pytest.mark.parametrize("states", [[0, 1], [0, 1, 2, 3]])
+def test_the_chart_of_weights_stops_at_the_horizon(states):
+    # Each of the 16 sequences of four actions is logged once, and 4 begin with two 1s.
+    rows = [(e, t, t, e >> t & 1, float(e), 0.5) for e in range(16) for t in range(4)]
+    names = ["episode", "step", "state", "action", "reward", "propensity"]
+    log = pl.DataFrame(rows, names, orient="row")
+    policies = {"ones": pl.DataFrame({"state": states, "action": 1})}
+    page = op.render_report(op.evaluate(log, policies, horizon=2), logs=log, policies=policies)
+    assert "(75% have 0, not drawn)" in words(page)
