@@ -379,3 +379,16 @@ def test_estimated_propensities_are_recorded():
     rows = pl.DataFrame({"action": [0]})
     options = ({}, {"behavior": rows}, {"estimated": True}, {"behavior": "estimate"})
     assert [op.scan_logs(rows, **own).estimated for own in options] == [False, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("policy", "words"),
+    [
+        (chosen(pl.when(pl.col("x") > 0).then(1).otherwise("action")), "the logged action"),
+        (probabilities({1: "action"}, rest=0), "the logged action"),
+        (scores({1: "reward", 0: 0}), "the logged reward"),
+    ],
+)
+def test_a_policy_may_not_read_what_follows_its_choice(policy, words):
+    with pytest.raises(op.InputError, match=words):
+        op.evaluate(bandit([0, 1, 0, 1], x=[0, 0, 1, 1]), policy)
