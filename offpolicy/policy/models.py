@@ -130,6 +130,13 @@ class ModelTarget(ByRow):
 
     def read(self, batch: Batch) -> Entries | list[Violation]:
         answer = self._answer(input_frame(batch, self.columns))
+        if isinstance(answer, pl.Series) and answer.dtype == pl.Struct:
+            answer = answer.struct.unnest()
+        if _is_reordered(answer):
+            raise PolicyError(
+                f"{self.label} gave an answer whose pandas index is not in the order of the rows. "
+                "End with .sort_index(), or with .to_numpy() if the order is right as it is."
+            )
         try:
             values = np.asarray(answer.to_list() if _holds_lists(answer) else answer)
         except ValueError:
@@ -198,6 +205,14 @@ class ModelTarget(ByRow):
 
 def _holds_lists(answer: object) -> bool:
     return isinstance(answer, pl.Series) and answer.dtype == pl.List
+
+
+def _is_reordered(answer: object) -> bool:
+    """Whether a pandas answer is indexed by the rows' numbers, in another order."""
+    index: Any = getattr(answer, "index", None)
+    if getattr(index, "is_monotonic_increasing", True) or index.dtype.kind not in "iu":
+        return False
+    return np.array_equal(np.sort(index), np.arange(len(index)))
 
 
 def _known_names(model: Any) -> list[str]:

@@ -392,3 +392,21 @@ def test_estimated_propensities_are_recorded():
 def test_a_policy_may_not_read_what_follows_its_choice(policy, words):
     with pytest.raises(op.InputError, match=words):
         op.evaluate(bandit([0, 1, 0, 1], x=[0, 0, 1, 1]), policy)
+
+
+def test_the_fields_of_a_returned_struct_name_its_actions():
+    def policy(rows):
+        return rows.select(pl.struct(**{"1": pl.col("x"), "0": 1 - pl.col("x")})).to_series()
+
+    found = chances(op.policies.from_model(policy, ["x"]), [0, 1], x=[0.25, 0.25])
+    assert found == [0.75, 0.25]
+
+
+def test_an_answer_whose_rows_pandas_has_reordered_is_refused():
+    def reordered(rows):
+        return rows.to_pandas().sort_values("x")["x"]
+
+    with pytest.raises(op.InputError, match="sort_index"):
+        chances(op.policies.from_model(reordered, ["x"]), [1, 0, 0], x=[1, 0, 1])
+    restored = op.policies.from_model(lambda rows: reordered(rows).sort_index(), ["x"])
+    assert chances(restored, [1, 0, 0], x=[1, 0, 1]) == [1, 1, 0]
