@@ -97,5 +97,5 @@ def refusal(path: str, line: int, fault: str) -> LogError:
 
 
 def reward_of(cost: pl.Expr) -> pl.Expr:
-    """The negated cost; subtracting keeps a cost of 0 from becoming −0."""
-    return (0.0 - cost).alias("reward")
+    """The negated cost, in which 0 does not become −0."""
+    return pl.when(cost == 0).then(0.0).otherwise(-cost).alias("reward")

@@ -43,7 +43,7 @@ class VwText(Converter):
         batches = lines.collect_batches(chunk_size=_BATCH_LINES)
         for batch in _whole_events(batches) if multi_line else batches:
             require(path, batch, pl.col("readable") | _BLANK, "this is no contextual bandit line")
-            events = _multi_line_events(batch) if multi_line else _single_line_events(path, batch)
+            events = (_multi_line_events if multi_line else _single_line_events)(path, batch)
             yield self._convert(path, events)
 
     def _read_slots(self, path: str) -> Iterator[pl.DataFrame]:
@@ -122,11 +122,13 @@ def _single_line_events(path: str, lines: pl.DataFrame) -> pl.DataFrame:
     return lines.filter(~_BLANK)
 
 
-def _multi_line_events(lines: pl.DataFrame) -> pl.DataFrame:
+def _multi_line_events(path: str, lines: pl.DataFrame) -> pl.DataFrame:
     """The action is the labelled line's position, from 1, whatever number its label has."""
     numbered = _blocks(lines).with_columns(
         pl.when(_SHARED).then("state").alias("state"), offered=(~_SHARED).cast(pl.Int64)
     )
+    is_second = _SHARED & (_SHARED.cum_sum().over("event") > 1)
+    require(path, numbered, ~is_second, "no blank line ends the event before this shared line")
     position = pl.when(_SEEN > 0).then(pl.col("offered").cum_sum().over("event"))
     return (
         numbered.with_columns(action=position)

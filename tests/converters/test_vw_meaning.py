@@ -65,3 +65,15 @@ def test_an_evaluated_action_is_not_counted_as_available(convert, labels, counts
     log, _ = convert("".join(f"{label} | a\n" for label in labels), "vw")
     assert log["action"].to_list() == [1, 1]
     assert log.to_dict(as_series=False).get("n_actions") == counts
+
+
+def test_events_that_no_blank_line_parts_are_refused(convert):
+    unlabelled, labelled = "shared | u\n| a\n| b\n", "shared | v\n0:1:0.5 | a\n| b\n"
+    assert convert(f"{unlabelled}\n{labelled}", "vw")[0]["state", "action"].rows() == [("v", 1)]
+    with pytest.raises(op.InputError, match="line 4: no blank line"):
+        convert(unlabelled + labelled, "vw")
+
+
+def test_a_cost_of_zero_is_a_reward_of_plain_zero(convert):
+    log, _ = convert("1:2:0.4 | a\n2:0:0.5 | b\n", "vw")
+    assert list(map(str, log["reward"])) == ["-2.0", "0.0"]
