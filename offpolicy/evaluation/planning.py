@@ -18,6 +18,7 @@ from offpolicy.logs.columns import names_in, reveals
 from offpolicy.logs.elapsed import Elapsed, Timing
 from offpolicy.logs.hints import Hints
 from offpolicy.policy.deterministic import Chosen
+from offpolicy.policy.hindsight import refuse_hindsight
 from offpolicy.policy.kernel import Smoothed
 from offpolicy.policy.weighting import TargetSource, Weighting
 
@@ -29,6 +30,7 @@ def plan_for(
     logs.structure()
     refuse_meaningless(logs, targets, options)
     metrics, columns = bound_metrics(logs, options.metrics, options.reward_range)
+    refuse_hindsight(targets.values(), [*logs.present("action"), *columns])
     targets = _smoothed(targets, options.bandwidth, columns)
     clusters = logs.assign("cluster", options.cluster or ())
     columns += logs.present("sample_weight") + logs.assign("by", options.by) + clusters

@@ -10,12 +10,12 @@ import polars as pl
 
 from offpolicy.errors import LogError, OptionError
 from offpolicy.logs import Column, ColumnSource, Logs
-from offpolicy.logs.columns import names_in, reveals
 from offpolicy.policy.available import Masked
 from offpolicy.policy.counting import estimated_logger, logged_keys
-from offpolicy.policy.deterministic import Chosen, Matched
+from offpolicy.policy.deterministic import Matched
 from offpolicy.policy.distribution import is_full
 from offpolicy.policy.fitted_logger import FittedLogger
+from offpolicy.policy.hindsight import refuse_hindsight
 from offpolicy.policy.kinds import (
     LOGGED,
     Binding,
@@ -27,7 +27,6 @@ from offpolicy.policy.kinds import (
 from offpolicy.policy.learned import LearnedTarget
 from offpolicy.policy.lookup import Table, indexed, read_policy
 from offpolicy.policy.pairs import PairIndex
-from offpolicy.policy.per_action import ActionProbabilities, ActionScores
 from offpolicy.policy.pooled import Pooled
 from offpolicy.policy.sources import TargetSource as TargetSource
 from offpolicy.policy.sources import recognised
@@ -67,8 +66,7 @@ class Weighting:
         """
         if not targets:
             return cls({}, None, [])
-        for target in targets.values():
-            _refuse_hindsight(logs, target)
+        refuse_hindsight(targets.values(), logs.present("action", "reward"))
         binding = Binding(logs, executor)
         bound = {name: _bound(source, binding) for name, source in targets.items()}
         widths = [len(policy.state) for policy in bound.values() if isinstance(policy, Policy)]
@@ -124,27 +122,6 @@ class Weighting:
 def is_counted(logs: Logs) -> bool:
     """Whether the logger is to be estimated from the log, by counts or from its features."""
     return isinstance(logs.behavior, str) and logs.behavior == "estimate"
-
-
-def _refuse_hindsight(logs: Logs, target: TargetSource) -> None:
-    """A policy chooses before the logged action and its reward are known.
-
-    `matched` and a bare expression speak of the logged action, and so may read it.
-    """
-    if not isinstance(target, Chosen | ActionProbabilities | ActionScores):
-        return
-    fixes = {
-        "action": "Where it is to act as the logger does, give it the logger's probabilities, with "
-        "policies.probabilities. For an earlier step's action, add a column to the log.",
-        "reward": "Let it read only what was known before. For an earlier step's reward, add a "
-        "column to the log.",
-    }
-    for outcome in logs.present(*fixes):
-        if any(reveals(source, outcome.source) for _, source in target.reads):
-            raise OptionError(
-                f"The policy {target!r} reads {names_in(outcome.source)[0]!r}, which is the logged "
-                f"{outcome.role}, and not known when it chooses. {fixes[outcome.role]}"
-            )
 
 
 def _loggers(binding: Binding, clusters: Sequence[ColumnSource]) -> dict[str, Target | Policy]:

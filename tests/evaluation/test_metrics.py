@@ -238,6 +238,17 @@ def test_what_has_no_meaning_is_refused(options, words):
         op.evaluate(scan(), LEAN, **options())
 
 
+def test_a_policy_may_not_read_a_metric():
+    with pytest.raises(op.OptionError, match="reads 'click', which is the logged metric"):
+        op.evaluate(scan(), op.policies.chosen(pl.col("click").cast(int)), metrics="click")
+
+
+def test_a_price_may_not_be_worked_out_from_the_logged_one():
+    logs = scan(action="calm", reward="spend", density=True)
+    with pytest.raises(op.OptionError, match="reads 'calm', which is the logged action"):
+        op.evaluate(logs, op.policies.chosen(pl.col("calm") * 1.1), bandwidth="auto")
+
+
 @pytest.mark.parametrize("metric", ["spend", pl.sql_expr("spend / 100")])
 def test_where_may_not_select_by_a_metric(metric):
     with pytest.raises(op.OptionError, match="where reads the metric 'spend'"):
