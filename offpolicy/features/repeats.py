@@ -22,11 +22,13 @@ _NO_PULL = 1e12
 class Repeats:
     """By context that several rows share, and by action: Σs, Σsr, and Σs(r − their mean)².
 
-    `example` is the position of one of each context's cells.
+    `example` is the position of one of each context's cells. s is a sample weight over `per_row`,
+    the usual one: a row that stands for a thousand is still the evidence of one.
     """
 
     contexts: Ints
     example: Ints
+    per_row: float
     weight: Floats
     total: Floats
     squares: Floats
@@ -44,15 +46,16 @@ class Repeats:
         place[kept] = np.arange(len(kept))
         cell, size = place[group] * actions + action[alone], (len(kept) + 1) * actions
         amounts = cells.weight, cells.weight * cells.mean, cells.squares
-        tables = (sum_by(cell, x[alone], size).reshape(-1, actions)[:-1] for x in amounts)
-        return cls(distinct[kept].view(np.int64), alone[first[kept]], *tables)
+        per_row = float(np.average(cells.weight / cells.count, weights=cells.weight))
+        tables = (sum_by(cell, x[alone] / per_row, size).reshape(-1, actions)[:-1] for x in amounts)
+        return cls(distinct[kept].view(np.int64), alone[first[kept]], per_row, *tables)
 
     def others(self, units: Hashes, action: Ints, weight: Floats) -> tuple[Ints, Ints, Floats]:
         """The rows whose context repeats, its place, and by action the weight of its other rows."""
         places = self._index.positions(units.view(np.int64)) if len(self.contexts) else action[:0]
         rows = np.flatnonzero(places >= 0)
         others = self.weight[places[rows]]
-        others[np.arange(len(rows)), action[rows]] -= weight[rows]
+        others[np.arange(len(rows)), action[rows]] -= weight[rows] / self.per_row
         return rows, places[rows], np.maximum(others, 0)
 
     @cached_property

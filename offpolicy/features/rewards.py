@@ -77,7 +77,9 @@ class RewardModel:
         q_hat = self._by_folds(features, fold_of(units))
         rows, places, others = self.repeats.others(units, action, weight)
         totals, own = self.repeats.total[places], q_hat[rows]
-        totals[np.arange(len(rows)), action[rows]] -= weight[rows] * reward[rows]
+        totals[np.arange(len(rows)), action[rows]] -= (
+            weight[rows] * reward[rows] / self.repeats.per_row
+        )
         own += ((totals - others * own).sum(axis=1) / (others.sum(axis=1) + self.priors[0]))[
             :, None
         ]
@@ -148,7 +150,7 @@ def reward_model(
     model = RewardModel(encoding, actions, fits, levels, shares, mean, frequencies, repeats)
     q_hat = model._by_folds(cells.rows[repeats.example, :features], fold[repeats.example])
     priors, gain = _priors(repeats, q_hat, left)
-    explained = 1 - float(divide(left - gain / cells.weight.sum(), variance, 1.0))
+    explained = 1 - float(divide(left - gain * repeats.per_row / cells.weight.sum(), variance, 1.0))
     return replace(model, priors=priors, rows=int(cells.count.sum()), explained=explained)
 
 
