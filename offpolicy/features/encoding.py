@@ -17,6 +17,7 @@ from offpolicy.features.values import (
     holds_codes,
     holds_labels,
     look_like_amounts,
+    look_like_lists,
     unparsed,
     width_of,
 )
@@ -176,11 +177,19 @@ def _refuse_lost_amounts(text: pl.Series, known: list[str]) -> None:
     """As labels, amounts that seldom repeat would all count as one, and no model could use them."""
     rare = text.filter(~text.is_in(known))
     most = _MOST_LOST * len(text)
-    if len(rare) > most and look_like_amounts(rare).sum() > most and not holds_codes(text):
+    if len(rare) <= most:
+        return
+    if look_like_amounts(rare).sum() > most and not holds_codes(text):
         raise LogError(
             f"A feature holds amounts or dates, but its text {unparsed(text).first()!r} cannot be "
             "read as one. Write plain numbers or ISO dates, and leave a missing one empty. If "
             "the values are labels, cast the column to a category, or leave it out."
+        )
+    if len(lists := rare.filter(look_like_lists(rare))) > most:
+        raise LogError(
+            f"A feature holds lists of numbers, such as {lists[0][:40]!r}, but not all can be "
+            "read. Write each in full as [0.1, 2], and leave a missing one empty. If the values "
+            "are labels, cast the column to a category, or leave it out."
         )
 
 

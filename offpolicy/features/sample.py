@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from offpolicy.arrays import Floats, Hashes, divide, run_starts
-from offpolicy.features.values import row_hashes, width_of, with_lists
+from offpolicy.features.values import joined, row_hashes, width_of, with_lists
 from offpolicy.hashing import mix, stable_hash
 from offpolicy.logs import Batch, Column, Logs
 from offpolicy.logs.hints import hint
@@ -159,9 +159,7 @@ class Sample:
     def whole(self) -> Cells:
         if len(self.blocks) == 1:
             return self.blocks[0]
-        rows = pl.concat(
-            [block.rows for block in self.blocks], how="vertical_relaxed", rechunk=True
-        )
+        rows = joined([block.rows for block in self.blocks])
         names = "keys", "count", "weight", "mean", "squares"
         arrays = (np.concatenate([getattr(block, name) for block in self.blocks]) for name in names)
         return Cells(rows, *arrays).lowest(self.most)

@@ -1,5 +1,7 @@
 """A feature column's values as numbers or as labels, and a hash of a row's values."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -14,6 +16,8 @@ MOST_WIDTH = 4096
 _NO_VALUE = ["", "-", "?", "#n/a", "n/a", "na", "nan", "none", "null"]
 _CODE = r"^0\d+$"
 _AMOUNT = r"^[-+($€£¥ ]*\d[\d,.]* ?[%$€£¥)]?$|^\d\d?[-/.]\d\d?[-/.]\d{2,4}( |$)"
+_LIST = r"(?i)^\s*\[(?:[-+\d\s.,e]|nan?|null|none|inf(?:inity)?)*\]\s*$"
+_LIKE_A_LIST = r"^\s*(?:[\[({]\s*[-+]?[\d.]|[-+]?\d*\.\d)[-+\d.eE]*[\s,;|]+[-+]?[\d.]"
 
 
 def is_text(column: pl.Series) -> bool:
@@ -44,6 +48,11 @@ def look_like_amounts(column: pl.Series) -> pl.Series:
     return _parsed(text).is_not_null() | text.str.contains(_AMOUNT)
 
 
+def look_like_lists(text: pl.Series) -> pl.Series:
+    """Which texts start with several numbers, as (1, 2) and 0.1|0.2 do."""
+    return text.str.contains(_LIKE_A_LIST)
+
+
 def holds_codes(column: pl.Series) -> bool:
     """Whether a zero in front of a digit marks its numbers as codes."""
     return _tidied(column).str.contains(_CODE).any()
@@ -61,13 +70,39 @@ def with_lists(features: pl.DataFrame) -> pl.DataFrame:
     """The features, with lists of numbers for any text that spells them in brackets."""
 
     def read(column: pl.Series) -> pl.Series:
-        if column.dtype != pl.String or not column.str.contains(r"^\[[-+\d\s.,eEnul]*\]$").all():
+        if column.dtype != pl.String:
             return column
         if column.null_count() == len(column):
             return column.cast(pl.Null)
-        return text_as_lists(column).cast(pl.List(pl.Float64), strict=False)
+        if not (is_list := column.str.contains(_LIST)).any():
+            return column
+        # NumPy prints dots in the place of all but the ends of a long array.
+        is_cut = column.str.contains("...", literal=True).any()
+        if is_cut or not _tidied(column.filter(~is_list)).is_in(_NO_VALUE).all():
+            return column
+        items = column.set(~is_list, None).str.extract_all(r"[^\[\],\s]+")
+        return items.cast(pl.List(pl.Float64), strict=False)
 
     return pl.DataFrame(list(map(read, features)))
+
+
+def joined(batches: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """The rows of batches, in some of which `with_lists` may have found no lists to read."""
+    lists = {name for own in batches for name, dtype in own.schema.items() if dtype.is_nested()}
+
+    def missing(text: pl.Series) -> pl.Series:
+        if not _tidied(text).is_in(_NO_VALUE).all():
+            raise LogError(
+                "A feature holds lists of numbers in some rows, and other text in others. Write "
+                "each in full as [0.1, 2], and leave a missing one empty."
+            )
+        return pl.Series(text.name, dtype=pl.Null).extend_constant(None, len(text))
+
+    alike = (
+        own.with_columns(missing(own[name]) for name in lists if own.schema[name] == pl.String)
+        for own in batches
+    )
+    return pl.concat(alike, how="vertical_relaxed", rechunk=True)
 
 
 def _tidied(column: pl.Series) -> pl.Series:
@@ -99,7 +134,10 @@ def width_of(column: pl.Series) -> int:
 def as_numbers(column: pl.Series, width: int) -> Floats:
     """Rows × `width` numbers. NaN stands for all that is missing, infinite or no number."""
     if not column.dtype.is_nested():
-        return _finite(column)[:, None]
+        if width == 1:
+            return _finite(column)[:, None]
+        # Where every list is missing, the column may have any type.
+        return np.full((len(column), width), np.nan)
     lists = _lists(column).list.head(width)
     lengths = lists.list.len().fill_null(0).to_numpy()
     numbers = np.full((len(column), width), np.nan)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from offpolicy.arrays import Flags, Floats, Hashes, Ints
 from offpolicy.features.encoding import ActionCodes
 from offpolicy.features.sample import features_of
-from offpolicy.features.values import width_of
+from offpolicy.features.values import joined, width_of
 from offpolicy.learners.fates import CUT, MOVED
 from offpolicy.logs import Batch
 from offpolicy.logs.spans import Spans
@@ -74,7 +74,7 @@ class EpisodeSample(Spans):
             self,
             starts=np.append(self.starts, other.starts + len(self)),
             keys=np.append(self.keys, other.keys),
-            features=pl.concat([each.features for each in both], how="vertical_relaxed"),
+            features=joined([each.features for each in both]),
             labels=pl.concat([each.labels for each in both], how="vertical_relaxed"),
             numbers={n: np.concatenate([e.numbers[n] for e in both]) for n in self.numbers},
             most=min(self.most, other.most),
