@@ -15,7 +15,16 @@ MOST_WIDTH = 4096
 """The limit on the numbers in one row's features, lists included."""
 _NO_VALUE = ["", "-", "?", "#n/a", "n/a", "na", "nan", "none", "null"]
 _CODE = r"^0\d+$"
-_AMOUNT = r"^[-+($€£¥ ]*\d[\d,.]* ?[%$€£¥)]?$|^\d\d?[-/.]\d\d?[-/.]\d{2,4}( |$)"
+_AMOUNTS = (
+    r"^[-+($€£¥ ]*\d[\d,.]* ?[%$€£¥)]?$",
+    r"^\d{1,3}(\s\d{3})+([,.]\d+)?$",
+    # Without a space or a decimal point, letters and digits may as well be an id.
+    r"^[-+]?\d[\d,]*(\.\d+ ?| )[a-zµ°/]{1,8}$",
+    r"^[a-z]{3} [-+]?\d[\d,]*\.\d+$",
+    r"^\d\d?[-/.]\d\d?[-/.]\d{2,4}( |$)",
+    r"^\d{4}/\d\d?/\d\d?( |$)",
+    r"^(\d+ days?,? )?\d\d?:\d\d(:[\d.]+)?( ?[ap]m)?$",
+)
 _LIST = r"(?i)^\s*\[(?:[-+\d\s.,e]|nan?|null|none|inf(?:inity)?)*\]\s*$"
 _LIKE_A_LIST = r"^\s*(?:[\[({]\s*[-+]?[\d.]|[-+]?\d*\.\d)[-+\d.eE]*[\s,;|]+[-+]?[\d.]"
 
@@ -43,9 +52,9 @@ def holds_labels(column: pl.Series) -> bool:
 
 
 def look_like_amounts(column: pl.Series) -> pl.Series:
-    """Which texts are numbers or dates, even if written as $1,200, 12% or 31/01/2025."""
+    """Which texts are numbers or dates, even if written as $1,200, 70 kg, 9:30 or 31/01/2025."""
     text = _tidied(column)
-    return _parsed(text).is_not_null() | text.str.contains(_AMOUNT)
+    return _parsed(text).is_not_null() | text.str.contains("|".join(_AMOUNTS))
 
 
 def look_like_lists(text: pl.Series) -> pl.Series:

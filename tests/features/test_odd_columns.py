@@ -1,4 +1,4 @@
-"""Sample weights on any scale, and lists as other programs write them."""
+"""Sample weights on any scale, and lists and amounts as other programs write them."""
 
 import polars as pl
 import pytest
@@ -63,3 +63,16 @@ def test_a_batch_may_hold_only_missing_lists():
     assert read.headlines["value"].to_numpy() == pytest.approx(given.headlines["value"], abs=0.05)
     with pytest.raises(op.LogError, match="other text in others"):
         op.evaluate(with_pairs(["error", *map(str, PAIRS[1:])], batch_rows=200), RULE)
+
+
+@pytest.mark.parametrize("form", ["{}.{} kg", "USD {}.{}", "{}:{}:00", "{} 0{}", "20{}/1/{}"])
+def test_amounts_that_would_be_lost_as_labels_are_refused(form):
+    texts = [form.format(10 + row // 20, 10 + row % 20) for row in range(len(LOG))]
+    with pytest.raises(op.LogError, match="holds amounts or dates"):
+        op.evaluate(with_pairs(texts), RULE)
+
+
+def test_ids_are_not_taken_for_amounts_or_lists():
+    forms = "{}ab", "sku {}", "e{}.9", "a1-{}"
+    texts = [forms[row % 4].format(row) for row in range(len(LOG))]
+    assert op.evaluate(with_pairs(texts), RULE).headlines["lower"].is_not_null().all()
