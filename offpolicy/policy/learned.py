@@ -163,7 +163,7 @@ def feature_rows(
     rows: TableSource, features: Sequence[ColumnSource], encoding: Encoding
 ) -> pl.DataFrame:
     """The features of a frame or a file, which must be of the kinds that were encoded."""
-    found = _inputs(_read(rows, features, encoding), features)
+    found = with_lists(_inputs(_read(rows, features, encoding), features))
     for own, column in zip(encoding.columns, found, strict=True):
         _require_alike(column, own)
     return found

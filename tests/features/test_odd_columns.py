@@ -53,6 +53,8 @@ def test_a_policy_serves_rows_whose_lists_are_all_missing():
     for dtype in (pl.Null, pl.String):
         alone = policy.scores(pl.DataFrame({"pair": pl.Series([None], dtype=dtype)}))
         assert alone.row(0) == pytest.approx(among_others)
+    as_text, as_list = (policy.scores(pl.DataFrame({"pair": [x]})) for x in ("[1, 2]", [1.0, 2.0]))
+    assert as_text.row(0) == pytest.approx(as_list.row(0))
 
 
 def test_a_batch_may_hold_only_missing_lists():
