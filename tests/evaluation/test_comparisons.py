@@ -118,3 +118,20 @@ def test_a_learned_policy_follows_the_logger_in_new_states():
     taken = [*chosen.sort("state")["action"], log.filter(state=2)["action"].mean()]
     assert row(result)["lower"] < 3 * (1 + np.mean(taken)) < row(result)["upper"]
     assert f"follows the logger in {log.filter(state=2).height:,} steps" in result.summary()
+
+
+@pytest.mark.parametrize("changed", [0, 1, 2])
+def test_segments_that_a_policy_leaves_alone_differ_from_those_where_it_gains(changed):
+    rng = np.random.default_rng(0)
+    site, action = rng.integers(3, size=3000), rng.integers(2, size=3000)
+    log = pl.DataFrame({"site": site, "action": action, "reward": rng.normal(action)})
+    new = op.policies.chosen((pl.col("site") < changed).cast(pl.Int64))
+    result = op.evaluate(
+        op.scan_logs(log, bandit=True, propensity=0.5),
+        {"old": op.policies.always(0), "new": new},
+        baseline="old",
+        by="site",
+    )
+    test = result.heterogeneity.row(0, named=True)
+    assert (test["segments"], test["differs"]) == (3, changed > 0)
+    assert ("Better for site=0" in result.answers()[0]) == (changed > 0)
