@@ -38,9 +38,9 @@ RULES = (*CONTINUED_BY_A_MODEL, "running_episodes")
 
 _SAMPLED_STEPS = 1 << 20
 _CUT_ANYWHERE = (
-    "{:.0%} of the episodes were cut off at different steps, so their rewards add up to a return "
-    "over no fixed horizon, which can favour a policy that ends episodes sooner. Ask for the "
-    "return of the first H steps with --horizon H (horizon=)."
+    "{:.0%} of the episodes{} were cut off at different steps, so their rewards add up to a "
+    "return over no fixed horizon, which can favour a policy that ends episodes sooner. Ask for "
+    "the return of the first H steps with --horizon H (horizon=)."
 )
 _STILL_RUNNING = (
     "By their times, about {:.0%} of the episodes were still running when the log ended, which can "
@@ -88,7 +88,7 @@ class FollowUp:
 
 @dataclass(frozen=True)
 class LastSeen:
-    """Of a sample of episodes: the first time, the last time and the length."""
+    """Of a sample of episodes: the first time, the last time, the length and the sample weight."""
 
     blocks: tuple[Floats, ...]
 
@@ -100,12 +100,23 @@ class LastSeen:
 def last_seen(rows: Rows, clock: str, halvings: int) -> LastSeen:
     batch = rows.source.batch.whole or rows.source.batch
     values = times(batch, clock)
-    sample = np.column_stack([batch.first(values), batch.last(values), batch.lengths])
+    sample = np.column_stack(
+        [batch.first(values), batch.last(values), batch.lengths, rows.episodes.counts]
+    )
     chosen = (batch.hashes >> np.uint64(10)) % np.uint64(1 << halvings) == 0
     return LastSeen((sample[chosen & ~np.isnan(sample).any(axis=1)],))
 
 
 def _statistics(setting: Setting, case: Case) -> list[Statistic[Any]]:
+    return [*_time_statistics(setting, case), *[follow_up()] * _weighs_cuts(setting, case)]
+
+
+def _weighs_cuts(setting: Setting, case: Case) -> bool:
+    """A log may keep every episode that has ended, and only a sample of those that go on."""
+    return setting.has_sample_weights and setting.horizon is None and not case.one_step
+
+
+def _time_statistics(setting: Setting, case: Case) -> list[Statistic[Any]]:
     if case.one_step or setting.has_end_flags or not setting.hints.time:
         return []
     return [last_seen(setting.hints.time.name, (case.steps // _SAMPLED_STEPS).bit_length())]
@@ -118,41 +129,47 @@ def _objections(sums: Sums, setting: Setting, case: Case) -> Iterator[Objection]
 @derived
 def _unfinished(sums: Sums, setting: Setting, case: Case) -> list[Objection]:
     cut, horizon, found = sums[cuts()].values, setting.horizon, []
+    by_weight = ", by their sample weights," * setting.has_sample_weights
     # Cuts at the greatest length are a horizon, unless a further one was asked for.
     is_early = np.arange(sums.horizon) < last_steps(sums)[:, None]
     if horizon is None:
-        early = (discounted_cuts(sums, case) * is_early).sum(axis=1)
-        where = early > calibration.MOST_CUT * episode_counts(sums)
-        share = cut.sum() / episode_counts(sums).sum()
-        found.append(Objection("cut_episodes", None, _CUT_ANYWHERE.format(share), "suit", where))
+        episodes, weighed = episode_counts(sums), cut
+        if _weighs_cuts(setting, case):
+            everyone, weighed = (each.values for each in sums[follow_up()])
+            episodes = everyone.sum(axis=1)
+        early = (discounted_cuts(sums, case) * divide(weighed, cut) * is_early).sum(axis=1)
+        where = early > calibration.MOST_CUT * episodes
+        words = _CUT_ANYWHERE.format(weighed.sum() / episodes.sum(), by_weight)
+        found.append(Objection("cut_episodes", None, words, "suit", where))
     elif (where := (cut * ~is_early).sum(axis=1) > 0).any():
         longest = counted(int(last_steps(sums)[where].min()) + 1, "step")
         words = (
             f"No episode was followed for more than {longest}. Give a --horizon of at most that."
         )
         found.append(Objection("horizon_not_reached", None, words, "suit", where))
-    for wanted in _statistics(setting, case):
-        running, lengths = _running(sums[wanted], horizon or sums.horizon)
-        if len(lengths) and (running * case.gamma**lengths).mean() > calibration.MOST_CUT:
-            words = _STILL_RUNNING.format(running.mean())
+    for wanted in _time_statistics(setting, case):
+        first, last, lengths, counts = np.concatenate(sums[wanted].blocks).T
+        running = counts * _are_running(first, last, lengths, horizon or sums.horizon)
+        if running @ case.gamma**lengths > calibration.MOST_CUT * counts.sum():
+            words = _STILL_RUNNING.format(running.sum() / counts.sum())
             found.append(Objection("running_episodes", None, words, "suit"))
     return [objection for objection in found if np.any(objection.where)]
 
 
-def _running(seen: LastSeen, horizon: int) -> tuple[Flags, Floats]:
-    """Which sampled episodes were silent for less than the usual pause, and all their lengths.
+def _are_running(first: Floats, last: Floats, lengths: Floats, horizon: int) -> Flags:
+    """Which sampled episodes were silent for less than the usual pause.
 
     Times tell nothing if they stand still within episodes, as the dates of sessions do, or if all
     episodes start together. The end of the log is a quantile, so that a stray date is not it.
     """
-    first, last, lengths = np.concatenate(seen.blocks).T
     if not (is_long := lengths > 1).any():
-        return is_long, lengths
+        return is_long
     usual = np.median((last - first)[is_long] / (lengths[is_long] - 1)) * (1 - 1e-9)
     stray = calibration.STRAY_TIMES
     are_staggered = np.ptp(np.quantile(first, [stray, 1 - stray])) >= usual
     is_recent = np.quantile(last, 1 - stray, method="lower") - last < usual
-    return is_recent & (lengths < horizon) & (are_staggered and usual > 0), lengths
+    running: Flags = is_recent & (lengths < horizon) & (are_staggered and usual > 0)
+    return running
 
 
 CUTS = Audit(_statistics, _objections)

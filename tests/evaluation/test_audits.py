@@ -178,6 +178,25 @@ def test_customers_who_are_active_when_the_log_ends(dropped, cause):
     assert_passes(subscriptions(20).drop(dropped), 0.1 * 3.5)
 
 
+@pytest.mark.parametrize(("dropped", "cause"), [([], "cut off"), (["terminated"], "still running")])
+def test_a_small_sample_of_the_active_customers_counts_by_its_weights(dropped, cause):
+    """30 of 1,030 customers are still active, and stand for 3,000 of 4,000."""
+    lengths = np.append(np.tile([1, 2, 3, 4], 250), np.tile([1, 2, 3], 10))
+    episode = np.repeat(np.arange(1030), lengths)
+    step, is_active = np.concatenate(list(map(np.arange, lengths))), episode >= 1000
+    log = pl.DataFrame(
+        {
+            "episode": episode,
+            "step": step,
+            "time": step + np.where(is_active, 20 - lengths[episode], episode % 7),
+            "terminated": (step == lengths[episode] - 1) & ~is_active,
+            "sample_weight": np.where(is_active, 100.0, 1.0),
+        }
+    ).with_columns(reward=1.0, propensity=0.5, target=0.5)
+    assert_withheld(op.evaluate(log.drop(dropped), TARGET), cause, "75% of the episodes")
+    assert row(op.evaluate(log.drop(*dropped, "sample_weight"), TARGET))["verdict"] == "ok"
+
+
 def test_a_horizon_answers_for_cut_episodes_only_as_far_as_any_was_followed():
     assert_covers(op.evaluate(subscriptions(10), TARGET, horizon=6), 0.1 * 3.5)
     short = subscriptions(10).filter(pl.col("step") < 3)
