@@ -209,6 +209,14 @@ def test_cuts_at_one_step_are_a_horizon():
     assert "first 3 steps" in result.summary()
 
 
+def test_cohorts_that_are_cut_at_different_steps_are_said_to_have_different_spans():
+    log = subscriptions(20).with_columns(months=2 + pl.col("episode") % 2)
+    result = op.evaluate(log.filter(pl.col("step") < pl.col("months")), TARGET, by="months")
+    assert "followed for only 2 steps and others for 3" in result.summary()
+    alike = op.evaluate(log.filter(pl.col("step") < 3), TARGET, by="months")
+    assert "different spans" not in alike.summary()
+
+
 def test_a_policy_is_not_judged_on_the_episodes_that_it_was_learned_from():
     frame = treatments(np.random.default_rng(9), 0.5, 0.2, 0.2).with_row_index("episode")
     train, test = op.split(frame.with_columns(state=0, terminated=True))

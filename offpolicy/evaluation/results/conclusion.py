@@ -16,6 +16,7 @@ from offpolicy.evaluation.results.models import models_table, overlap_table
 from offpolicy.evaluation.results.power import Precision
 from offpolicy.evaluation.results.result import Evaluation
 from offpolicy.evaluation.results.sensitivity import sensitivity_table
+from offpolicy.inference.long_episodes import last_steps
 from offpolicy.policy.kernel import Kernel
 from offpolicy.report.wording import MOST_UNRANKED, amount, overlap_note
 from offpolicy.sums.common import cuts, episode_counts, is_binary, observed_range, step_counts
@@ -177,6 +178,14 @@ def _cuts_note(logged: Appraisal, share: float) -> str:
         return (
             f"{were_cut} before the horizon. The others stand in for them, which assumes that "
             "being cut has nothing to do with the outcome."
+        )
+    lengths = last_steps(sums) + 1
+    is_cut_at_end = sums[cuts()].values[np.arange(len(sums)), lengths - 1] > 0
+    if (shortest := int(lengths[is_cut_at_end].min(initial=sums.horizon))) < sums.horizon:
+        return (
+            f"{were_cut}, and count up to the cut. Some segments were followed for only "
+            f"{counted(shortest, 'step')} and others for {sums.horizon:,}, so their returns and "
+            "decisions are for different spans. Give one for all with --horizon H (horizon=)."
         )
     if sums[cuts()].values[:, :-1].any():
         return f"{were_cut}, and count up to the cut."
