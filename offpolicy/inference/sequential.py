@@ -13,7 +13,7 @@ PLANNED_BY_DEFAULT = 10_000
 _TIGHTEST = 8.2
 
 
-def error_rate_of_one_look(alpha: float, episodes: float, planned: int) -> float:
+def error_rate_of_one_look(alpha: float, episodes: float, planned: float) -> float:
     """2Φ(−z), with z² = (1 + 1/u) · ln((1 + u) / α²) and u = 8.2 · episodes / planned."""
     u = _TIGHTEST * episodes / planned
     z = math.sqrt((1 + 1 / u) * math.log((1 + u) / alpha**2))

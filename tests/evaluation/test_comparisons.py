@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 import offpolicy as op
+from benchmarks.long.problems import machine
 from tests import oracle
 from tests.samples import TARGET, close, example, log_of, row, table
 
@@ -135,3 +136,32 @@ def test_segments_that_a_policy_leaves_alone_differ_from_those_where_it_gains(ch
     test = result.heterogeneity.row(0, named=True)
     assert (test["segments"], test["differs"]) == (3, changed > 0)
     assert ("Better for site=0" in result.answers()[0]) == (changed > 0)
+
+
+def test_a_lift_without_noise_gives_no_plan():
+    """Both medians are plainly 3 on this log, which does not show how soon one of 4 would be."""
+    rng = np.random.default_rng(0)
+    log = pl.DataFrame({"action": rng.integers(2, size=2000), "reward": rng.poisson(3.2, 2000)})
+    result = op.evaluate(
+        op.scan_logs(log, bandit=True, propensity=0.5),
+        op.policies.always(1),
+        metrics=op.Metric("reward", quantile=0.5),
+    )
+    assert result.lifts.select("lower", "upper").row(0) == (0, 0)
+    assert result.plan(lift=1)["episodes"].item() is None
+    with pytest.raises(op.OptionError, match="power"):
+        result.plan(lift=1, power="80%")
+
+
+def test_a_sequential_plan_for_the_average_reward_counts_steps():
+    world = machine()
+    log, policy = world.log(2, 0, steps=3000), world.table(world.target)
+    result = op.evaluate(
+        log, {"new": policy}, objective="average", assume="markov", sequential=600_000
+    )
+    streams = result.plan(lift=0.02, power=0.5)["episodes"].item()
+    # At a power of ½ the lift is z standard errors, with the z of docs/assumptions.md.
+    u = 8.2 * streams * 3000 / 600_000
+    z = np.sqrt((1 + 1 / u) * np.log((1 + u) / 0.05**2))
+    error = result.precision["new"].std_error * np.sqrt(2 / streams)
+    assert z * error == pytest.approx(0.02, rel=0.02)

@@ -25,7 +25,8 @@ class Precision:
     episode as 1/k, and that for `missed` mass or bias not at all.
 
     Attributes:
-        alpha: The comparison's share of the error rate, and `planned` the size of sequential looks.
+        alpha: The comparison's share of the error rate.
+        planned: The size that sequential looks are planned for, in episodes.
         rates: If the metric is a rate, whose variance a lift changes: the baseline's and the
             policy's, the sign of a gain, and the share of the variance that follows the policy's.
     """
@@ -36,7 +37,7 @@ class Precision:
     allowance: float
     missed: float
     alpha: float
-    planned: int | None
+    planned: float | None
     rates: tuple[float, float, int, float] | None
 
     @classmethod
@@ -58,7 +59,8 @@ class Precision:
         if metric.is_mean and is_binary(sums, metric):
             own = 1.0 if lift.old.name == LOGGED else 0.5
             rates = lift.level[0], lift.level[0] + lift.difference[0], 1 - 2 * side, own
-        planned = options.planned_for(int(episodes))
+        size = lift.new.plan.size_of(sums)
+        planned = (given := options.planned_for(size)) and given * (episodes / size)
         return cls(episodes, ess, error, allowance, missed, alpha, planned, rates)
 
     def _error_at(self, lift: float) -> float:
@@ -73,7 +75,9 @@ class Precision:
         return float(self.std_error * np.sqrt(divide(then, now, 1.0)))
 
     def episodes_for(self, lift: float, power: float) -> int | None:
-        """None if this log has no interval, or if no number would do."""
+        """None if this log has no interval or shows no noise to go by, or if no number would do."""
+        if self.std_error == 0:
+            return None
         rates = np.full(len(_GROWTH), self.alpha)
         if self.planned:
             rates = np.array(

@@ -64,9 +64,10 @@ class Evaluation(EvaluationTables):
 
         Returns:
             For each policy, the `episodes` that are needed from the same logger, and how many
-            `more` that is than the log has. Null if this log gives no interval.
+            `more` that is than the log has. Null if this log gives no interval, or no noise.
         """
-        if not (isinstance(lift, Real) and 0 < abs(lift) < math.inf and 0 < power < 1):
+        are_numbers = isinstance(lift, Real) and isinstance(power, Real)
+        if not (are_numbers and 0 < abs(lift) < math.inf and 0 < power < 1):
             raise OptionError(
                 f"Give a lift other than 0 and a power in (0, 1), not {lift!r} and {power!r}."
             )
