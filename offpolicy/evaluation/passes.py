@@ -125,8 +125,9 @@ def _refuse_bad_input(sums: Sums, case: Case, objections: list[Objection]) -> No
     (low, high), slack = case.metric.bounds, 1e-9 * max(-lowest.min(), highest.max())
     if lowest.min() < low - slack or highest.max() > high + slack:
         raise OptionError(
-            f"The log has returns from {lowest.min():.6g} to {highest.max():.6g}, outside the "
-            f"reward_range of {low:g} to {high:g}. Give the bounds of a whole episode's return."
+            f"The log has returns in {case.metric.name!r} from {lowest.min():.6g} to "
+            f"{highest.max():.6g}, outside the reward_range of {low:g} to {high:g}. Give the "
+            "bounds of a whole episode's return."
         )
     if case.metric.per and (least := observed_range(sums, case.metric.per)[0].min()) < 0:
         raise OptionError(

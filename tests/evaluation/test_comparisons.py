@@ -165,3 +165,10 @@ def test_a_sequential_plan_for_the_average_reward_counts_steps():
     z = np.sqrt((1 + 1 / u) * np.log((1 + u) / 0.05**2))
     error = result.precision["new"].std_error * np.sqrt(2 / streams)
     assert z * error == pytest.approx(0.02, rel=0.02)
+
+
+def test_the_metric_that_leaves_its_range_is_named():
+    log = op.scan_logs(pl.DataFrame({"click": [0, 1], "cost": [0, 5]}), bandit=True)
+    metrics = [op.Metric(name, reward_range=(0, 1)) for name in ("click", "cost")]
+    with pytest.raises(op.OptionError, match="returns in 'cost' from 0 to 5"):
+        op.evaluate(log, metrics=metrics)
