@@ -138,6 +138,22 @@ def test_segments_that_a_policy_leaves_alone_differ_from_those_where_it_gains(ch
     assert ("Better for site=0" in result.answers()[0]) == (changed > 0)
 
 
+def test_a_segment_too_small_to_show_a_rare_change_does_not_differ():
+    """One row in 100 gains 1 on both sites, and the small site happens to have no such row."""
+    rng, place = np.random.default_rng(0), np.arange(20_080)
+    action, new = rng.integers(2, size=len(place)), place % 100 == 99
+    log = pl.DataFrame({"small": place < 80, "action": action, "new": new * 1})
+    log = log.with_columns(reward=pl.Series(np.where(new, action, rng.random(len(place)))))
+    result = op.evaluate(
+        op.scan_logs(log, bandit=True, propensity=0.5),
+        {"old": op.policies.always(0), "new": op.policies.chosen("new")},
+        baseline="old",
+        by="small",
+    )
+    assert result.lifts.filter(policy="new")["decision"].to_list() == ["better", "undecided"]
+    assert not result.heterogeneity["differs"][0]
+
+
 def test_a_lift_without_noise_gives_no_plan():
     """Both medians are plainly 3 on this log, which does not show how soon one of 4 would be."""
     rng = np.random.default_rng(0)

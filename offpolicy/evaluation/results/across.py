@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy.special import chdtrc
 
-from offpolicy.arrays import Floats, divide
+from offpolicy.arrays import divide
 from offpolicy.evaluation.comparisons import Lift
 from offpolicy.evaluation.results.frames import by_segment
 from offpolicy.policy.kinds import LOGGED
@@ -49,9 +49,15 @@ def heterogeneity_table(lifts: Sequence[Lift], confidence: float) -> pl.DataFram
     rows, policies = [], len({lift.new.name for lift in lifts})
     for lift in lifts:
         error = np.maximum((lift.upper - lift.lower) / (2 * lift.quantile), lift.std_error)
-        known = error >= 0
-        count = int(known.sum())
-        p_value = _chance_if_equal(lift.difference[known], error[known]) if count > 1 else None
+        # Where the two act alike in the log, they may still differ in the next episode.
+        one_more = divide(np.ptp(lift.new.returns, axis=0), np.minimum(lift.new.ess, lift.old.ess))
+        error = np.where(error == 0, one_more, error)
+        known = error > 0
+        weights, values, p_value = error[known] ** -2.0, lift.difference[known], None
+        if (count := int(known.sum())) > 1:
+            p_value = float(
+                chdtrc(count - 1, weights @ (values - np.average(values, weights=weights)) ** 2)
+            )
         differs = p_value is not None and p_value < (1 - confidence) / policies
         rows.append(
             (lift.new.name, lift.old.name, lift.new.case.metric.name, count, p_value, differs)
@@ -63,17 +69,6 @@ def heterogeneity_table(lifts: Sequence[Lift], confidence: float) -> pl.DataFram
         "differs": pl.Boolean,
     }
     return pl.DataFrame(rows, schema, orient="row")
-
-
-def _chance_if_equal(lifts: Floats, errors: Floats) -> float:
-    """A lift without error, as where the two policies act alike, is what all the others must be."""
-    exact, values, weights = lifts[errors == 0], lifts[errors > 0], errors[errors > 0] ** -2.0
-    if len(set(exact)) > 1:
-        return 0.0
-    if not len(values):
-        return 1.0
-    common = exact[0] if len(exact) else np.average(values, weights=weights)
-    return float(chdtrc(len(values) - (not len(exact)), weights @ (values - common) ** 2))
 
 
 def ranking_table(lifts: Sequence[Lift], decisions: pl.DataFrame) -> pl.DataFrame:
