@@ -115,7 +115,7 @@ def decision_sentence(comparison: Row, terms: Terms) -> str:
     if comparison["lower"] == comparison["upper"] == 0:
         if terms.kind == "quantile":
             return opening(f"{name} equals {against}.")
-        return f"No episode of this log tells {name} apart from {terms.against}."
+        return f"Nothing in this log tells {name} apart from {terms.against}."
     is_decided = comparison["decision"] != "undecided"
     outcome = comparison["decision"] if is_decided else "not shown to be better or worse"
     return opening(f"{name} is {outcome} than {against}: {lift_words(comparison, terms)}.")

@@ -64,7 +64,7 @@ def test_every_keyword_that_can_be_typed_is_a_key():
 def test_a_baseline_and_metrics(site, mail):
     written = METRICS | {
         "net": {"sql": 'reward - 3 * cast("left" as int)', "margin": 1},
-        "each": {"column": "reward", "per": {"sql": "1 + abs(x)"}},
+        "each": {"column": "reward", "per": {"sql": '1 + cast("left" as int)'}},
         "high": {"column": "reward", "quantile": 0.9, "reward_range": [-5, 15]},
         "low": {"column": "reward", "cvar": 0.2},
     }
@@ -72,7 +72,7 @@ def test_a_baseline_and_metrics(site, mail):
         "spend": "reward",
         "leaves": op.Metric("left", lower_is_better=True),
         "net": op.Metric(pl.col("reward") - 3 * pl.col("left"), margin=1),
-        "each": op.Metric("reward", per=(1 + pl.col("x").abs()).alias("unit")),
+        "each": op.Metric("reward", per=(1 + pl.col("left")).alias("unit")),
         "high": op.Metric("reward", quantile=0.9, reward_range=(-5, 15)),
         "low": op.Metric("reward", cvar=0.2),
     }
