@@ -1,5 +1,6 @@
 """Where episodes begin and end among rows that are in order, and sums along them."""
 
+from collections.abc import Sized
 from functools import cached_property
 from typing import Any
 
@@ -11,13 +12,10 @@ from offpolicy.arrays import Flags, Floats, Ints
 from offpolicy.expr.windows import running_product_in_order, running_sum_in_order
 
 
-class Spans:
+class Spans(Sized):
     """Base of whatever holds whole episodes, one after another. `starts` are their first rows."""
 
     starts: Ints
-
-    def __len__(self) -> int:
-        raise NotImplementedError
 
     @property
     def is_one_step(self) -> bool:
